@@ -1,0 +1,94 @@
+"""Findings, exit codes, and the exceptions that carry them to the user."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, ClassVar, Literal, Self
+
+Severity = Literal["error", "warning", "note"]
+
+
+class ExitCode(IntEnum):
+    OK = 0
+    WRONG = 1
+    BAD_INPUT = 2
+    REFUSED = 3
+    INFRASTRUCTURE = 4
+    BUSY = 5
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing to tell the user: `message` gives the thing and the cause, `fix` the next step."""
+
+    kind: str
+    message: str
+    fix: str = ""
+    severity: Severity = "error"
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return f"{self.message}\nfix: {self.fix}" if self.fix else self.message
+
+
+class HarnessError(Exception):
+    """A failure that we can explain. Raise a subclass: it sets the exit code."""
+
+    exit_code: ClassVar[ExitCode]
+    default_kind: ClassVar[str]
+
+    def __init__(self, message: str, fix: str = "", *, kind: str = "", **details: Any) -> None:
+        super().__init__(message)
+        self.findings = [Finding(kind or self.default_kind, message, fix, details=details)]
+
+    @classmethod
+    def from_findings(cls, findings: Iterable[Finding]) -> Self:
+        error = cls("")
+        error.findings = list(findings)
+        return error
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.findings))
+
+
+class DeviceError(HarnessError):
+    """The thing under test is wrong: a mismatch, hang, deadlock or stray access."""
+
+    exit_code = ExitCode.WRONG
+    default_kind = "device-fault"
+
+
+class InputError(HarnessError):
+    """A flag or a file is malformed or impossible."""
+
+    exit_code = ExitCode.BAD_INPUT
+    default_kind = "bad-input"
+
+
+class RefusedError(HarnessError):
+    """Symbols, architecture, bitstream, ISA or config do not fit, so nothing was run."""
+
+    exit_code = ExitCode.REFUSED
+    default_kind = "refused"
+
+
+class InfrastructureError(HarnessError):
+    """The lab is sick: the only failure that is worth a retry."""
+
+    exit_code = ExitCode.INFRASTRUCTURE
+    default_kind = "infrastructure"
+
+
+class BusyError(HarnessError):
+    """Someone else held the board for longer than we were asked to wait."""
+
+    exit_code = ExitCode.BUSY
+    default_kind = "busy"
+
+
+def error_type(exit_code: int) -> type[HarnessError]:
+    """The exception for an exit code that came from another process."""
+    known = {kind.exit_code.value: kind for kind in HarnessError.__subclasses__()}
+    return known.get(exit_code, InfrastructureError)

@@ -1,0 +1,190 @@
+"""The accelerator's shape, as upstream's `vta_config.json` gives it."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.errors import InputError
+from harness.files import read_text
+from harness.isa.encoding import ISA_VERSIONS, Encoding
+from harness.isa.instructions import Memory
+
+FORMAT = 1
+_DATA_WIDTHS = {"LOG_INP_WIDTH": 3, "LOG_WGT_WIDTH": 3, "LOG_ACC_WIDTH": 5}
+_SHAPE_LIMITS = {
+    "LOG_BATCH": 6,
+    "LOG_BLOCK": 7,
+    "LOG_UOP_BUFF_SIZE": 26,
+    "LOG_INP_BUFF_SIZE": 26,
+    "LOG_WGT_BUFF_SIZE": 26,
+    "LOG_ACC_BUFF_SIZE": 26,
+}
+_BUFFERS = (Memory.UOP, Memory.INP, Memory.WGT, Memory.ACC)
+_MAX_LOG_DEPTH = 16  # The width of `sram_base`.
+
+
+@dataclass(frozen=True)
+class Config:
+    """Sizes are base-2 logarithms, buffers in bytes. The defaults are upstream's."""
+
+    isa: str = "0.0.2"
+    log_batch: int = 0
+    log_block: int = 4
+    log_uop_buff_size: int = 15
+    log_inp_buff_size: int = 15
+    log_wgt_buff_size: int = 18
+    log_acc_buff_size: int = 17
+
+    def __post_init__(self) -> None:
+        if self.isa not in ISA_VERSIONS:
+            raise InputError(f"HW_VER is {self.isa!r}", f"use {' or '.join(ISA_VERSIONS)}")
+        for key, limit in _SHAPE_LIMITS.items():
+            value = getattr(self, key.lower())
+            if type(value) is not int or not 0 <= value <= limit:
+                raise InputError(f"{key} is {value!r}", f"use a whole number from 0 to {limit}")
+        for memory in _BUFFERS:
+            if not 1 <= self.log_depth(memory) <= _MAX_LOG_DEPTH:
+                key, element = f"LOG_{memory.name}_BUFF_SIZE", self.log_element_bytes(memory)
+                raise InputError(
+                    f"{key} is {getattr(self, key.lower())}, but the buffer must hold 2 to "
+                    f"{1 << _MAX_LOG_DEPTH} entries of {1 << element} bytes",
+                    f"use {element + 1} to {element + _MAX_LOG_DEPTH}",
+                )
+        self.encoding  # noqa: B018 (building it refuses fields that do not fit)
+
+    @classmethod
+    def load(cls, path: str | Path) -> Config:
+        return cls.from_json(read_text(Path(path), "config"), f"config {path}")
+
+    @classmethod
+    def from_json(cls, text: str, source: str) -> Config:
+        """Parse the text of a `vta_config.json`. `source` says where it came from, for errors."""
+        try:
+            return cls._from_fields(_parse(text))
+        except InputError as error:
+            cause = error.findings[0]
+            raise InputError(f"{source}: {cause.message}", cause.fix, kind="bad-config") from None
+
+    @classmethod
+    def _from_fields(cls, fields: dict[str, Any]) -> Config:
+        if fields.get("FORMAT", FORMAT) != FORMAT:
+            raise InputError(
+                f"FORMAT is {fields['FORMAT']!r}, and only {FORMAT} is known", "upgrade vta-harness"
+            )
+        if "LOG_BLOCK_IN" in fields:  # Upstream's older files have no LOG_BLOCK.
+            fields.setdefault("LOG_BLOCK", fields["LOG_BLOCK_IN"])
+        required = ["HW_VER", *_DATA_WIDTHS, *_SHAPE_LIMITS]
+        if missing := [key for key in required if key not in fields]:
+            raise InputError(
+                f"missing {', '.join(missing)}", f"a vta_config.json gives {', '.join(required)}"
+            )
+        config = cls(fields["HW_VER"], *(fields[key] for key in _SHAPE_LIMITS))
+        for key, only in {**_DATA_WIDTHS, "LOG_OUT_WIDTH": 3}.items():
+            if fields.get(key, only) != only:
+                raise InputError(
+                    f"{key} is {fields[key]!r}",
+                    f"use {only}: only int8 data with int32 accumulators is supported",
+                )
+        derived = {
+            "LOG_BLOCK_IN": config.log_block,
+            "LOG_BLOCK_OUT": config.log_block,
+            "LOG_OUT_BUFF_SIZE": config.log_acc_buff_size - 2,
+        }
+        for key, only in derived.items():
+            if fields.get(key, only) != only:
+                raise InputError(
+                    f"{key} is {fields[key]!r}, but the other fields make it {only}",
+                    f"use {only}, or leave it out",
+                )
+        return config
+
+    def to_dict(self) -> dict[str, str | int]:
+        shape = {key: getattr(self, key.lower()) for key in _SHAPE_LIMITS}
+        return {"TARGET": "sim", "HW_VER": self.isa, **_DATA_WIDTHS, **shape}
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict())
+
+    @property
+    def name(self) -> str:
+        """Upstream's name for the shape, as in its bitstream files. It leaves out the ISA."""
+        return (
+            f"{self.batch}x{self.block}_i8w8a32_{self.log_uop_buff_size}_"
+            f"{self.log_inp_buff_size}_{self.log_wgt_buff_size}_{self.log_acc_buff_size}"
+        )
+
+    def __str__(self) -> str:
+        return f"{self.name}, ISA {self.isa}"
+
+    @property
+    def batch(self) -> int:
+        return 1 << self.log_batch
+
+    @property
+    def block(self) -> int:
+        return 1 << self.log_block
+
+    @property
+    def ops_per_micro_op(self) -> int:
+        return 2 * self.batch * self.block * self.block
+
+    @property
+    def alignment(self) -> int:
+        """An address that is a multiple of this is a whole number of every kind of element."""
+        return max(self.element_bytes(memory) for memory in Memory)
+
+    @property
+    def encoding(self) -> Encoding:
+        return Encoding.of(self.isa, *(self.log_depth(memory) for memory in _BUFFERS))
+
+    def log_element_bytes(self, memory: int) -> int:
+        row = self.log_batch + self.log_block
+        special: dict[int, int] = {
+            Memory.UOP: 2,
+            Memory.WGT: 2 * self.log_block,
+            Memory.ACC: row + 2,
+        }
+        return special.get(memory, row)
+
+    def element_bytes(self, memory: int) -> int:
+        """The size in DRAM of one entry of a buffer: the unit of `dram_base` and `x_size`."""
+        return 1 << self.log_element_bytes(memory)
+
+    def log_depth(self, memory: int) -> int:
+        buffer = Memory(memory) if memory in _BUFFERS else Memory.ACC
+        log_bytes: int = getattr(self, f"log_{buffer.name.lower()}_buff_size")
+        return log_bytes - self.log_element_bytes(buffer)
+
+    def depth(self, memory: int) -> int:
+        """How many entries an on-chip buffer holds."""
+        return 1 << self.log_depth(memory)
+
+
+def _parse(text: str) -> dict[str, Any]:
+    try:
+        fields = json.loads(text, object_pairs_hook=_normalise)
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"not valid JSON: {error}", "correct it, or start again from upstream's vta_config.json"
+        ) from None
+    if not isinstance(fields, dict):
+        raise InputError("not a JSON object", 'give fields such as {"HW_VER": "0.0.2", ...}')
+    return fields
+
+
+def _normalise(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for written, value in pairs:
+        key = written.strip().upper()
+        if isinstance(value, str):
+            value = value.strip()
+            value = int(value) if value.isdecimal() else value
+        elif isinstance(value, float) and value.is_integer():
+            value = int(value)
+        if key in fields and fields[key] != value:
+            raise InputError(f"{key} is given as both {fields[key]!r} and {value!r}", "keep one")
+        fields[key] = value
+    return fields

@@ -1,0 +1,180 @@
+"""The one definition of the bit layout. `headers` writes it out for C and SystemVerilog."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cache
+from typing import Any, NamedTuple
+
+from harness.errors import InputError
+from harness.isa.instructions import (
+    INSTRUCTION_BYTES,
+    Alu,
+    Finish,
+    Gemm,
+    Instruction,
+    Load,
+    Memory,
+    MicroOp,
+    Opcode,
+    Store,
+    Unknown,
+)
+
+ISA_VERSIONS = ("0.0.1", "0.0.2")
+_WORD_BITS = 64
+_FLAGS = frozenset({"pop_prev", "pop_next", "push_prev", "push_next", "reset", "use_imm"})
+_KINDS: dict[int, tuple[type[Instruction], str]] = {
+    Opcode.LOAD: (Load, "mem"),
+    Opcode.STORE: (Store, "mem"),
+    Opcode.GEMM: (Gemm, "gemm"),
+    Opcode.ALU: (Alu, "alu"),
+    Opcode.FINISH: (Finish, "common"),
+}
+_OPCODES = {kind: opcode for opcode, (kind, _) in _KINDS.items()}
+
+
+class Field(NamedTuple):
+    offset: int
+    width: int
+    signed: bool = False
+
+    @property
+    def mask(self) -> int:
+        return (1 << self.width) - 1
+
+    def read(self, bits: int) -> int:
+        value = (bits >> self.offset) & self.mask
+        return value - (1 << self.width) if self.signed and value >> (self.width - 1) else value
+
+
+Layout = dict[str, Field]
+
+
+class Encoding:
+    """`layouts` has the fields of each format: common, mem, gemm, alu and uop."""
+
+    def __init__(self, isa: str, uop: int, inp: int, wgt: int, acc: int) -> None:
+        """The numbers are the index widths of the four buffers."""
+        early = isa == "0.0.1"
+        selector = 2 if early else 3
+        alu_src = inp if early else acc
+        common = {"opcode": 3, "pop_prev": 1, "pop_next": 1, "push_prev": 1, "push_next": 1}
+        loop = {
+            **common,
+            "reset": 1,
+            "uop_bgn": uop,
+            "uop_end": uop + 1,
+            "iter_out": 14,
+            "iter_in": 14,
+            **_factors("dst", acc),
+        }
+        widths = {
+            "common": common,
+            "mem": {
+                **common,
+                "memory_type": selector,
+                "sram_base": 16,
+                "dram_base": 32,
+                **dict.fromkeys(("y_size", "x_size", "x_stride"), 16),
+                **dict.fromkeys(("y_pad_0", "y_pad_1", "x_pad_0", "x_pad_1"), 4),
+            },
+            "gemm": {**loop, **_factors("src", inp), **_factors("wgt", wgt)},
+            "alu": {
+                **loop,
+                **_factors("src", alu_src),
+                "alu_opcode": selector,
+                "use_imm": 1,
+                "imm": 16,
+            },
+            "uop": {"dst": acc, "src": inp if early else max(inp, acc), "wgt": wgt},
+        }
+        self.layouts = {name: _pack(fields) for name, fields in widths.items()}
+        for name, room in (("uop", 32), ("gemm", 128), ("alu", 128)):
+            needed = max(field.offset + field.width for field in self.layouts[name].values())
+            if needed > room:
+                what = "micro-op" if name == "uop" else f"{name.upper()} instruction"
+                raise InputError(
+                    f"a {what} would need {needed} bits and has {room}: the buffers need "
+                    f"{uop} (UOP), {inp} (INP), {wgt} (WGT) and {acc} (ACC) index bits",
+                    "lower LOG_ACC_BUFF_SIZE, LOG_INP_BUFF_SIZE, LOG_WGT_BUFF_SIZE or "
+                    "LOG_UOP_BUFF_SIZE, or raise LOG_BLOCK",
+                )
+
+    @staticmethod
+    @cache
+    def of(isa: str, uop: int, inp: int, wgt: int, acc: int) -> Encoding:
+        return Encoding(isa, uop, inp, wgt, acc)
+
+    def encode(self, instructions: Iterable[Instruction]) -> bytes:
+        """Raises ValueError for a value that does not fit its field."""
+        return b"".join(
+            self._encode_one(instruction).to_bytes(INSTRUCTION_BYTES, "little")
+            for instruction in instructions
+        )
+
+    def decode(self, stream: bytes) -> list[Instruction]:
+        return [
+            self._decode_one(int.from_bytes(stream[at : at + INSTRUCTION_BYTES], "little"))
+            for at in range(0, len(stream), INSTRUCTION_BYTES)
+        ]
+
+    def encode_micro_ops(self, micro_ops: Iterable[MicroOp]) -> bytes:
+        fields = self.layouts["uop"].items()
+        return b"".join(
+            sum(_place(name, field, getattr(op, name)) for name, field in fields).to_bytes(
+                4, "little"
+            )
+            for op in micro_ops
+        )
+
+    def decode_micro_op(self, bits: int) -> MicroOp:
+        return MicroOp(*(field.read(bits) for field in self.layouts["uop"].values()))
+
+    def _encode_one(self, instruction: Instruction) -> int:
+        if isinstance(instruction, Unknown):
+            opcode, layout = instruction.opcode, "common"
+        else:
+            opcode = _OPCODES[type(instruction)]
+            layout = _KINDS[opcode][1]
+        bits = 0
+        for name, field in self.layouts[layout].items():
+            value = opcode if name == "opcode" else getattr(instruction, name)
+            if name == "memory_type" and opcode == Opcode.STORE and value == Memory.OUT:
+                value &= field.mask  # ISA 0.0.1 has no room for OUT, and sends 0.
+            if value:
+                bits |= _place(name, field, int(value))
+        return bits
+
+    def _decode_one(self, bits: int) -> Instruction:
+        opcode = self.layouts["common"]["opcode"].read(bits)
+        kind, layout = _KINDS.get(opcode, (Unknown, "common"))
+        values: dict[str, Any] = {
+            name: bool(bits >> field.offset & 1) if name in _FLAGS else field.read(bits)
+            for name, field in self.layouts[layout].items()
+        }
+        if kind is not Unknown:
+            del values["opcode"]
+        return kind(**values)
+
+
+def _factors(index: str, width: int) -> dict[str, int]:
+    return {f"{index}_factor_out": width, f"{index}_factor_in": width}
+
+
+def _pack(widths: dict[str, int]) -> Layout:
+    """Lay fields out as C does 64-bit bit-fields: one that would straddle a word moves up."""
+    layout, offset = {}, 0
+    for name, width in widths.items():
+        if offset % _WORD_BITS + width > _WORD_BITS:
+            offset += -offset % _WORD_BITS
+        layout[name] = Field(offset, width, signed=name == "imm")
+        offset += width
+    return layout
+
+
+def _place(name: str, field: Field, value: int) -> int:
+    lowest = -(1 << (field.width - 1)) if field.signed else 0
+    if not lowest <= value <= lowest + field.mask:
+        raise ValueError(f"{name} is {value}; it holds {lowest} to {lowest + field.mask}")
+    return (value & field.mask) << field.offset

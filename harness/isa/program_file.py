@@ -1,0 +1,135 @@
+"""The program file: an `.npz` archive that is never unpickled."""
+
+import io
+import json
+import math
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from harness.errors import InputError
+from harness.files import read_bytes, write_atomically
+from harness.isa.config import Config
+from harness.isa.instructions import INSTRUCTION_BYTES
+from harness.isa.program import MAX_IMAGE_BYTES, MAX_INSTRUCTIONS, Bytes, Program
+
+FORMAT = 1
+_MAX_TEXT_BYTES = 1 << 20
+_MAX_FILE_BYTES = 2 * MAX_IMAGE_BYTES + 4 * _MAX_TEXT_BYTES
+_REQUIRED = ("config", "dram", "insn_addr", "insn_count", "out_addr", "expected")
+_RECORD_AGAIN = "copy or record it again; docs/programs.md gives the format"
+
+
+def save_program(program: Program, path: str | Path) -> None:
+    fields: dict[str, Any] = {name: getattr(program, name) for name in _REQUIRED}
+    fields |= {"format": FORMAT, "config": program.config.to_json()}
+    if program.counters is not None:
+        fields["counters"] = json.dumps(dict(program.counters))
+    archive = io.BytesIO()
+    np.savez_compressed(archive, **fields)
+    write_atomically(Path(path), archive.getvalue())
+
+
+def load_program(path: str | Path) -> Program:
+    archive = _Archive(Path(path))
+    if archive.has("format") and (version := archive.integer("format", 1, 1 << 31)) != FORMAT:
+        raise archive.error(
+            f"format is {version}, and only {FORMAT} is known", "upgrade vta-harness"
+        )
+    if missing := [name for name in _REQUIRED if not archive.has(name)]:
+        raise archive.error(
+            f"missing {', '.join(missing)}", f"a program file has {', '.join(_REQUIRED)}"
+        )
+    config = Config.from_json(archive.text("config"), f"program file {path}, field config")
+    dram, expected = archive.image("dram"), archive.image("expected")
+    if len(expected) > len(dram):
+        raise archive.error(f"expected has {len(expected)} bytes, and dram only {len(dram)}")
+    insn_addr = archive.integer("insn_addr", 0, len(dram) - INSTRUCTION_BYTES)
+    if insn_addr % INSTRUCTION_BYTES:
+        raise archive.error(f"insn_addr is {insn_addr}; it must be a multiple of 16")
+    room = min((len(dram) - insn_addr) // INSTRUCTION_BYTES, MAX_INSTRUCTIONS)
+    program = Program(
+        name=archive.path.stem,
+        config=config,
+        dram=dram,
+        insn_addr=insn_addr,
+        insn_count=archive.integer("insn_count", 1, room),
+        out_addr=archive.integer("out_addr", 0, len(dram) - len(expected)),
+        expected=expected,
+        counters=archive.counters(),
+    )
+    output, stream = program.output_span, program.instruction_span
+    if output.start < stream.stop and stream.start < output.stop:
+        raise archive.error("expected, placed at out_addr, overlaps the instructions at insn_addr")
+    return program
+
+
+class _Archive:
+    """Reads each field only after its header has shown a plain type and a bounded size."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        content = read_bytes(path, "program file", _MAX_FILE_BYTES)
+        try:
+            self._zip = zipfile.ZipFile(io.BytesIO(content))
+        except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError):
+            cause = "truncated or damaged" if content.startswith(b"PK") else "not an .npz archive"
+            raise self.error(f"the file is {cause if content else 'empty'}") from None
+
+    def error(self, cause: str, fix: str = _RECORD_AGAIN) -> InputError:
+        return InputError(f"program file {self.path}: {cause}", fix, kind="bad-program")
+
+    def has(self, name: str) -> bool:
+        return f"{name}.npy" in self._zip.namelist()
+
+    def integer(self, name: str, lowest: int, highest: int) -> int:
+        array = self._array(name, "iu", "one whole number", _MAX_TEXT_BYTES, single=True)
+        value = int(array[0])
+        if not lowest <= value <= highest:
+            raise self.error(f"{name} is {value}; this file allows {lowest} to {highest}")
+        return value
+
+    def text(self, name: str) -> str:
+        array = self._array(name, "US", "one string of JSON", _MAX_TEXT_BYTES, single=True)
+        encoding = {"<": "utf-32-le", ">": "utf-32-be"}.get(array.dtype.str[0], "utf-8")
+        return array.tobytes().decode(encoding, "replace").rstrip("\0").lstrip("\ufeff")
+
+    def image(self, name: str) -> Bytes:
+        array = self._array(name, "iu", "a 1-D array of uint8", MAX_IMAGE_BYTES, single=False)
+        if not array.size:
+            raise self.error(f"{name} is empty, so a run would verify nothing")
+        return array.view(np.uint8)
+
+    def counters(self) -> dict[str, int] | None:
+        if not self.has("counters"):
+            return None
+        try:
+            counters = json.loads(self.text("counters"))
+        except (ValueError, RecursionError):
+            counters = None
+        if not isinstance(counters, dict) or any(type(n) is not int for n in counters.values()):
+            raise self.error("counters must be a JSON object of whole numbers")
+        return counters
+
+    def _array(self, name: str, kinds: str, wanted: str, limit: int, single: bool) -> NDArray[Any]:
+        try:
+            with self._zip.open(f"{name}.npy") as member:
+                early = npy.read_magic(member) == (1, 0)
+                read_header = npy.read_array_header_1_0 if early else npy.read_array_header_2_0
+                shape, _, dtype = read_header(member)
+                count = math.prod(shape)
+                fits = count == 1 if single else len(shape) == 1 and dtype.itemsize == 1
+                if dtype.kind not in kinds or not fits or count < 0:
+                    raise self.error(f"{name} is {dtype} of shape {shape}; it must be {wanted}")
+                size = count * dtype.itemsize
+                if size > limit:
+                    raise self.error(f"{name} has {size} bytes; the limit is {limit >> 20} MiB")
+                return np.frombuffer(member.read(size + 1), dtype, count)
+        except InputError:
+            raise
+        except Exception as error:  # zipfile, zlib and NumPy's header parser share no base.
+            raise self.error(f"{name} is truncated or damaged ({error})") from None

@@ -1,0 +1,1 @@
+"""The C side of a device, and its cached native and cross builds."""

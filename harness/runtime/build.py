@@ -1,0 +1,96 @@
+"""Compile C with zig, for this host or for a board, so that no system compiler is needed."""
+
+import importlib.util
+import platform
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.cache import cache_root, cached, fingerprint
+from harness.errors import InfrastructureError
+from harness.isa.config import Config
+from harness.isa.headers import c_header
+from harness.progress import SILENT, Progress
+from harness.tools import run_tool
+
+RUNTIME = Path(__file__).resolve().parent
+HOST = "host"
+# glibc 2.27 is that of the oldest PYNQ image that we support.
+_TARGETS = {
+    "armv7": ["-target", "arm-linux-gnueabihf.2.27", "-mcpu=cortex_a9"],
+    "aarch64": ["-target", "aarch64-linux-gnu.2.27"],
+    "x86_64": ["-target", "x86_64-linux-gnu.2.27"],
+}
+_FLAGS = ["-std=gnu11", "-O2", "-g0", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra", "-Werror"]
+_COMPILE_SECONDS = 600
+
+
+def build_library(
+    name: str,
+    sources: Sequence[Path],
+    config: Config,
+    *,
+    machine: str = HOST,
+    flags: Sequence[str] = (),
+    progress: Progress = SILENT,
+) -> Path:
+    """The cached shared library `name`, for `machine`: host, armv7, aarch64 or x86_64.
+
+    Sources may include `vta_isa.h`, the headers in `include/`, and those beside any source.
+    """
+    folders = sorted({RUNTIME / "include", *(source.parent for source in sources)})
+    headers = sorted(header for folder in folders for header in folder.glob("*.h"))
+    isa_header = c_header(config)
+    options = [*target_flags(machine), *_FLAGS, *flags]
+
+    def compile_into(folder: Path) -> None:
+        progress.status(f"building {name} for {config}")
+        (folder / "vta_isa.h").write_text(isa_header)
+        includes = [f"-I{path}" for path in (folder, *folders)]
+        zig(
+            ["cc", "-shared", *includes, *sources, *options, "-o", folder / name],
+            f"build {name}",
+            fix="if you have not changed the C sources, report this with the lines above",
+        )
+
+    key = fingerprint([name, _zig_identity(), isa_header, *options, *sources, *headers])
+    return cached("runtime", key, compile_into) / name
+
+
+def target_flags(machine: str) -> list[str]:
+    if machine != HOST:
+        return _TARGETS[machine]
+    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
+        return _TARGETS.get(platform.machine(), ["-mcpu=baseline"])
+    return ["-mcpu=baseline"]
+
+
+def zig(
+    arguments: Sequence[str | Path], doing: str, *, fix: str | None = None
+) -> subprocess.CompletedProcess[str]:
+    """Run zig, as `run_tool` runs any program."""
+    store = str(cache_root() / "zig")
+    return run_tool(
+        [_zig_program(), *arguments],
+        doing,
+        timeout=_COMPILE_SECONDS,
+        env={"ZIG_GLOBAL_CACHE_DIR": store, "ZIG_LOCAL_CACHE_DIR": store},
+        fix=fix,
+    )
+
+
+def _zig_program() -> Path:
+    spec = importlib.util.find_spec("ziglang")
+    if spec is None or spec.origin is None:
+        raise InfrastructureError(
+            "cannot compile the runtime library: the ziglang package is not installed",
+            "install vta-harness again, with its dependencies",
+            kind="missing-tool",
+        )
+    return Path(spec.origin).with_name("zig.exe" if sys.platform == "win32" else "zig")
+
+
+def _zig_identity() -> str:
+    # The size tells releases apart, and asking for the version would slow every warm run.
+    return str(_zig_program().stat().st_size)

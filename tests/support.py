@@ -1,0 +1,63 @@
+"""What many tests share: the recorded programs, some configs, and running the command."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from harness.isa.config import Config
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared"
+COMMAND = [sys.executable, "-m", "harness"]
+
+CONFIGS = {
+    "1x16": Config(),
+    "1x16-isa001": Config(isa="0.0.1"),
+    "1x32": Config(log_block=5),
+    "2x16": Config(log_batch=1),
+    "4x8": Config("0.0.2", 2, 3, 15, 16, 16, 18),
+}
+
+
+def recorded(pattern):
+    """Parameters for the recorded programs that match, or one skip where they are absent."""
+    if paths := sorted((SHARED / "programs").glob(f"{pattern}.npz")):
+        return [pytest.param(path, id=path.stem) for path in paths]
+    skip = pytest.mark.skip(reason="needs the recorded programs in ../shared/programs")
+    return [pytest.param(None, marks=skip)]
+
+
+@dataclass
+class Outcome:
+    code: int
+    output: str
+    report: dict
+
+    @property
+    def kinds(self):
+        return [finding["kind"] for finding in self.report["findings"]]
+
+
+def cli(*arguments, timeout=300, **popen):
+    """Run the real command with --json, and hold it to the rules that every command keeps."""
+    with tempfile.TemporaryDirectory() as folder:
+        result_file = Path(folder, "result.json")
+        done = subprocess.run(
+            [*COMMAND, *map(str, arguments), "--json", str(result_file)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=timeout,
+            **popen,
+        )
+        assert "Traceback" not in done.stdout, done.stdout
+        report = json.loads(result_file.read_text())
+    assert report["exit_code"] == done.returncode, done.stdout
+    assert f"exit code {done.returncode}" in done.stdout.splitlines()[-1]
+    return Outcome(done.returncode, done.stdout, report)
