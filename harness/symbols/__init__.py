@@ -1,0 +1,1 @@
+"""Read binaries without loading them, resolve them as a loader would, and explain the result."""

@@ -1,0 +1,232 @@
+"""Name the cause of each way in which an ELF file fails to load."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
+
+from harness.errors import Finding, InputError
+from harness.symbols import wording
+from harness.symbols.loader import Loaded, NotFound, Process
+from harness.symbols.names import count, listing, twins
+from harness.symbols.origins import DRIVER, DRIVER_SYMBOLS, RUNTIME
+from harness.symbols.records import Import
+from harness.symbols.source import Source
+from harness.symbols.system import File, System
+from harness.symbols.wording import finding
+
+_USUALLY_FORGOTTEN = ("libm.so.6", "libpthread.so.0", "libdl.so.2", "librt.so.1")
+_LIBRARY_FIXES = {
+    "libcma": "libcma is part of older PYNQ images only. Use the harness's own driver, which "
+    "allocates through pynq (leave out --runtime), or an image that has it",
+    "libcuda": "it comes with the NVIDIA driver: install that, or build without CUDA",
+    "libtvm_runtime": "build TVM's runtime there (`make runtime`), and name it with --preload",
+}
+
+
+def libraries_not_found(gaps: Sequence[NotFound], process: Process) -> Iterator[Finding]:
+    reported = set()
+    for gap in gaps:
+        if gap.name not in reported:
+            reported.add(gap.name)
+            yield _not_found(gap, process)
+
+
+def _not_found(gap: NotFound, process: Process) -> Finding:
+    owner, chain = gap.needed_by.file, [*gap.needed_by.chain, gap.name]
+    if gap.unreadable:
+        cause = f"needs {gap.name}, but {gap.unreadable}"
+        fix = "replace or remove that file: the loader stops at it"
+        return finding("damaged-library", owner, chain, cause, fix, library=gap.name)
+    looked = [str(folder) for folder in gap.looked_in]
+    near = [f"{file} is built for {built}" for file, built in gap.passed_over]
+    near += _near_misses(gap)
+    cause = f"needs {gap.name}, which is not found on {process.system.name}"
+    cause += f"\nlooked in: {', '.join(looked)}" + "".join(f"\nnear miss: {x}" for x in near)
+    fix = _LIBRARY_FIXES.get(
+        _stem(gap.name),
+        f"install {gap.name} for {gap.needed_by.library.architecture.triplet}; if it is there "
+        "already, name it with --preload, add its folder to LD_LIBRARY_PATH, or link with "
+        "-Wl,-rpath,'$ORIGIN' and keep the two files together",
+    )
+    details = {"library": gap.name, "looked_in": looked, "near_misses": near}
+    return finding("missing-library", owner, chain, cause, fix, "error", **details)
+
+
+def _stem(name: str) -> str:
+    return re.split(r"[-.]\d|\.so|\.a$", name.rpartition("/")[2].lower())[0]
+
+
+def _near_misses(gap: NotFound) -> list[str]:
+    name = gap.name.rpartition("/")[2]
+    others: list[File] = []
+    ancestor: Loaded | None = gap.needed_by
+    while ancestor:
+        others += [ancestor.file.parent, ancestor.file.parent / "lib"]
+        others += [ancestor.file.parent / "../lib"]
+        others += [folder for folder in _runpath_folders(ancestor)]
+        ancestor = ancestor.parent
+    near = {}
+    for folder in dict.fromkeys([*gap.looked_in, *others]):
+        for found in (folder / n for n in folder.names() if _stem(n) == _stem(name)):
+            if not found.stat():
+                remark = "is a link to a file that is gone"
+            elif not found.is_file():
+                continue
+            elif found.name != name:
+                remark = "has another name or version"
+            elif folder not in gap.looked_in:
+                remark = "is in a folder that the loader does not search for this file"
+            else:
+                continue
+            near.setdefault((folder.resolved(), found.name), f"{found} {remark}")
+    return list(near.values())[:6]
+
+
+def _runpath_folders(loaded: Loaded) -> Iterator[File]:
+    """People expect a RUNPATH to serve the dependencies' dependencies, and it does not."""
+    for path in loaded.library.runpath:
+        yield File(loaded.file.system, path.replace("$ORIGIN", loaded.file.parent.path))
+
+
+def interpreter_not_found(program: Loaded, system: System) -> Iterator[Finding]:
+    path = program.library.interpreter
+    if path and not File(system, path).is_file():
+        cause = f"is started by the loader {path}, which {system.name} does not have, so running "
+        cause += 'it says "No such file or directory"'
+        fix = "build it against that system's C library, or link it statically"
+        yield finding("missing-library", program.file, [], cause, fix, library=path)
+
+
+def too_old(loaded: Loaded, dependency: Loaded, versions: list[str], system: System) -> Finding:
+    def order(version: str) -> list[int]:
+        return [int(number) for number in re.findall(r"\d{1,9}", version)]
+
+    def family(version: str) -> str:
+        return version.rstrip("0123456789.")
+
+    families = set(map(family, versions))
+    offered = [v for v in dependency.library.versions if family(v) in families]
+    newest = [max((v for v in offered if family(v) == f), key=order, default="") for f in families]
+    has = ", ".join(sorted(filter(None, newest)))
+    names = sorted(i.name for i in loaded.library.imports if i.version in versions)
+    cause = f"needs version {', '.join(sorted(versions, key=order))} of {dependency.file.name}, "
+    cause += f"but {dependency.file} " + (f"goes up to {has}" if has else "has no such version")
+    cause += f". It was built against a newer one than {system.name} has"
+    cause += f", for:{listing(names)}" if names else ""
+    fix = f"build it on {system.name}, or against a copy of its libraries (--sysroot)"
+    if families & {"GLIBCXX_", "CXXABI_"}:
+        fix += ", or link with -static-libstdc++"
+    elif "GLIBC_" in families:
+        fix += ". Do not replace the system's C library"
+    chain = [*loaded.chain, dependency.file.name]
+    return finding(
+        "symbol-version", loaded.file, chain, cause, fix, versions=versions, symbols=names
+    )
+
+
+def not_a_library(program: Loaded) -> Finding:
+    cause = "is a program, and the loader will not open one as a library"
+    return finding("not-a-library", program.file, [], cause, "link it with -shared -fPIC")
+
+
+def text_relocations(loaded: Loaded) -> Finding:
+    cause = "holds code compiled without -fPIC, which the loader must patch; SELinux forbids that"
+    return finding("not-pic", loaded.file, [], cause, "compile all of it with -fPIC", "warning")
+
+
+def missing_symbols(
+    loaded: Loaded,
+    imports: Sequence[Import],
+    required: Sequence[str],
+    scope: Sequence[Loaded],
+    process: Process,
+) -> Iterator[Finding]:
+    """One finding for each cause. `required` symbols are wanted by the caller, not by the file."""
+    referenced = {wanted.name for wanted in imports}
+    left = referenced | set(required)
+    for found in _near_definitions(loaded, imports, left, scope, process):
+        yield found
+        left -= set(found.details["symbols"])
+    absent = sorted({gap.name for gap in process.not_found if gap.needed_by in loaded.closure()})
+    if absent and left:
+        # With a library missing there is no telling which of them it would have defined.
+        cause = f"also lacks {count(len(left), 'symbol')}, which {' or '.join(absent)} may define"
+        fix = "supply the missing library first"
+        yield wording.undefined(
+            loaded.file, loaded.chain, sorted(left), cause, fix, why="missing-library"
+        )
+        return
+    for origin, names in wording.by_origin(left).items():
+        what = wording.symbols_of(names, origin)
+        used = [name for name in names if name in referenced]
+        why, fix = "undefined", origin.fix if origin else ""
+        if used:
+            cause = f"lacks {what}, referenced (`U` in nm) but defined nowhere"
+            if unused := [name for name in names if name not in referenced]:
+                cause += f" ({', '.join(unused)}: required, though not referenced)"
+            fix = fix or (
+                "link the library or object that defines them (-Wl,--no-undefined shows this when "
+                "linking), or, if the program loads that first, name it with --preload"
+            )
+        else:
+            why, cause = "not-exported", f"must export {what}, but defines no such name"
+            fix = fix or "check the spelling, and that the source that defines it is linked in"
+        has_driver = any(x.library.defines(name) for x in scope for name in DRIVER_SYMBOLS)
+        if origin is DRIVER and not has_driver:
+            why, cause = (
+                "no-driver",
+                f"{cause}: no driver was linked in. `U` means used, not present",
+            )
+            cause = cause if used else cause.partition(". `U`")[0]
+        elif origin is DRIVER:
+            fix = "the driver is incomplete or older than the runtime: add these functions to it"
+        elif origin is RUNTIME and has_driver:
+            why, cause = "no-runtime", f"{cause}: there is a driver, but no runtime was linked in"
+        yield wording.undefined(
+            loaded.file, loaded.chain, names, cause, fix, why=why, origin=origin
+        )
+
+
+def _near_definitions(
+    loaded: Loaded,
+    imports: Sequence[Import],
+    left: set[str],
+    scope: Sequence[Loaded],
+    process: Process,
+) -> Iterator[Finding]:
+    """Symbols that exist, but not as the loader needs them. `left` shrinks as they are yielded."""
+    file, chain = loaded.file, loaded.chain
+    versioned = {wanted.name: wanted.version for wanted in imports if wanted.version}
+    for other in scope:
+        if names := sorted(n for n in left if n in versioned and other.library.defines(n)):
+            wanted = ", ".join(sorted({versioned[name] for name in names}))
+            cause = (
+                f"needs version {wanted} of symbols that {other.file} has in other versions only"
+            )
+            fix = f"link it again, against that {other.file.name}"
+            yield wording.undefined(file, chain, names, cause, fix, why="other-version")
+        for name, twin in twins(sorted(left), other.library.exports).items():
+            yield wording.mangled_twin(file, chain, name, twin, other.file)
+        if names := sorted(left & _private_names(other)):
+            cause = f"needs {count(len(names), 'symbol')} that {other.file} defines but hides "
+            cause += "(a lower-case letter in nm)"
+            fix = 'export them: drop `static`, mark them __attribute__((visibility("default"))), '
+            fix += "and list them in any version script"
+            yield wording.undefined(file, chain, names, cause, fix, why="hidden")
+    for name in _USUALLY_FORGOTTEN:
+        library = process.load_by_name(name, loaded)
+        if library and (names := sorted(filter(library.library.defines, left - set(versioned)))):
+            cause = (
+                f"uses {name} without being linked to it, so it loads only into a program that is"
+            )
+            fix = f"link with -l{_stem(name)[3:]}, after the object files"
+            yield wording.undefined(file, chain, names, cause, fix, why="not-linked")
+
+
+def _private_names(loaded: Loaded) -> set[str]:
+    if loaded.library.has_symbol_table:
+        from harness.symbols.elf import private_names
+
+        with contextlib.suppress(InputError):  # A hint is no reason to fail.
+            return private_names(Source(loaded.file))
+    return set()

@@ -1,0 +1,45 @@
+"""Symbol names as people read them."""
+
+import re
+import textwrap
+from collections.abc import Iterable, Sequence
+
+_SHOWN = 24
+
+
+def demangle(name: str) -> str:
+    return name
+
+
+def plain_name(name: str) -> str:
+    """The identifier of a C++ function at global scope; any other name as it is."""
+    if itanium := re.match(r"_ZL?(\d{1,4})", name):
+        return name[itanium.end() :][: int(itanium[1])]
+    microsoft = re.match(r"\?(\w+)@@Y", name)
+    return microsoft[1] if microsoft else name
+
+
+def twins(wanted: Iterable[str], offered: Iterable[str]) -> dict[str, str]:
+    """For each wanted name, an offered one that differs only in having C or C++ linkage."""
+    candidates = {name for name in offered if "@" not in name or name.startswith("?")}
+    mangled = {plain: name for name in sorted(candidates) if (plain := plain_name(name)) != name}
+    found = {name: mangled[name] for name in wanted if name in mangled}
+    return found | {
+        name: plain
+        for name in wanted
+        if (plain := plain_name(name)) != name and plain in candidates
+    }
+
+
+def listing(names: Sequence[str]) -> str:
+    """Demangled and indented, to follow a colon. The result file has any that are left out."""
+    shown = sorted({demangle(name) for name in names})
+    more = [f"and {len(shown) - _SHOWN} more (--json lists them)"] if len(shown) > _SHOWN else []
+    lines = shown[:_SHOWN] + more
+    if not any("(" in name for name in shown):
+        lines = textwrap.wrap(", ".join(lines), 92, break_long_words=False)
+    return "".join(f"\n  {line}" for line in lines)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,73 @@
+"""Parsed libraries, kept in memory and on disk, so that a warm gate parses nothing."""
+
+import contextlib
+import hashlib
+import json
+import os
+from pathlib import Path
+
+from harness.symbols.architecture import Architecture
+from harness.symbols.records import Import, Library
+from harness.symbols.source import Source
+from harness.symbols.system import HOST, File
+
+_FORMAT = 1
+# A build can replace a small file within one tick of its clock, so its content is the key.
+_HASH_BELOW_BYTES = 1 << 20
+
+
+class Tables:
+    def __init__(self, cache: Path | None = None) -> None:
+        self._cache = cache
+        self._known: dict[File, Library] = {}
+
+    def library(self, file: File) -> Library:
+        if file not in self._known:
+            self._known[file] = self._load(Source(file))
+        return self._known[file]
+
+    def _load(self, source: Source) -> Library:
+        entry = self._cache / f"{_key(source)}.json" if self._cache else None
+        if entry:
+            with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
+                return _decode(entry.read_bytes())
+        from harness.symbols.elf import read_library  # pyelftools is slow to import.
+
+        library = read_library(source)
+        if entry:
+            _store(entry, _encode(library))
+        return library
+
+
+def _key(source: Source) -> str:
+    file = source.file
+    if file.system is HOST and source.size < _HASH_BELOW_BYTES:
+        identity = source.exactly(0, source.size)
+    else:
+        identity = ascii((file.system.name, file.resolved().path, file.stat())).encode()
+    return f"{_FORMAT}-{hashlib.sha256(identity).hexdigest()[:32]}"
+
+
+def _encode(library: Library) -> str:
+    changed = {"architecture": vars(library.architecture), "exports": list(library.exports)}
+    return json.dumps(vars(library) | changed)
+
+
+def _decode(content: bytes) -> Library:
+    fields = json.loads(content)
+    fields["architecture"] = Architecture(**fields["architecture"])
+    fields["imports"] = [Import(*row) for row in fields["imports"]]
+    fields["exports"] = frozenset(fields["exports"])
+    return Library(**fields)
+
+
+def _store(entry: Path, content: str) -> None:
+    partial = entry.with_name(f".{os.urandom(6).hex()}.partial")
+    # A cache that cannot be written costs only time.
+    with contextlib.suppress(OSError):
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            partial.write_text(content)
+            partial.replace(entry)
+        finally:
+            partial.unlink(missing_ok=True)

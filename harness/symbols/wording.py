@@ -1,0 +1,107 @@
+"""Findings that read the same whatever the file's format."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from harness.errors import Finding, Severity
+from harness.symbols.architecture import Architecture
+from harness.symbols.names import count, demangle, listing, plain_name
+from harness.symbols.origins import Origin, origin_of
+
+
+def finding(
+    kind: str,
+    file: object,
+    chain: Sequence[str],
+    cause: str,
+    fix: str,
+    /,
+    severity: Severity = "error",
+    **details: Any,
+) -> Finding:
+    """`cause` follows the file's name. `chain` leads from the file that was asked about."""
+    route = f"\nchain: {' -> '.join(chain)}" if len(chain) > 1 else ""
+    facts = {"file": str(file), "chain": list(chain), **details}
+    return Finding(kind, f"{file} {cause}{route}", fix, severity, facts)
+
+
+def by_origin(symbols: Iterable[str]) -> dict[Origin | None, list[str]]:
+    groups = defaultdict(list)
+    for symbol in sorted(symbols):
+        groups[origin_of(symbol)].append(symbol)
+    return groups
+
+
+def symbols_of(names: Sequence[str], origin: Origin | None) -> str:
+    return count(len(names), "symbol") + (f" of {origin.name}" if origin else "")
+
+
+def undefined(
+    file: object,
+    chain: Sequence[str],
+    names: Sequence[str],
+    cause: str,
+    fix: str,
+    *,
+    why: str,
+    origin: Origin | None = None,
+) -> Finding:
+    """Missing symbols with one cause. `why` names that cause for scripts."""
+    return finding(
+        "undefined-symbol",
+        file,
+        chain,
+        f"{cause}:{listing(names)}",
+        fix,
+        symbols=list(names),
+        cause=why,
+        origin=origin.name if origin else None,
+    )
+
+
+def mangled_twin(
+    file: object, chain: Sequence[str], name: str, twin: str, owner: object
+) -> Finding:
+    if plain_name(twin) == name:
+        cause = f"{owner} defines it with C++ linkage, as {twin}: {demangle(twin)}"
+        fix = f'declare {name} as extern "C" where it is defined, by including its header there'
+    else:
+        cause = f"{owner} defines it with C linkage, as {twin}"
+        fix = f'declare {twin} as extern "C" in the header that the caller includes'
+    return finding(
+        "undefined-symbol",
+        file,
+        chain,
+        f"needs {demangle(name)}, but {cause}",
+        fix,
+        symbols=[name],
+        cause="mangled-twin",
+        twin=twin,
+    )
+
+
+def misfit(file: object, built: Architecture, wanted: Architecture, place: str) -> Finding:
+    """`place` completes "but ... is"."""
+    cause = f"is built for {built}, but {place} is {wanted}"
+    if built.same_machine(wanted):
+        cause += ": the two pass floating-point arguments in different registers"
+        fix = f"build it with -mfloat-abi={wanted.float_abi}; in a TVM target, use "
+        fix += f"-mtriple=armv7-{wanted.triplet.partition('-')[2]}"
+        return finding("float-abi", file, [], cause, fix)
+    fix = (
+        f"build it for {wanted.triplet}; to check it for another machine, use --board or --sysroot"
+    )
+    return finding("wrong-architecture", file, [], cause, fix)
+
+
+def stripped(file: object, lacks: str) -> Finding:
+    return finding(
+        "stripped",
+        file,
+        [],
+        f"has no {lacks}. That does not affect loading: it is all that a debugger's \"No symbol "
+        'file loaded" or "no debugging symbols found" means',
+        "only to debug it: build with debug information (-g, or RelWithDebInfo) and do not strip",
+        "note",
+    )
