@@ -1,0 +1,98 @@
+"""The device as one connection holds it, and the `vta_harness.v1.*` calls that drive it."""
+
+import contextlib
+import json
+import platform
+import threading
+from typing import Any, Callable, Dict, Iterator, Optional
+
+from .arrays import Arrays
+from .errors import WRONG, AgentError, RequestError
+from .library import Library
+from .site import Site
+from .wire import CALL_PREFIX
+
+# A library with a deadline of its own explains a hang better than the watchdog can.
+_DEADLINE_GRACE_SECONDS = 2
+
+
+class OpenDevice:
+    def __init__(self, site: Site, interrupt: Callable[[AgentError], None]) -> None:
+        """`interrupt` answers the client from another thread when a call will never return."""
+        self._site = site
+        self._interrupt = interrupt
+        self._library: Optional[Library] = None
+        self._arrays: Optional[Arrays] = None
+        self._unfinished = False
+
+    @property
+    def library(self) -> Library:
+        if self._library is None:
+            raise RequestError(f"no library is loaded; call {CALL_PREFIX}open first")
+        return self._library
+
+    @property
+    def arrays(self) -> Arrays:
+        if self._arrays is None:
+            self._arrays = Arrays(self.library)
+        return self._arrays
+
+    def calls(self) -> Dict[str, Callable[..., Any]]:
+        return {
+            CALL_PREFIX + "open": self._open,
+            CALL_PREFIX + "address": lambda handle: self.arrays[handle].address,
+            CALL_PREFIX + "run": lambda *arguments: json.dumps(self.run(*arguments)),
+            CALL_PREFIX + "reset": lambda: int(self.reset()),
+        }
+
+    def run(self, address: int, count: int, timeout: float) -> Dict[str, Any]:
+        """Every program reaches the device through here."""
+        self._unfinished = True
+        with self._site.running(), self._watchdog(timeout):
+            figures = self.library.run(address, count, timeout)
+        self._unfinished = False
+        return figures
+
+    def reset(self) -> bool:
+        done = self.library.reset()
+        self._unfinished = self._unfinished and not done
+        return done
+
+    def close(self) -> bool:
+        """Give everything back. False, freeing nothing, if the device may still write memory."""
+        if self._library is None:
+            return True
+        if self._unfinished and not self.reset():
+            return False
+        self.arrays.free_all()
+        self._library.close_device()
+        return True
+
+    def _open(self, request: str) -> str:
+        if self._library is not None:
+            raise RequestError("this connection has already loaded its library")
+        fields = json.loads(request)
+        library = Library(fields["library"], fields["preload"])
+        library.set_options(fields["options"])
+        self._site.attach(library)
+        library.open_device()
+        self._library = library
+        return json.dumps(dict(library.describe(), python=platform.python_version()))
+
+    @contextlib.contextmanager
+    def _watchdog(self, timeout: float) -> Iterator[None]:
+        hang = AgentError(
+            WRONG,
+            "hang",
+            f"VTADeviceRun in {self.library.path} did not return within {timeout:g} s",
+            "`vta-harness check` finds deadlocks; if the device is only slow, raise --timeout",
+            connection_lost=True,
+        )
+        grace = _DEADLINE_GRACE_SECONDS if self.library.extended else 0
+        timer = threading.Timer(timeout + grace, self._interrupt, [hang])
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()

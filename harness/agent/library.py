@@ -1,0 +1,161 @@
+"""Load a runtime library with immediate binding, and call its driver ABI and our extension."""
+
+import ctypes
+import json
+import os
+import time
+from ctypes import c_char_p, c_double, c_int, c_int64, c_size_t, c_uint32, c_void_p
+from typing import Any, Dict, List, Mapping, Optional, Sequence, Tuple
+
+from .errors import INFRASTRUCTURE, REFUSED, WRONG, AgentError
+
+EXTENSION_VERSION = 1
+_WAIT_CYCLES = 1 << 31
+
+_Signatures = Dict[str, Tuple[Any, List[Any]]]
+_DRIVER: _Signatures = {
+    "VTADeviceAlloc": (c_void_p, []),
+    "VTADeviceFree": (None, [c_void_p]),
+    "VTADeviceRun": (c_int, [c_void_p, c_uint32, c_uint32, c_uint32]),
+    "VTAMemAlloc": (c_void_p, [c_size_t, c_int]),
+    "VTAMemFree": (None, [c_void_p]),
+    "VTAMemGetPhyAddr": (c_uint32, [c_void_p]),
+    "VTAMemCopyFromHost": (None, [c_void_p, c_void_p, c_size_t]),
+    "VTAMemCopyToHost": (None, [c_void_p, c_void_p, c_size_t]),
+    "VTAFlushCache": (None, [c_void_p, c_uint32, c_int]),
+    "VTAInvalidateCache": (None, [c_void_p, c_uint32, c_int]),
+}
+_EXTENSION: _Signatures = {
+    "VTAHarnessVersion": (c_int, []),
+    "VTAHarnessDescribe": (c_char_p, []),
+    "VTAHarnessSetOption": (c_int, [c_char_p, c_char_p]),
+    "VTAHarnessReset": (c_int, []),
+    "VTAHarnessSetDeadline": (None, [c_double]),
+    "VTAHarnessLastFault": (c_char_p, []),
+    "VTAHarnessCounters": (c_char_p, []),
+    "VTAHarnessCycles": (c_int64, []),
+}
+
+
+class Library:
+    """`c` has the driver functions, and the extension's too if `extended`."""
+
+    def __init__(self, path: str, preload: Sequence[str]) -> None:
+        self.path = path
+        self._loaded = [_load(each) for each in [*preload, path]]
+        self.c: Any = self._loaded[-1]
+        self._bind(_DRIVER, reversed(self._loaded))
+        self.extended = self._has_extension()
+        if self.extended:
+            self._bind(_EXTENSION, [self.c])
+        self._device: Optional[int] = None
+
+    def describe(self) -> Dict[str, Any]:
+        description = _parse(self.c.VTAHarnessDescribe()) if self.extended else None
+        providers = {name: _file_of(getattr(self.c, name)) for name in _DRIVER}
+        return dict(description or {}, extended=self.extended, providers=providers)
+
+    def set_options(self, options: Mapping[str, str]) -> None:
+        for name, value in options.items() if self.extended else ():
+            if self.c.VTAHarnessSetOption(name.encode(), os.fsencode(value)):
+                raise self.fault(REFUSED, f"refused the setting {name}={value}")
+
+    def open_device(self) -> None:
+        self._device = self.c.VTADeviceAlloc()
+        # Without the extension a null handle may be a driver's ordinary answer.
+        if self._device is None and self.extended:
+            raise self.fault(INFRASTRUCTURE, "could not open the device")
+
+    def close_device(self) -> None:
+        if self._device is not None:
+            self.c.VTADeviceFree(self._device)
+            self._device = None
+
+    def run(self, address: int, count: int, timeout: float) -> Dict[str, Any]:
+        if self.extended:
+            self.c.VTAHarnessSetDeadline(timeout)
+        run = self.c.VTADeviceRun
+        started = time.perf_counter()
+        status = run(self._device, address, count, _WAIT_CYCLES)
+        seconds = time.perf_counter() - started
+        if status:
+            raise self.fault(WRONG, f"did not finish the program: VTADeviceRun returned {status}")
+        cycles = self.c.VTAHarnessCycles() if self.extended else -1
+        return {
+            "seconds": seconds,
+            "cycles": cycles if cycles >= 0 else None,
+            "counters": _parse(self.c.VTAHarnessCounters()) if self.extended else None,
+        }
+
+    def reset(self) -> bool:
+        return self.extended and self.c.VTAHarnessReset() == 0
+
+    def fault(self, exit_code: int, otherwise: str) -> AgentError:
+        """The library's account of its last failure, or `otherwise` if it gives none."""
+        fields = _parse(self.c.VTAHarnessLastFault()) if self.extended else None
+        if fields:
+            return AgentError(fields.pop("exit_code", exit_code), **fields)
+        return AgentError(
+            exit_code,
+            "device-fault",
+            f"{self.path} {otherwise}",
+            "check that the library was built for this device and config",
+        )
+
+    def _has_extension(self) -> bool:
+        if not hasattr(self.c, "VTAHarnessVersion"):
+            return False
+        version = self.c.VTAHarnessVersion()
+        if version != EXTENSION_VERSION:
+            raise AgentError(
+                REFUSED,
+                "extension-version",
+                f"{self.path} has version {version} of the harness extension, "
+                f"and only {EXTENSION_VERSION} is known",
+                "upgrade vta-harness, or rebuild the library against its vta_harness.h",
+            )
+        return True
+
+    def _bind(self, signatures: _Signatures, libraries: Any) -> None:
+        libraries, missing = list(libraries), []
+        for name, (result, arguments) in signatures.items():
+            found = [getattr(library, name) for library in libraries if hasattr(library, name)]
+            if not found:
+                missing.append(name)
+                continue
+            found[0].restype, found[0].argtypes = result, arguments
+            setattr(self.c, name, found[0])
+        if missing:
+            raise AgentError(
+                REFUSED,
+                "undefined-symbol",
+                f"{self.path} loaded, but does not define {', '.join(missing)}",
+                "link a driver into it; `vta-harness symbols` explains what is missing",
+                symbols=missing,
+            )
+
+
+class _AddressInfo(ctypes.Structure):
+    _fields_ = (("file", c_char_p), ("base", c_void_p), ("name", c_char_p), ("at", c_void_p))
+
+
+def _load(path: str) -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL(path, os.RTLD_NOW | os.RTLD_GLOBAL)
+    except OSError as error:
+        raise AgentError(
+            REFUSED,
+            "undefined-symbol" if "undefined symbol" in str(error) else "will-not-load",
+            f"the server cannot load {path}: {error}",
+            "`vta-harness symbols` explains why; --preload loads what it expects first",
+        ) from None
+
+
+def _file_of(function: Any) -> Optional[str]:
+    info = _AddressInfo()
+    found = ctypes.CDLL(None).dladdr(ctypes.cast(function, c_void_p), ctypes.byref(info))
+    return os.fsdecode(info.file) if found else None
+
+
+def _parse(text: Optional[bytes]) -> Any:
+    return json.loads(text.decode("utf-8", "replace")) if text else None

@@ -1,0 +1,63 @@
+"""Pass bytes between the client and the worker, noticing when either goes."""
+
+import os
+import select
+import time
+from typing import Optional
+
+from .wire import MAX_PACKET_BYTES
+
+_CHUNK_BYTES = 1 << 18
+
+
+def relay(client_in: int, client_out: int, worker: int, silence: Optional[float]) -> str:
+    """Returns why it stopped. It never blocks on either side, so a stuck one cannot hold it."""
+    for fd in (client_in, client_out, worker):
+        os.set_blocking(fd, False)
+    to_worker, to_client = bytearray(), bytearray()
+    worker_open, heard = True, time.monotonic()
+    while worker_open or to_client:
+        wait = None if silence is None else heard + silence - time.monotonic()
+        readable, writable, _ = select.select(
+            [client_in, worker] if worker_open else [client_in],
+            [client_out] * bool(to_client) + [worker] * bool(to_worker and worker_open),
+            [],
+            None if wait is None else max(wait, 0),
+        )
+        if client_in in readable:
+            heard = time.monotonic()
+            if not _fill(to_worker, client_in):
+                _drain(to_worker, worker)
+                return "the client closed the connection"
+        elif wait is not None and wait <= 0:
+            return f"the client was silent for {silence:g} s"
+        if max(len(to_worker), len(to_client)) > 2 * MAX_PACKET_BYTES:
+            return "the client sent requests without taking their replies"
+        if worker in readable:
+            worker_open = _fill(to_client, worker)
+        if worker in writable and not _drain(to_worker, worker):
+            to_worker.clear()
+        if client_out in writable and not _drain(to_client, client_out):
+            return "the client closed the connection"
+    return "the worker ended"
+
+
+def _fill(pending: bytearray, fd: int) -> bool:
+    try:
+        data = os.read(fd, _CHUNK_BYTES)
+    except BlockingIOError:
+        return True
+    except OSError:
+        return False
+    pending += data
+    return bool(data)
+
+
+def _drain(pending: bytearray, fd: int) -> bool:
+    try:
+        del pending[: os.write(fd, pending[:_CHUNK_BYTES])]
+    except BlockingIOError:
+        pass
+    except OSError:
+        return False
+    return True

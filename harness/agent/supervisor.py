@@ -1,0 +1,104 @@
+"""The agent's first process. It speaks on stdin and stdout, and outlives its one worker."""
+
+import contextlib
+import json
+import os
+import select
+import signal
+import socket
+import sys
+import traceback
+from typing import Any, Optional
+
+from .errors import INFRASTRUCTURE, AgentError
+from .relay import relay
+from .site import Site, make_site
+from .wire import EVENT_MARKER
+from .worker import CLEAN, work
+
+_GOODBYE_SECONDS = 3
+_ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+def main() -> None:
+    """Settings are JSON in the first argument. Until RPC starts, stdout carries marked events."""
+    settings = json.loads(sys.argv[1]) if len(sys.argv) > 1 else {}
+    client_in, client_out = os.dup(0), os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    _on_ending_signals(lambda number, frame: sys.exit(128 + number))
+
+    def announce(event: str, **fields: Any) -> None:
+        line = json.dumps(dict(fields, event=event)).encode()
+        os.write(client_out, b"\n" + EVENT_MARKER + line + b"\n")
+
+    site = make_site(settings)
+    try:
+        facts = site.acquire(lambda text: announce("status", text=text))
+        announce("ready", facts=facts)
+        _supervise(site, client_in, client_out, settings.get("silence_seconds"))
+    except AgentError as error:
+        with contextlib.suppress(OSError):
+            announce("failed", error=error.to_text())
+        sys.exit(error.fields["exit_code"])
+    finally:
+        _on_ending_signals(signal.SIG_IGN)
+        site.release()
+
+
+def _supervise(site: Site, client_in: int, client_out: int, silence: Optional[float]) -> None:
+    ours, theirs = socket.socketpair()
+    verdict_in, verdict_out = os.pipe()
+    supervisor = os.getpid()
+    worker = os.fork()
+    if not worker:
+        for fd in (client_in, client_out, ours.detach(), verdict_in):
+            os.close(fd)
+        _become_worker(theirs, verdict_out, site, supervisor)
+    theirs.close()
+    os.close(verdict_out)
+    reason = "the agent was told to end"
+    try:
+        reason = relay(client_in, client_out, ours.fileno(), silence)
+    finally:
+        _on_ending_signals(signal.SIG_IGN)
+        ours.close()
+        _end_worker(worker, verdict_in, site, reason)
+
+
+def _become_worker(stream: socket.socket, verdict: int, site: Site, supervisor: int) -> None:
+    status = INFRASTRUCTURE
+    try:
+        _on_ending_signals(signal.SIG_DFL)
+        work(stream, verdict, site, supervisor)
+        status = 0
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(status)
+
+
+def _end_worker(worker: int, verdict: int, site: Site, reason: str) -> None:
+    answered = select.select([verdict], [], [], _GOODBYE_SECONDS)[0]
+    clean = bool(answered) and os.read(verdict, len(CLEAN)) == CLEAN
+    try:
+        if not clean:
+            os.kill(worker, signal.SIGSTOP)
+            site.recover()
+    finally:
+        os.kill(worker, signal.SIGKILL)
+        status = os.waitpid(worker, 0)[1]
+    if not clean:
+        with contextlib.suppress(OSError):
+            print(f"{reason}; {_describe(status)}", file=sys.stderr, flush=True)
+
+
+def _describe(status: int) -> str:
+    if os.WIFSIGNALED(status):
+        return f"the worker was ended by {signal.Signals(os.WTERMSIG(status)).name}"
+    return f"the worker exited with status {os.WEXITSTATUS(status)}"
+
+
+def _on_ending_signals(handler: Any) -> None:
+    for number in _ENDING_SIGNALS:
+        signal.signal(number, handler)

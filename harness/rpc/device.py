@@ -1,0 +1,111 @@
+"""A device behind an RPC server: allocate, copy, run."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from harness.agent import wire
+from harness.agent.wire import CALL_PREFIX, Code
+from harness.errors import RefusedError
+from harness.isa.config import Config
+from harness.rpc.client import Client
+
+# The agent's own account of a hang must reach us before we give up on it.
+REPLY_GRACE_SECONDS = 4
+_COPY_BYTES = 4 << 20
+_EXT_DEV = wire.Device(wire.EXT_DEV, 0)
+_UINT8 = wire.DType(1, 8, 1)
+
+
+@dataclass(frozen=True)
+class Allocation:
+    handle: int
+    address: int
+    size: int
+
+    def tensor(self, offset: int = 0) -> wire.Tensor:
+        return wire.Tensor(self.handle, _EXT_DEV, _UINT8, (self.size,), offset)
+
+
+@dataclass(frozen=True)
+class Figures:
+    """What one run cost. `seconds` is wall time, taken beside the device."""
+
+    seconds: float
+    cycles: int | None
+    counters: dict[str, int] | None
+
+
+class Device:
+    """`description` is the library's own, with the file that supplies each driver symbol."""
+
+    def __init__(self, client: Client, description: Mapping[str, Any], timeout: float) -> None:
+        self.client = client
+        self.description = description
+        self.timeout = timeout
+
+    @classmethod
+    def open(
+        cls,
+        client: Client,
+        config: Config,
+        timeout: float,
+        *,
+        library: str,
+        preload: Sequence[str] = (),
+        options: Mapping[str, str] | None = None,
+    ) -> Device:
+        """Have the server load `library`, a path on its side, and confirm its symbols."""
+        request = {"library": library, "preload": list(preload), "options": dict(options or {})}
+        description = json.loads(client.call(CALL_PREFIX + "open", json.dumps(request)))
+        if "config" in description:
+            built_for = Config.from_json(json.dumps(description["config"]), library)
+            if built_for != config:
+                raise RefusedError(
+                    f"{library} was built for {built_for}, and this run needs {config}",
+                    "give the library's own vta_config.json with --config, or rebuild it",
+                    kind="config-mismatch",
+                )
+        return cls(client, description, timeout)
+
+    @property
+    def catches_strays(self) -> bool:
+        """Whether this is a simulator of ours, which stops a stray access and survives it."""
+        return bool(self.description.get("simulated"))
+
+    def allocate(self, size: int) -> Allocation:
+        wanted = Allocation(0, 0, size).tensor()
+        handle = self.client.service(Code.ALLOCATE_WITH_SCOPE, wanted, None)
+        return Allocation(handle, self.client.call(CALL_PREFIX + "address", handle), size)
+
+    def free(self, allocation: Allocation) -> None:
+        self.client.service(Code.FREE_DATA, _EXT_DEV, wire.Handle(allocation.handle))
+
+    def write(self, allocation: Allocation, data: memoryview) -> None:
+        for at in range(0, len(data), _COPY_BYTES):
+            part = data[at : at + _COPY_BYTES]
+            tensor = wire.pack_tensor(allocation.tensor(at))
+            self.client.request(Code.COPY_TO, tensor, wire.pack_size(len(part)), part)
+
+    def read(self, allocation: Allocation) -> bytearray:
+        data = bytearray()
+        for at in range(0, allocation.size, _COPY_BYTES):
+            count = min(_COPY_BYTES, allocation.size - at)
+            tensor = wire.pack_tensor(allocation.tensor(at))
+            data += self.client.request(Code.COPY_FROM, tensor, wire.pack_size(count)).take(count)
+        return data
+
+    def run(self, address: int, count: int) -> Figures:
+        """Run `count` instructions from a physical address. A fault raises DeviceError."""
+        patience = max(self.client.timeout, self.timeout + REPLY_GRACE_SECONDS)
+        reply = self.client.call(
+            CALL_PREFIX + "run", address, count, float(self.timeout), timeout=patience
+        )
+        return Figures(**json.loads(reply))
+
+    def reset(self) -> bool:
+        """Empty the token queues. False if only a new connection can make the device clean."""
+        return not self.client.closed and bool(self.client.call(CALL_PREFIX + "reset"))
