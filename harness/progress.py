@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from harness.errors import Finding
     from harness.results import Result
 
@@ -14,6 +16,9 @@ class Progress:
 
     def status(self, text: str) -> None:
         """A step has begun, such as "building the runtime library"."""
+
+    def planned(self, names: Sequence[str]) -> None:
+        """These results are to come."""
 
     def result(self, result: Result) -> None:
         """A layer, program or step has ended."""

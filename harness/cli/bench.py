@@ -1,0 +1,41 @@
+import argparse
+
+from harness.cli.device_flags import add_device_flags, device_options
+from harness.progress import Progress
+from harness.report.table import FigureTable
+from harness.results import Report
+from harness.runs.bench import bench
+
+Display = FigureTable
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    add_workload_flags(parser)
+    add = parser.add_argument
+    add("--repeat", type=int, default=1, metavar="N", help="runs of each layer, on fresh inputs")
+    add("--save-programs", metavar="DIR", help="keep each layer's program for `replay`")
+    add_device_flags(parser)
+
+
+def add_workload_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--workload",
+        default="resnet18",
+        metavar="NAME|FILE.csv",
+        help="resnet18 (the default), mobilenet, or your own layer table",
+    )
+    add("--layer", action="append", default=[], metavar="NAME", help="only this layer; may repeat")
+    add("--seed", type=int, default=0, metavar="N", help="chooses the inputs (default: 0)")
+
+
+def run(args: argparse.Namespace, terminal: Progress) -> Report:
+    return bench(
+        args.workload,
+        device_options(args),
+        layers=args.layer,
+        seed=args.seed,
+        repeat=args.repeat,
+        save_programs=args.save_programs,
+        progress=terminal,
+    )

@@ -1,0 +1,44 @@
+"""The flags of every command that uses a device."""
+
+import argparse
+from dataclasses import fields
+from typing import Any, TypeVar
+
+from harness.cli.ssh_flags import add_ssh_flags
+from harness.cli.tsim_flags import add_tsim_flags
+from harness.isa.instructions import Dialect
+from harness.targets.options import DeviceOptions
+from harness.targets.ssh.options import SshOptions
+from harness.targets.tsim.options import TsimOptions
+
+_Options = TypeVar("_Options", DeviceOptions, SshOptions, TsimOptions)
+
+
+def add_device_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("device").add_argument
+    add("--board", metavar="NAME|FILE.toml", help="a profile or a lab's board (default: fsim)")
+    add("--config", metavar="FILE", help="a vta_config.json (default: upstream's 1x16)")
+    add("--runtime", metavar="LIB", help="your own runtime library, in place of ours")
+    add("--preload", action="append", metavar="LIB", help="a library to load before it")
+    add("--timeout", type=float, metavar="SECONDS", help="how long one run may take")
+    add("--dialect", choices=list(map(str, Dialect)), help="whose quirks the device has")
+    add("--lab", metavar="FILE", help="the lab file")
+    add("--skip-check", action="store_true", help="run programs without checking them first")
+    add_tsim_flags(parser)
+    add_ssh_flags(parser)
+
+
+def device_options(args: argparse.Namespace) -> DeviceOptions:
+    groups = {"tsim": options_from(args, TsimOptions), "ssh": options_from(args, SshOptions)}
+    return options_from(args, DeviceOptions, **groups)
+
+
+def options_from(args: argparse.Namespace, kind: type[_Options], **chosen: Any) -> _Options:
+    """Fill each field from the flag of the same name, where that was given."""
+    given = {field.name: getattr(args, field.name, None) for field in fields(kind)}
+    values: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in given.items()
+        if value is not None
+    }
+    return kind(**values | chosen)

@@ -1,0 +1,127 @@
+"""The `vta-harness` command."""
+
+import argparse
+import contextlib
+import importlib
+import io
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Iterator, Sequence
+from types import FrameType
+from typing import NoReturn
+
+from harness.cli.outputs import Outputs, add_output_flags
+from harness.errors import Finding, HarnessError, InfrastructureError, InputError
+from harness.report.terminal import Terminal
+from harness.results import Report
+from harness.version import VERSION
+
+# A command's module is imported only when it runs.
+COMMANDS = {
+    "bench": "Plan, run, verify and time conv2d layers",
+    "replay": "Run program files and compare all of memory",
+    "check": "Find races, deadlocks and non-portable instructions without running",
+    "symbols": "Say whether binaries will load, and why not",
+    "bringup": "Take a board from unknown to proven, step by step",
+    "conform": "Test a device with directed and random programs, and shrink failures",
+    "serve": "Offer a device to stock TVM clients",
+    "tune": "Search tilings by measuring them on a device",
+    "boards": "List profiles, and the lab's boards with their state",
+    "bitstreams": "List the known bitstreams, or fetch them for an offline lab",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(message, f"`{self.prog} --help` lists what it takes", kind="bad-flag")
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM or SIGHUP, which unwind as Ctrl-C does so that boards and locks are given back."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    command = words[0] if words else ""
+    _tolerate_any_text()
+    outputs, terminal = Outputs(words[1:]), Terminal()
+    try:
+        with _signals_as_interrupts():
+            if not {"-h", "--help", "--version"} & set(words):
+                outputs.claim(command)
+            if command not in COMMANDS:
+                _top_parser().parse_args(words[:1])
+            module = importlib.import_module(f"harness.cli.{command}")
+            parser = _Parser(f"vta-harness {command}", None, COMMANDS[command], allow_abbrev=False)
+            module.add_flags(parser)
+            add_output_flags(parser)
+            args = parser.parse_args(words[1:])
+            terminal = getattr(module, "Display", Terminal)()
+            report: Report = module.run(args, terminal)
+    except (Exception, KeyboardInterrupt) as error:
+        report = _salvage(command, terminal, error)
+    report.progress = terminal
+    outputs.write(report)
+    terminal.finish(report)
+    _drop_unread_output()
+    return int(report.exit_code)
+
+
+def _top_parser() -> argparse.ArgumentParser:
+    parser = _Parser("vta-harness", description="A hardware-in-the-loop test harness for VTA")
+    parser.add_argument("--version", action="version", version=f"vta-harness {VERSION}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, job in COMMANDS.items():
+        commands.add_parser(name, help=job)
+    return parser
+
+
+def _salvage(command: str, terminal: Terminal, error: BaseException) -> Report:
+    """A report of all that was shown before the command was cut short."""
+    seen = terminal.seen
+    report = Report(command, list(seen.results), list(seen.findings), progress=terminal)
+    if isinstance(error, KeyboardInterrupt):
+        number = signal.Signals(error.args[0] if isinstance(error, _Terminated) else signal.SIGINT)
+        report.note(Finding("interrupted", f"stopped by {number.name}", "run it again to finish"))
+        report.worsen(128 + number)
+    elif isinstance(error, HarnessError):
+        report.fail(error)
+    elif isinstance(error, OSError | MemoryError):
+        cause = f"this machine refused the harness: {str(error) or 'out of memory'}"
+        report.fail(InfrastructureError(cause, "check its disk, memory and limits"))
+    else:
+        traceback.print_exception(error)
+        cause = f"a bug in vta-harness: {type(error).__name__}: {error}"
+        report.fail(InfrastructureError(cause, "report it with the lines above", kind="bug"))
+    return report
+
+
+@contextlib.contextmanager
+def _signals_as_interrupts() -> Iterator[None]:
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        raise _Terminated(number)
+
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    # One that is ignored, as under nohup, stays ignored.
+    numbers = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
+    before = {number: signal.signal(number, interrupt) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _tolerate_any_text() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def _drop_unread_output() -> None:
+    """Python would fail at exit on output that a closed pipe did not take."""
+    try:
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,108 @@
+"""Whole-stream questions that every run asks, answered on columns so that they stay cheap."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.errors import Finding
+from harness.isa.config import Config
+from harness.isa.instructions import INSTRUCTION_BYTES, Memory, Opcode, Queue
+from harness.isa.program import Bytes, Program
+
+Column = NDArray[np.int64]
+Link = tuple[Queue, Queue]
+"""A token queue, as (from, to)."""
+
+
+class Stream:
+    def __init__(self, config: Config, encoded: Bytes | bytes) -> None:
+        self.config = config
+        self._words = np.frombuffer(bytes(encoded), "<u8").reshape(-1, 2)
+        self.opcode = self.column("common", "opcode")
+        self.is_store = self.opcode == Opcode.STORE
+        self.is_transfer = self.is_store | (self.opcode == Opcode.LOAD)
+        # Hardware stores OUT elements whatever the type field says.
+        self.memory = np.where(self.is_store, Memory.OUT, self.column("mem", "memory_type"))
+        sizes = [config.element_bytes(memory) for memory in range(8)]
+        self.element_bytes: Column = np.array(sizes, np.int64)[self.memory]
+
+    @classmethod
+    def of(cls, program: Program) -> "Stream":
+        return cls(program.config, program.dram[program.instruction_span])
+
+    def column(self, layout: str, name: str) -> Column:
+        """One field of every instruction, unsigned, read as if all had that layout."""
+        field = self.config.encoding.layouts[layout][name]
+        word, shift = divmod(field.offset, 64)
+        return np.asarray((self._words[:, word] >> shift) & field.mask, np.int64)
+
+    def queues(self) -> Column:
+        loads = (self.opcode == Opcode.LOAD) & np.isin(self.memory, (Memory.INP, Memory.WGT))
+        return np.select([loads, self.is_store], [Queue.LOAD, Queue.STORE], Queue.COMPUTE)
+
+    def relocated(self, base: int) -> bytes:
+        """The stream for an image that stands at physical address `base`."""
+        field = self.config.encoding.layouts["mem"]["dram_base"]
+        old = self.column("mem", "dram_base")
+        new = np.where(self.is_transfer, (old + base // self.element_bytes) & field.mask, old)
+        words = self._words.copy()
+        words[:, 0] ^= (old ^ new).astype(np.uint64) << np.uint64(field.offset)
+        return words.tobytes()
+
+    def memory_spans(self) -> tuple[Column, Column]:
+        """The first byte that each instruction may touch, and the one past its last."""
+        rows, width = self.column("mem", "y_size"), self.column("mem", "x_size")
+        # HLS loads one row of micro-ops even when y_size is 0.
+        rows = np.where(self.memory == Memory.UOP, np.maximum(rows, 1), rows)
+        moves = self.is_transfer & (rows > 0) & (width > 0)
+        first = self.column("mem", "dram_base")
+        last = first + (rows - 1) * self.column("mem", "x_stride") + width
+        return first * self.element_bytes * moves, last * self.element_bytes * moves
+
+    def gemm_micro_ops(self) -> int:
+        """How many micro-ops multiply; those that only reset do no useful work."""
+        useful = (self.opcode == Opcode.GEMM) & (self.column("gemm", "reset") == 0)
+        length = np.maximum(self.column("gemm", "uop_end") - self.column("gemm", "uop_bgn"), 0)
+        loops = self.column("gemm", "iter_out") * self.column("gemm", "iter_in")
+        return int((length * loops)[useful].sum())
+
+    def tokens_left(self) -> dict[Link, int]:
+        """Pushes less pops on each token queue, counting what runs up to the first FINISH."""
+        queues = self.queues()
+        runs = np.ones(len(queues), bool)
+        if len(finishes := np.flatnonzero(self.opcode == Opcode.FINISH)):
+            runs[finishes[0] + 1 :] = queues[finishes[0] + 1 :] != Queue.COMPUTE
+
+        def count(queue: Queue, flag: str) -> int:
+            return int(self.column("common", flag)[runs & (queues == queue)].sum())
+
+        left = {}
+        for before, after in ((Queue.LOAD, Queue.COMPUTE), (Queue.COMPUTE, Queue.STORE)):
+            left[before, after] = count(before, "push_next") - count(after, "pop_prev")
+            left[after, before] = count(after, "push_prev") - count(before, "pop_next")
+        return left
+
+
+def escapes(program: Program) -> list[Finding]:
+    """The first load or store that leaves the image, or that could rewrite its instructions."""
+    stream = Stream.of(program)
+    first, end = stream.memory_spans()
+    outside = end > len(program.dram)
+    code = program.instruction_span
+    rewrites = stream.is_store & (first < code.stop) & (end > code.start)
+    found = []
+    for index in map(int, np.flatnonzero(outside | rewrites)[:1]):
+        where = (
+            f"outside the image of {len(program.dram)} bytes"
+            if outside[index]
+            else f"across the {program.insn_count * INSTRUCTION_BYTES} bytes of instructions"
+        )
+        found.append(
+            Finding(
+                "out-of-range",
+                f"instruction {index} ({Opcode(int(stream.opcode[index])).name}) reaches bytes "
+                f"{first[index]:#x} to {end[index] - 1:#x}, {where}",
+                "correct its dram_base, sizes or stride",
+                details={"instruction": index},
+            )
+        )
+    return found

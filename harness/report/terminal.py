@@ -1,0 +1,90 @@
+"""Results and findings on the terminal, as they come."""
+
+import contextlib
+import os
+import re
+import shutil
+import sys
+import textwrap
+from collections.abc import Sequence
+
+from harness.errors import ExitCode, Finding
+from harness.progress import Progress
+from harness.results import Report, Result
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_COLOURS = {"pass": 32, "FAIL": 31, "skip": 33, "error": 31, "warning": 33, "note": 36}
+_MEANINGS: dict[int, str] = {
+    ExitCode.WRONG: "the thing under test is wrong",
+    ExitCode.BAD_INPUT: "bad input",
+    ExitCode.REFUSED: "refused before execution",
+    ExitCode.INFRASTRUCTURE: "infrastructure",
+    ExitCode.BUSY: "board busy",
+}
+# Without a terminal only these steps are worth a line: the others are over at once.
+_SLOW_STEPS = ("building", "installing", "downloading", "waiting")
+
+
+class Terminal(Progress):
+    """One line for each result. `seen` keeps what has been shown, in case of an interrupt."""
+
+    def __init__(self) -> None:
+        self.seen = Report("")
+        self.name_width = 8
+        self._planned = 0
+        self._live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+        self._colour = sys.stdout.isatty() and self._live and not os.environ.get("NO_COLOR")
+
+    def planned(self, names: Sequence[str]) -> None:
+        self._planned = len(names)
+        self.name_width = max([self.name_width, *map(len, names)])
+
+    def status(self, text: str) -> None:
+        text = _CONTROL.sub("?", text)
+        if self._live:
+            count = f"[{len(self.seen.results)}/{self._planned}] " if self._planned else ""
+            self._show_status(f"{count}{text} ..."[: shutil.get_terminal_size().columns - 1])
+        elif text.startswith(_SLOW_STEPS):
+            print(f"{text} ...", file=sys.stderr, flush=True)
+
+    def result(self, result: Result) -> None:
+        self.seen.results.append(result)
+        self.show_result(result)
+
+    def show_result(self, result: Result) -> None:
+        self.line(f"{result.name:<{self.name_width}}  {result.note}".rstrip(), verdict(result))
+
+    def finding(self, finding: Finding) -> None:
+        self.seen.findings.append(finding)
+        self.line(finding.message, finding.severity, ": ")
+        if finding.fix:
+            self.line("  fix: " + textwrap.indent(finding.fix, " " * 7).lstrip())
+
+    def finish(self, report: Report) -> None:
+        """The last line carries the exit code, since make turns every failure into 2."""
+        verdicts = [verdict(result) for result in report.results]
+        counts = f"{verdicts.count('pass')} of {max(len(verdicts), self._planned)} passed"
+        if "skip" in verdicts:
+            counts += f", {verdicts.count('skip')} skipped"
+        if any(result.simulated for result in report.results):
+            counts += " (simulated)" if all(r.simulated for r in report.results) else ""
+        meaning = "" if report.ok else _MEANINGS.get(report.exit_code, "interrupted")
+        parts = [counts if verdicts else "", meaning, f"exit code {int(report.exit_code)}"]
+        self.line("; ".join(filter(None, parts)), "PASSED" if report.ok else "FAILED", ": ")
+
+    def line(self, text: str, label: str = "", separator: str = "  ") -> None:
+        """Print a line of output, with names from users' files kept from steering the terminal."""
+        if self._live:
+            self._show_status("")
+        colour = _COLOURS.get({"PASSED": "pass", "FAILED": "FAIL"}.get(label, label))
+        shown = f"\x1b[1;{colour}m{label}\x1b[0m" if colour and self._colour else label
+        # A reader that has gone, as after `| head`, must not cost the result file.
+        with contextlib.suppress(BrokenPipeError):
+            print(f"{shown}{separator if label else ''}{_CONTROL.sub('?', text)}", flush=True)
+
+    def _show_status(self, text: str) -> None:
+        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
+
+
+def verdict(result: Result) -> str:
+    return "skip" if result.skipped else "pass" if result.passed else "FAIL"

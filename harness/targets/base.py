@@ -1,0 +1,51 @@
+"""What every kind of target is given, and what it gives back."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+from harness.isa.config import Config
+from harness.isa.instructions import Dialect
+from harness.progress import Progress
+from harness.rpc.device import Device
+from harness.targets.options import DeviceOptions
+from harness.targets.profile import Profile
+
+
+@dataclass(frozen=True)
+class Request:
+    """The user's options, with the profile's defaults filled in."""
+
+    name: str
+    profile: Profile
+    config: Config
+    dialect: Dialect
+    timeout: float
+    options: DeviceOptions
+    progress: Progress
+
+
+class Target(ABC):
+    """A device whose library is built, gated and in place."""
+
+    simulated = True
+    """False for a physical board alone."""
+    checks_first = False
+    """Whether a program must pass the static check before it is sent."""
+    machine = "host"
+    """What code for the server's side is built for, as `runtime.build` names it."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.provenance: dict[str, Any] = {}
+        """Hashes, versions and settings that the result file records."""
+
+    @property
+    def identity(self) -> str:
+        """The kind of device: figures from two targets compare only if this is the same."""
+        return self.request.profile.name
+
+    @abstractmethod
+    def connect(self) -> AbstractContextManager[Device]:
+        """Start a server with a clean device. Leaving the context ends it, whatever its state."""

@@ -1,0 +1,102 @@
+"""A server on this machine, reached over a socket pair."""
+
+import contextlib
+import functools
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO
+
+from harness.cache import cache_root
+from harness.errors import InfrastructureError, InputError
+from harness.files import sha256_of
+from harness.rpc.bundle import agent_bundle
+from harness.rpc.client import Client
+from harness.rpc.device import REPLY_GRACE_SECONDS, Device
+from harness.rpc.link import Link
+from harness.symbols.gate import gate_library
+from harness.targets.base import Request, Target
+from harness.tools import kill_group
+
+_START_SECONDS = 30
+_EXIT_SECONDS = 5
+_LOG_BYTES = 1 << 16
+
+
+class LocalTarget(Target):
+    def __init__(self, request: Request, library: Path, options: Mapping[str, str]) -> None:
+        """Gate `library`. The server passes `options` to its VTAHarnessSetOption."""
+        super().__init__(request)
+        self._library = library.absolute()
+        self._preload = [Path(path).absolute() for path in request.options.preload]
+        self._options = options
+        request.progress.status(f"checking the symbols of {library.name}")
+        self.gate = gate_library(
+            self._library, preload=self._preload, cache=cache_root() / "symbols"
+        )
+        self.provenance |= {"library": str(self._library), "library_sha256": sha256_of(library)}
+        if self._preload:
+            self.provenance["preload"] = {str(path): sha256_of(path) for path in self._preload}
+
+    @contextlib.contextmanager
+    def connect(self) -> Iterator[Device]:
+        request = self.request
+        request.progress.status("starting the server")
+        with _start_agent(f"the {request.name} server") as link:
+            link.await_ready(_START_SECONDS, request.progress)
+            with contextlib.closing(Client(link, request.timeout + REPLY_GRACE_SECONDS)) as client:
+                yield Device.open(
+                    client,
+                    request.config,
+                    request.timeout,
+                    library=str(self._library),
+                    preload=[str(path) for path in self._preload],
+                    options=self._options,
+                )
+
+
+@contextlib.contextmanager
+def _start_agent(server: str) -> Iterator[Link]:
+    if os.name != "posix":
+        raise InfrastructureError(
+            "the simulators need Linux", "run under WSL, or use an SSH board", kind="missing-tool"
+        )
+    python = os.environ.get("VTA_HARNESS_AGENT_PYTHON") or sys.executable
+    command = [python, "-I", "-S", str(agent_bundle())]
+    ours, theirs = socket.socketpair()
+    with ours, tempfile.TemporaryFile() as log:
+        with theirs:
+            try:
+                process = subprocess.Popen(
+                    command,
+                    stdin=theirs.fileno(),
+                    stdout=theirs.fileno(),
+                    stderr=log,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise InputError(
+                    f"cannot start the server with {python}: {error.strerror}",
+                    "set VTA_HARNESS_AGENT_PYTHON to a Python 3.6 or later, or unset it",
+                ) from None
+        link = Link(ours, server, functools.cache(lambda: _end_agent(ours, process, log)))
+        try:
+            yield link
+        finally:
+            link.end()
+
+
+def _end_agent(stream: socket.socket, process: subprocess.Popen[bytes], log: IO[bytes]) -> str:
+    # The agent's end closes only when it exits, which is quicker to see than polling for that.
+    with contextlib.suppress(OSError):
+        stream.shutdown(socket.SHUT_WR)
+        stream.settimeout(_EXIT_SECONDS)
+        while stream.recv(_LOG_BYTES):
+            pass
+    kill_group(process)
+    log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_BYTES))
+    return log.read().decode(errors="replace")

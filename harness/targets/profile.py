@@ -1,0 +1,55 @@
+"""Profiles: one TOML file for each kind of board, simulators included."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.errors import InputError
+from harness.isa.instructions import Dialect
+from harness.resources import resource
+from harness.tomlfile import Table
+
+FORMAT = 1
+KINDS = ("fsim", "tsim", "ssh", "virtual")
+_DEFAULT_TIMEOUT_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    kind: str
+    description: str
+    dialect: Dialect
+    clock_mhz: float | None
+    timeout: float
+    config: Path | None
+    table: Table
+    """The whole file. The kind's target takes its own tables, then calls `refuse_unknown`."""
+
+
+def builtin_profiles() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(resource("boards").glob("*.toml"))}
+
+
+def load_profile(name_or_file: str) -> Profile:
+    known = builtin_profiles()
+    if name_or_file.lower().endswith(".toml"):
+        path = Path(name_or_file)
+    elif name_or_file.lower() in known:
+        path = known[name_or_file.lower()]
+    else:
+        raise InputError(
+            f"there is no board named {name_or_file!r}",
+            f"use one of {', '.join(known)}, a name from your lab file, or a profile FILE.toml",
+            kind="unknown-board",
+        )
+    table = Table.load(path, "profile", FORMAT)
+    return Profile(
+        name=path.stem,
+        kind=table.choice("kind", KINDS),
+        description=table.text("description", ""),
+        dialect=Dialect(table.choice("dialect", list(Dialect))),
+        clock_mhz=table.positive("clock_mhz", None),
+        timeout=table.positive("timeout", _DEFAULT_TIMEOUT_SECONDS),
+        config=table.file("config"),
+        table=table,
+    )
