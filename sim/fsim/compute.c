@@ -1,0 +1,92 @@
+/* GEMM and ALU: decode, check every index once, and hand the loop to the kernels. */
+
+#include "core.h"
+
+#define DECODE_AXIS(insn, FORMAT, LEVEL)                                                   \
+  {                                                                                        \
+    FIELD(insn, FORMAT##_ITER_##LEVEL), {                                                  \
+      FIELD(insn, FORMAT##_DST_FACTOR_##LEVEL), FIELD(insn, FORMAT##_SRC_FACTOR_##LEVEL), 0 \
+    }                                                                                      \
+  }
+#define DECODE_LOOP(insn, FORMAT)                                                          \
+  {DECODE_AXIS(insn, FORMAT, OUT), DECODE_AXIS(insn, FORMAT, IN),                          \
+   FIELD(insn, FORMAT##_UOP_BGN),                                                          \
+   uops_between(FIELD(insn, FORMAT##_UOP_BGN), FIELD(insn, FORMAT##_UOP_END))}
+
+static uint32_t uops_between(uint32_t begin, uint32_t end) { return end > begin ? end - begin : 0; }
+
+static uint64_t steps_of(const Loop *loop) {
+  return (uint64_t)loop->outer.count * loop->inner.count * loop->uop_count;
+}
+
+static bool check_index(Fsim *sim, const char *verb, uint32_t index, const char *name, uint32_t depth) {
+  return index < depth || fail(sim, FSIM_OUT_OF_RANGE, "%s entry %u of the %s buffer, which has %u",
+                               verb, index, name, depth);
+}
+
+/* Factors are unsigned, so the last iteration reaches furthest. The sums fit 32 bits. */
+static bool find_furthest(Fsim *sim, const Loop *loop, Indices *furthest) {
+  if (!check_index(sim, "reads", loop->uop_begin + loop->uop_count - 1, "UOP", VTA_UOP_DEPTH))
+    return false;
+  Indices most = {0, 0, 0};
+  const uint32_t *uops = sim->buffers.uop + loop->uop_begin;
+  for (uint32_t i = 0; i < loop->uop_count; i++) {
+    Indices uop = decode_uop(uops[i]);
+    most = (Indices){MAX(most.dst, uop.dst), MAX(most.src, uop.src), MAX(most.wgt, uop.wgt)};
+  }
+  most = advance(most, loop->outer, loop->outer.count - 1);
+  *furthest = advance(most, loop->inner, loop->inner.count - 1);
+  return check_index(sim, "writes", furthest->dst, "ACC", VTA_ACC_DEPTH);
+}
+
+bool run_gemm(Fsim *sim, const Instruction *insn) {
+  Loop loop = DECODE_LOOP(insn, GEMM);
+  loop.outer.factor.wgt = FIELD(insn, GEMM_WGT_FACTOR_OUT);
+  loop.inner.factor.wgt = FIELD(insn, GEMM_WGT_FACTOR_IN);
+  Indices furthest;
+  if (!steps_of(&loop)) return true;
+  if (!find_furthest(sim, &loop, &furthest)) return false;
+  if (FIELD(insn, GEMM_RESET)) return sim->kernels->reset(sim, &loop);
+  sim->result.counters.gemm_counter += steps_of(&loop);
+  return check_index(sim, "reads", furthest.src, "INP", VTA_INP_DEPTH) &&
+         check_index(sim, "reads", furthest.wgt, "WGT", VTA_WGT_DEPTH) &&
+         sim->kernels->gemm(sim, &loop);
+}
+
+/* False if the dialect has no such operation. */
+static bool decode_alu(FsimDialect dialect, const Instruction *insn, AluOperation *operation) {
+  int32_t sign = 1 << (VTA_ALU_IMM_BITS - 1);
+  operation->immediate = ((int32_t)FIELD(insn, ALU_IMM) ^ sign) - sign;
+  operation->use_immediate = FIELD(insn, ALU_USE_IMM);
+  switch (FIELD(insn, ALU_ALU_OPCODE)) {
+    case VTA_ALU_OP_MIN: operation->function = ALU_MIN; return true;
+    case VTA_ALU_OP_MAX: operation->function = ALU_MAX; return true;
+    case VTA_ALU_OP_ADD: operation->function = ALU_ADD; return true;
+    case VTA_ALU_OP_MUL: operation->function = ALU_MUL; return dialect == FSIM_SIM;
+    case VTA_ALU_OP_SHR:
+      /* Chisel takes the direction from the immediate even where the amount is a tensor. */
+      if (dialect == FSIM_CHISEL)
+        operation->function = operation->immediate < 0 ? ALU_LEFT_5 : ALU_RIGHT_5;
+      else
+        operation->function = dialect == FSIM_HLS ? ALU_SHIFT_SIGNED_5 : ALU_SHIFT;
+      return true;
+  }
+  return false;
+}
+
+bool run_alu(Fsim *sim, const Instruction *insn) {
+  FsimDialect dialect = sim->setup.dialect;
+  AluOperation operation;
+  bool known = decode_alu(dialect, insn, &operation);
+  if (!known && dialect != FSIM_HLS)
+    return fail(sim, FSIM_UNKNOWN_OPERATION, "is no operation that the %s dialect has", dialect_name(sim));
+  Loop loop = DECODE_LOOP(insn, ALU);
+  Indices furthest;
+  if (!steps_of(&loop)) return true;
+  if (!find_furthest(sim, &loop, &furthest)) return false;
+  /* Upstream's simulator checks the source index even where an immediate takes its place. */
+  bool reads_source = !operation.use_immediate || dialect == FSIM_SIM;
+  if (reads_source && !check_index(sim, "reads", furthest.src, "ACC", VTA_ACC_DEPTH)) return false;
+  sim->result.counters.alu_counter += steps_of(&loop);
+  return known ? sim->kernels->alu(sim, &loop, operation) : sim->kernels->spoil_out(sim, &loop);
+}

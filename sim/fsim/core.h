@@ -1,0 +1,130 @@
+/* What the parts of the core share. Its users include fsim.h alone. */
+#pragma once
+
+#include <stddef.h>
+
+#include "decode.h"
+#include "fsim.h"
+
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+enum { LANES = VTA_BATCH * VTA_BLOCK, WEIGHTS = VTA_BLOCK * VTA_BLOCK, JUNK_BYTE = 0x5B };
+
+/* Operands are widened as they are loaded, and the kernels choose the order within a weight. */
+typedef struct {
+  _Alignas(64) int32_t acc[VTA_ACC_DEPTH][LANES];
+  _Alignas(64) int16_t inp[VTA_INP_DEPTH][LANES];
+  _Alignas(64) int16_t wgt[VTA_WGT_DEPTH][WEIGHTS];
+  _Alignas(64) int8_t out[VTA_OUT_DEPTH][LANES];
+  uint32_t uop[VTA_UOP_DEPTH];
+} Buffers;
+
+/* What an ALU instruction comes to in the dialect. */
+typedef enum {
+  ALU_MIN,
+  ALU_MAX,
+  ALU_ADD,
+  ALU_MUL,
+  ALU_SHIFT,          /* By the whole operand; left if it is negative. */
+  ALU_SHIFT_SIGNED_5, /* Likewise, by its low five bits as a signed number. */
+  ALU_RIGHT_5,        /* By its low five bits. */
+  ALU_LEFT_5,         /* By the low five bits of its negation. */
+} AluFunction;
+
+typedef struct {
+  AluFunction function;
+  bool use_immediate;
+  int32_t immediate;
+} AluOperation;
+
+/* The inner loops. Indices are already checked. False means that the deadline has passed. */
+typedef struct {
+  const char *name;
+  void (*put_inputs)(void *to, const int8_t *from, size_t entries);
+  void (*put_weights)(void *to, const int8_t *from, size_t entries);
+  void (*narrow)(int8_t *to, const int32_t *from, size_t entries);
+  bool (*gemm)(Fsim *sim, const Loop *loop);
+  bool (*reset)(Fsim *sim, const Loop *loop);
+  bool (*alu)(Fsim *sim, const Loop *loop, AluOperation operation);
+  bool (*spoil_out)(Fsim *sim, const Loop *loop);
+} Kernels;
+
+const Kernels *portable_kernels(void);
+const Kernels *avx2_kernels(void); /* NULL if the CPU or the shape rules them out. */
+
+typedef struct {
+  Instruction insn;
+  uint32_t index;
+} Fetched;
+
+/* A ring of instructions. The first stays until it has pushed its tokens. */
+typedef struct {
+  Fetched *slots;
+  uint32_t capacity, first, length;
+  bool first_has_run;
+} Queue;
+
+typedef struct GemmPlanner GemmPlanner;
+
+struct Fsim {
+  Buffers buffers;
+  FsimSetup setup;
+  const Kernels *kernels;
+  GemmPlanner *planner;
+
+  Queue queues[QUEUES];
+  uint32_t tokens[QUEUES][QUEUES]; /* From, to. */
+  uint64_t lost_tokens;
+
+  FsimRun run;
+  const uint8_t *stream;
+  uint32_t fetched;
+  Fetched current; /* The instruction that a fault would name. */
+  struct {
+    uint32_t index;
+    uint32_t store_tokens_taken; /* By compute, up to and including FINISH. */
+    uint32_t first_pending_store; /* Every store before this instruction had run. */
+  } finish;
+  double deadline;
+  int64_t work_until_clock;
+  FsimResult result;
+};
+
+/* Each of these returns false once it has recorded a fault. */
+bool schedule(Fsim *sim);
+bool run_load(Fsim *sim, const Instruction *insn);
+bool run_store(Fsim *sim, const Instruction *insn);
+bool run_gemm(Fsim *sim, const Instruction *insn);
+bool run_alu(Fsim *sim, const Instruction *insn);
+bool check_deadline(Fsim *sim);
+
+/* The message follows the name of the current instruction. Returns false. */
+bool fail(Fsim *sim, FsimStatus status, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+void fail_to_fetch(Fsim *sim);
+
+/* Gives the verdict on a run in which nothing more can happen. */
+void judge_ending(Fsim *sim);
+
+/* Why a queue's first instruction cannot go on: it lacks a token from `other`, or room for one. */
+typedef struct {
+  enum { NOT_BLOCKED, NEEDS_TOKEN, NEEDS_ROOM } reason;
+  QueueId other;
+} Blockage;
+
+Blockage blockage_of(const Fsim *sim, QueueId id);
+Fetched instruction_at(const Fsim *sim, uint32_t index);
+const char *dialect_name(const Fsim *sim);
+
+static inline const Fetched *queued(const Queue *queue, uint32_t position) {
+  return &queue->slots[(queue->first + position) & (queue->capacity - 1)];
+}
+
+static inline bool has_out_buffer(const Fsim *sim) { return sim->setup.dialect != FSIM_SIM; }
+
+/* Counts work, in micro-ops or entries, so that the clock is read only now and then. */
+static inline bool spend(Fsim *sim, uint64_t work) {
+  return (sim->work_until_clock -= (int64_t)work) > 0 || check_deadline(sim);
+}

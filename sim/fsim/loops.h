@@ -1,0 +1,142 @@
+/* The loops that both sets of kernels share, each in program order. A file that includes this
+ * first defines TARGET, its functions' attributes, and afterwards the two functions below. */
+#pragma once
+
+#include <string.h>
+
+#include "core.h"
+
+#define INLINE static inline __attribute__((always_inline)) TARGET
+
+/* One micro-op of a GEMM: sums += inputs x weights. */
+INLINE void multiply_entry(int32_t *sums, const int16_t *inputs, const int16_t *weights);
+INLINE void narrow_entry(int8_t *to, const int32_t *from);
+
+typedef struct {
+  Buffers *buffers;
+  bool has_out;
+  AluOperation alu;
+} Context;
+
+typedef void Step(Context context, Indices at);
+
+/* `step` and parts of `context` are constants, so each caller gets a loop of its own. */
+INLINE bool walk(Fsim *sim, Loop loop, Step *step, Context context) {
+  const uint32_t *uops = sim->buffers.uop + loop.uop_begin;
+  for (uint32_t y = 0; y < loop.outer.count; y++) {
+    if (loop.uop_count == 1) {
+      Indices at = advance(decode_uop(uops[0]), loop.outer, y);
+      for (uint32_t x = 0; x < loop.inner.count; x++) step(context, advance(at, loop.inner, x));
+      if (!spend(sim, loop.inner.count)) return false;
+      continue;
+    }
+    for (uint32_t x = 0; x < loop.inner.count; x++) {
+      for (uint32_t i = 0; i < loop.uop_count; i++)
+        step(context, advance(advance(decode_uop(uops[i]), loop.outer, y), loop.inner, x));
+      if (!spend(sim, loop.uop_count)) return false;
+    }
+  }
+  return true;
+}
+
+INLINE Context context_of(Fsim *sim) {
+  return (Context){.buffers = &sim->buffers, .has_out = has_out_buffer(sim)};
+}
+
+INLINE void gemm_step(Context context, Indices at) {
+  Buffers *buffers = context.buffers;
+  multiply_entry(buffers->acc[at.dst], buffers->inp[at.src], buffers->wgt[at.wgt]);
+  if (context.has_out) narrow_entry(buffers->out[at.dst], buffers->acc[at.dst]);
+}
+
+TARGET static bool gemm_in_order(Fsim *sim, const Loop *loop) {
+  return walk(sim, *loop, gemm_step, context_of(sim));
+}
+
+INLINE void reset_step(Context context, Indices at) {
+  memset(context.buffers->acc[at.dst], 0, VTA_ACC_BYTES);
+}
+
+/* HLS multiplies all the same, and the sum reaches the out buffer. Its operands' indices wrap. */
+INLINE void hls_reset_step(Context context, Indices at) {
+  gemm_step(context, (Indices){at.dst, at.src % VTA_INP_DEPTH, at.wgt % VTA_WGT_DEPTH});
+  reset_step(context, at);
+}
+
+TARGET static bool reset(Fsim *sim, const Loop *loop) {
+  if (sim->setup.dialect == FSIM_HLS) return walk(sim, *loop, hls_reset_step, context_of(sim));
+  return walk(sim, *loop, reset_step, context_of(sim));
+}
+
+INLINE void spoil_step(Context context, Indices at) {
+  memset(context.buffers->out[at.dst], JUNK_BYTE, VTA_OUT_BYTES);
+}
+
+TARGET static bool spoil_out(Fsim *sim, const Loop *loop) {
+  return walk(sim, *loop, spoil_step, context_of(sim));
+}
+
+/* Right by `amount`, or left by its negation. Without branches, so that it vectorises. */
+INLINE int32_t shift(int32_t value, int32_t amount) {
+  int32_t right = MIN(MAX(amount, 0), 31), left = -MIN(MAX(amount, -31), 0);
+  return (int32_t)((uint32_t)(value >> right) << left) & -(amount > -32);
+}
+
+INLINE int32_t apply(AluFunction function, int32_t a, int32_t b) {
+  switch (function) {
+    case ALU_MIN: return MIN(a, b);
+    case ALU_MAX: return MAX(a, b);
+    case ALU_ADD: return (int32_t)((uint32_t)a + (uint32_t)b);
+    case ALU_MUL: return (int32_t)((uint32_t)a * (uint32_t)b);
+    case ALU_SHIFT: return shift(a, b);
+    case ALU_SHIFT_SIGNED_5: return shift(a, (b & 15) - (b & 16));
+    case ALU_RIGHT_5: return a >> (b & 31);
+    case ALU_LEFT_5: return (int32_t)((uint32_t)a << (-(uint32_t)b & 31));
+  }
+  return a;
+}
+
+INLINE void alu_step(Context context, Indices at) {
+  AluOperation alu = context.alu;
+  int32_t *sums = context.buffers->acc[at.dst], results[LANES];
+  for (int i = 0; i < LANES; i++) {
+    int32_t operand = alu.use_immediate ? alu.immediate : context.buffers->acc[at.src][i];
+    results[i] = apply(alu.function, sums[i], operand);
+  }
+  memcpy(sums, results, sizeof results);
+  if (context.has_out) narrow_entry(context.buffers->out[at.dst], results);
+}
+
+INLINE bool alu_as(Fsim *sim, const Loop *loop, AluOperation operation, AluFunction function) {
+  Context context = context_of(sim);
+  context.alu = (AluOperation){function, true, operation.immediate};
+  if (operation.use_immediate) return walk(sim, *loop, alu_step, context);
+  context.alu.use_immediate = false;
+  return walk(sim, *loop, alu_step, context);
+}
+
+TARGET static bool alu(Fsim *sim, const Loop *loop, AluOperation operation) {
+  switch (operation.function) {
+    case ALU_MIN: return alu_as(sim, loop, operation, ALU_MIN);
+    case ALU_MAX: return alu_as(sim, loop, operation, ALU_MAX);
+    case ALU_ADD: return alu_as(sim, loop, operation, ALU_ADD);
+    case ALU_MUL: return alu_as(sim, loop, operation, ALU_MUL);
+    case ALU_SHIFT: return alu_as(sim, loop, operation, ALU_SHIFT);
+    case ALU_SHIFT_SIGNED_5: return alu_as(sim, loop, operation, ALU_SHIFT_SIGNED_5);
+    case ALU_RIGHT_5: return alu_as(sim, loop, operation, ALU_RIGHT_5);
+    case ALU_LEFT_5: return alu_as(sim, loop, operation, ALU_LEFT_5);
+  }
+  return true;
+}
+
+INLINE void widen(int16_t *restrict to, const int8_t *restrict from, size_t count) {
+  for (size_t i = 0; i < count; i++) to[i] = from[i];
+}
+
+TARGET static void put_inputs(void *to, const int8_t *from, size_t entries) {
+  widen(to, from, entries * LANES);
+}
+
+TARGET static void narrow(int8_t *to, const int32_t *from, size_t entries) {
+  for (size_t i = 0; i < entries; i++) narrow_entry(to + i * LANES, from + i * LANES);
+}
