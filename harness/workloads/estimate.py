@@ -1,0 +1,161 @@
+"""Predict a tiling's cycles in closed form, from the costs of upstream's Chisel design on a 64-bit
+bus with 20 cycles of latency. Other devices differ, which is what `tune` is for."""
+
+from __future__ import annotations
+
+from math import prod
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.isa.instructions import Memory
+from harness.workloads.buffers import Ints, Tiles, capacity
+from harness.workloads.loops import WRITE_SPACING
+from harness.workloads.tiling import OUTPUT_AXES
+
+Floats = NDArray[np.float64]
+
+_BUS_BYTES = 8
+_LOAD_LATENCY = 28
+_BURST_INTERVAL = 3  # The least time between reads, with eight of them outstanding.
+_STORE_LATENCY = 6
+_ISSUE = 7  # Filling and draining the GEMM or ALU pipeline.
+_FIRST_FETCH = 290
+_PASSES = 5  # Over each output: reset, shift, bias, and the two sides of the clip.
+_PASS_CYCLES = 6  # Adding the bias reads two operands through one port.
+LAST_PIECE = 48  # The last tile is stored in pieces, down to about this many entries.
+
+
+def cycles(tiles: Tiles) -> Floats:
+    extents = tiles.blocking.extents
+    output_tiles = _output_tiles(tiles)
+    outputs = prod(extents[:OUTPUT_AXES]) / output_tiles  # Edge tiles make the mean smaller.
+    gemm = prod(extents) / (output_tiles * tiles.steps) + _ISSUE * _gemms_per_step(tiles)
+    passes = outputs * _PASS_CYCLES + _PASSES * _ISSUE
+    inputs, weights = _input_load(tiles), _weight_load(tiles)
+    store = _store(tiles)
+
+    def tile_time(load_inputs: bool, load_weights: bool) -> Floats:
+        loads = (
+            (inputs * load_inputs, tiles.slots.inputs),
+            (weights * load_weights, tiles.slots.weights),
+        )
+        exposed = sum(time * (slots == 1) for time, slots in loads)
+        load = sum(time for time, _ in loads)
+        time = (tiles.steps - 1) * np.maximum(gemm + exposed, load)
+        time += np.maximum(gemm + np.maximum(passes, exposed), load)
+        return np.where(tiles.slots.outputs > 1, np.maximum(time, store), time + store)
+
+    new_inputs, new_weights = _fresh_shares(tiles)
+    both = new_inputs * new_weights
+    steady = output_tiles * (
+        both * tile_time(True, True)
+        + (new_inputs - both) * tile_time(True, False)
+        + (new_weights - both) * tile_time(False, True)
+        + (1 - new_inputs - new_weights + both) * tile_time(False, False)
+    )
+    head = _FIRST_FETCH + _compute_queue_loads(tiles, inputs + weights)
+    head += np.maximum(inputs + weights - tiles.outputs, 0)  # The first reset hides some.
+    pieces = np.log(np.maximum(outputs / LAST_PIECE, 1)) / np.log(1.5)
+    tail = store * np.minimum(LAST_PIECE / outputs, 1) + pieces * (_PASSES - 1) * _ISSUE
+    total: Floats = head + steady + tail - store * (tiles.slots.outputs == 1)
+    return total
+
+
+def instructions(tiles: Tiles) -> Floats:
+    """Roughly how long the program is."""
+    new_inputs, new_weights = _fresh_shares(tiles)
+    step = _gemms_per_step(tiles) + new_inputs * _input_planes(tiles) + new_weights
+    total: Floats = _output_tiles(tiles) * (tiles.steps * step + _PASSES + _stores(tiles))
+    return total
+
+
+def _output_tiles(tiles: Tiles) -> Ints:
+    return tiles.count.groups * tiles.count.out * tiles.pixel_tiles
+
+
+def _fresh_shares(tiles: Tiles) -> tuple[Floats, Floats]:
+    """The shares of output tiles that must load their inputs, and their weights."""
+    input_distance, weight_distance = tiles.reuse_distance
+    return (
+        np.where(tiles.slots.inputs >= input_distance, 1 / tiles.count.out, 1.0),
+        np.where(tiles.slots.weights >= weight_distance, 1 / tiles.pixel_tiles, 1.0),
+    )
+
+
+def _beats(tiles: Tiles, memory: Memory) -> float:
+    return tiles.blocking.config.element_bytes(memory) / _BUS_BYTES
+
+
+def _input_planes(tiles: Tiles) -> Ints:
+    return tiles.size.batch * tiles.size.groups * tiles.size.inp
+
+
+def _input_load(tiles: Tiles) -> Floats:
+    rows, columns = tiles.window
+    row = np.maximum(columns * _beats(tiles, Memory.INP), _BURST_INTERVAL)
+    time: Floats = _input_planes(tiles) * (_LOAD_LATENCY + rows * row)
+    return time
+
+
+def _weight_load(tiles: Tiles) -> Floats:
+    return _LOAD_LATENCY + tiles.weights * _beats(tiles, Memory.WGT)
+
+
+def _stores(tiles: Tiles) -> Ints:
+    return tiles.size.batch * np.where(tiles.count.cols > 1, tiles.biases, 1)
+
+
+def _store(tiles: Tiles) -> Floats:
+    bursts = tiles.size.batch * tiles.biases * np.where(tiles.count.cols > 1, tiles.size.rows, 1)
+    time: Floats = tiles.outputs * (_beats(tiles, Memory.OUT) + 1) + bursts * _STORE_LATENCY
+    return time
+
+
+def _kernel_length(tiles: Tiles) -> Ints:
+    """The micro-ops of a step, whose two longest axes become loops if the spacing allows."""
+    spans = np.sort(np.stack(tiles.size[:OUTPUT_AXES]), axis=0)
+    sums = np.sort(np.stack(tiles.size[OUTPUT_AXES:]), axis=0)
+    terms = sums.prod(axis=0)
+    looped = sums[-1] * sums[-2]
+    for loops, unrolled in (
+        (spans[-1] * sums[-1], tiles.outputs // spans[-1]),
+        (spans[-2] * sums[-1], tiles.outputs // spans[-2]),
+        (spans[-1] * spans[-2], tiles.outputs // (spans[-1] * spans[-2])),
+    ):
+        spaced = (unrolled >= WRITE_SPACING) | (terms == 1)
+        looped = np.where(spaced, np.maximum(looped, loops), looped)
+    length: Ints = tiles.outputs * terms // looped
+    return length
+
+
+def _gemms_per_step(tiles: Tiles) -> Ints:
+    room = capacity(tiles.blocking.config, Memory.UOP)
+    terms = tiles.weights // tiles.biases
+    return np.where((tiles.outputs < WRITE_SPACING) | (_kernel_length(tiles) > room), terms, 1)
+
+
+def _compute_queue_loads(tiles: Tiles, prefetch: Floats) -> Floats:
+    """Micro-ops and biases stall the computing, and after the first they wait behind a prefetch."""
+    extents, slots = tiles.blocking.extents, tiles.slots
+    room = capacity(tiles.blocking.config, Memory.UOP)
+    steps = _output_tiles(tiles) * tiles.steps
+    # Micro-ops hold absolute indices, so each mix of slots and each edge shape has its own.
+    mixes = np.lcm(slots.inputs, slots.weights) * slots.outputs
+    shapes = 1 + sum(extent % size > 0 for extent, size in zip(extents, tiles.size, strict=True))
+    length = _kernel_length(tiles)
+    kept = np.minimum(steps, mixes * shapes) * length
+    micro_ops = np.where(kept <= room, kept, steps * length)
+    channel_tiles = tiles.count.groups * tiles.count.out
+    bias_loads = np.where(
+        tiles.pixels_first & (tiles.count.out > 1), _output_tiles(tiles), channel_tiles
+    )
+    bias_loads = np.where(tiles.keeps_bias, 1, bias_loads)
+    biases = np.where(tiles.keeps_bias, extents.groups * extents.out, bias_loads * tiles.biases)
+    later = micro_ops // (room + 1) + bias_loads - 1
+    time: Floats = (
+        micro_ops * _beats(tiles, Memory.UOP)
+        + biases * _beats(tiles, Memory.ACC)
+        + later * (_LOAD_LATENCY + prefetch / 2)
+    )
+    return time

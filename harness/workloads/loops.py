@@ -1,0 +1,84 @@
+"""Fit a loop nest of any depth to GEMM and ALU instructions: two loops round some micro-ops."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import combinations
+from math import prod
+from typing import NamedTuple
+
+from harness.isa.instructions import MicroOp
+
+# The HLS design pipelines its accumulator without checking for dependences.
+WRITE_SPACING = 3
+
+
+class Axis(NamedTuple):
+    """A loop, and how far each of its turns moves the three indices. `dst` is 0 for a sum."""
+
+    extent: int = 1
+    dst: int = 0
+    src: int = 0
+    wgt: int = 0
+
+
+class Kernel(NamedTuple):
+    """One instruction for each of `starts`, each with its own copy of `micro_ops` moved there."""
+
+    starts: tuple[MicroOp, ...]
+    outer: Axis
+    inner: Axis
+    micro_ops: tuple[MicroOp, ...]
+
+
+@lru_cache(maxsize=1024)
+def fit(nest: tuple[Axis, ...], capacity: int) -> Kernel:
+    """The kernel with fewest micro-ops, at most `capacity`, that keeps the write spacing."""
+    axes = _merged(nest)
+    axes.sort(key=lambda axis: axis.dst != 0)  # Sums go outside, to space the writes.
+    peeled: list[Axis] = []
+    while True:
+        padded = [Axis()] * (2 - len(axes)) + axes
+        choices = [
+            [padded[i], padded[j], *padded[:i], *padded[i + 1 : j], *padded[j + 1 :]]
+            for i, j in combinations(range(len(padded)), 2)
+        ]
+        legal = [c for c in choices if _volume(c[2:]) <= capacity and _spaced(c)]
+        if legal:
+            outer, inner, *unrolled = min(legal, key=lambda choice: _volume(choice[2:]))
+            return Kernel(_unroll(peeled), outer, inner, _unroll(unrolled))
+        # The pipeline drains between instructions, so a loop of them is always safe.
+        peeled.append(axes.pop(0))
+
+
+def _merged(nest: Iterable[Axis]) -> list[Axis]:
+    axes: list[Axis] = []
+    for axis in nest:
+        if axis.extent == 1:
+            continue
+        if axes and axes[-1][1:] == tuple(step * axis.extent for step in axis[1:]):
+            axis = axis._replace(extent=axis.extent * axes.pop().extent)
+        axes.append(axis)
+    return axes
+
+
+def _spaced(nest: list[Axis]) -> bool:
+    """An entry is next written when the innermost sum turns."""
+    sums = [at for at, axis in enumerate(nest) if axis.dst == 0 and axis.extent > 1]
+    return not sums or _volume(nest[sums[-1] + 1 :]) >= WRITE_SPACING
+
+
+def _volume(nest: list[Axis]) -> int:
+    return prod(axis.extent for axis in nest)
+
+
+def _unroll(nest: list[Axis]) -> tuple[MicroOp, ...]:
+    points = [MicroOp()]
+    for axis in nest:
+        points = [
+            MicroOp(dst + turn * axis.dst, src + turn * axis.src, wgt + turn * axis.wgt)
+            for dst, src, wgt in points
+            for turn in range(axis.extent)
+        ]
+    return tuple(points)

@@ -1,0 +1,224 @@
+"""The instructions of a layer under one tiling.
+
+Each output tile is reset, summed in steps, requantised and stored. Every buffer is a ring of
+slots, so the loads of later steps and the store of the last tile overlap the computing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from math import prod
+
+from harness.isa.instructions import Alu, AluOp, Finish, Gemm, Load, Memory, MicroOp, Store
+from harness.workloads.assembler import NOTHING, Assembler
+from harness.workloads.buffers import Tiles, capacity
+from harness.workloads.estimate import LAST_PIECE
+from harness.workloads.layers import CLIP_HIGH, CLIP_LOW, SHIFT
+from harness.workloads.loops import Axis
+from harness.workloads.placement import Placement, Window, cut
+from harness.workloads.tiling import OUTPUT_AXES, Axes
+
+Box = tuple[range, ...]
+
+
+@dataclass
+class _Slot:
+    """`filled` and `used` are the last instructions that wrote it and read it."""
+
+    base: int
+    content: Hashable = None
+    filled: int = NOTHING
+    used: int = NOTHING
+
+
+class _Ring:
+    def __init__(self, slots: int, entries: int) -> None:
+        self._slots = [_Slot(at * entries) for at in range(slots)]
+        self._held: dict[Hashable, _Slot] = {}
+
+    def find(self, content: Hashable) -> _Slot | None:
+        return self._held.get(content)
+
+    def replace_oldest(self, content: Hashable) -> _Slot:
+        slot = self._slots.pop(0)
+        self._slots.append(slot)
+        self._held.pop(slot.content, None)
+        self._held[content], slot.content = slot, content
+        return slot
+
+
+class Schedule:
+    def __init__(self, tiles: Tiles) -> None:
+        """`tiles` holds one tiling."""
+        config = tiles.blocking.config
+        self._extents = tiles.blocking.extents
+        self._size = Axes(*(int(size[0]) for size in tiles.size))
+        self._pixels_first = bool(tiles.pixels_first[0])
+        self._keeps_bias = bool(tiles.keeps_bias[0])
+        self.placement = Placement.of(tiles.blocking, self._size, bool(tiles.skips_rows[0]))
+        self._dram = {
+            memory: address // config.element_bytes(memory)
+            for memory, address in self.placement.addresses.items()
+        }
+        self._inputs = _Ring(int(tiles.slots.inputs[0]), int(tiles.inputs[0]))
+        self._weights = _Ring(int(tiles.slots.weights[0]), int(tiles.weights[0]))
+        self._outputs = _Ring(int(tiles.slots.outputs[0]), int(tiles.outputs[0]))
+        self._bias_base = int(tiles.slots.outputs[0] * tiles.outputs[0])
+        self._bias_box: Box = ()
+        self.code = Assembler(capacity(config, Memory.UOP), self._dram[Memory.UOP])
+        self._emit()
+
+    def _emit(self) -> None:
+        cuts = Axes(*map(cut, self._extents, self._size))
+        tiles = list(self._output_tiles(cuts))
+        steps = list(product(cuts.inp, cuts.krows, cuts.kcols))
+        for tile in tiles:
+            self._load_bias(tile)
+            slot = self._outputs.replace_oldest(tile)
+            entries = (Axis(_volume(tile), dst=1),)
+            self.code.loop(Gemm, MicroOp(slot.base), entries, slot.used, reset=True)
+            for step in steps:
+                self._accumulate(Axes(*tile, *step), slot.base)
+            base = slot.base
+            for piece in _shrinking_pieces(tile) if tile is tiles[-1] else [tile]:
+                slot.used = self._store(piece, base, self._requantise(piece, base))
+                base += _volume(piece)
+        self.code.add(Finish(), slot.used)
+        self.code.close_page()
+
+    def _output_tiles(self, cuts: Axes[list[range]]) -> Iterator[Box]:
+        pixels = list(product(cuts.batch, cuts.rows, cuts.cols))
+        if self._pixels_first:
+            for groups, (batch, rows, cols), out in product(cuts.groups, pixels, cuts.out):
+                yield batch, groups, out, rows, cols
+        else:
+            for groups, out, (batch, rows, cols) in product(cuts.groups, cuts.out, pixels):
+                yield batch, groups, out, rows, cols
+
+    def _accumulate(self, step: Axes[range], base: int) -> None:
+        rows = self.placement.rows.window(step.rows, step.krows)
+        cols = self.placement.cols.window(step.cols, step.kcols)
+        inputs = self._load_inputs((step.batch, step.groups, step.inp), rows, cols)
+        weights = self._load_weights((step.groups, step.out, step.inp, step.krows, step.kcols))
+
+        n = Axes(*map(len, step))
+        dst = _strides(n[:OUTPUT_AXES])
+        src = _strides((n.batch, n.groups, n.inp, rows.span, cols.span))
+        wgt = _strides((n.groups, n.out, n.inp, n.krows, n.kcols))
+        nest = (
+            Axis(n.batch, dst[0], src[0]),
+            Axis(n.groups, dst[1], src[1], wgt[0]),
+            Axis(n.out, dst[2], 0, wgt[1]),
+            Axis(n.rows, dst[3], src[3] * self.placement.rows.stride // rows.step),
+            Axis(n.cols, dst[4], self.placement.cols.stride),
+            Axis(n.inp, 0, src[2], wgt[2]),
+            Axis(n.krows, 0, src[3], wgt[3]),
+            Axis(n.kcols, 0, src[4], wgt[4]),
+        )
+        first = MicroOp(base, inputs.base, weights.base)
+        loaded = max(inputs.filled, weights.filled)
+        inputs.used = weights.used = self.code.loop(Gemm, first, nest, loaded)
+
+    def _load_inputs(self, planes: Box, rows: Window, cols: Window) -> _Slot:
+        if slot := self._inputs.find((planes, rows, cols)):
+            return slot
+        slot = self._inputs.replace_oldest((planes, rows, cols))
+        extents, height, width = self._extents, self.placement.rows.size, self.placement.cols.size
+        box = (*planes, range(rows.first, rows.first + rows.length * rows.step, rows.step))
+        start, nest = _locate(
+            (*box, range(cols.first, cols.first + cols.length)),
+            (extents.batch, extents.groups, extents.inp, height, width),
+        )
+        start += self._dram[Memory.INP]
+        if (rows.span, cols.span) == (rows.length, cols.length):
+            load = partial(Load, memory_type=Memory.INP)
+            slot.filled = self.code.copy(load, slot.base, start, nest, slot.used)
+            return slot
+        offsets = product(*(range(0, extent * stride, stride) for extent, stride in nest[:3]))
+        for plane, offset in enumerate(offsets):
+            padded = Load(
+                memory_type=Memory.INP,
+                sram_base=slot.base + plane * rows.span * cols.span,
+                dram_base=start + sum(offset),
+                y_size=rows.length,
+                x_size=cols.length,
+                x_stride=width * rows.step,
+                y_pad_0=rows.before,
+                y_pad_1=rows.after,
+                x_pad_0=cols.before,
+                x_pad_1=cols.after,
+            )
+            slot.filled = self.code.add(padded, slot.used)
+        return slot
+
+    def _load_weights(self, box: Box) -> _Slot:
+        if slot := self._weights.find(box):
+            return slot
+        slot = self._weights.replace_oldest(box)
+        extents = self._extents
+        start, nest = _locate(box, (extents.groups, extents.out, *extents[OUTPUT_AXES:]))
+        load = partial(Load, memory_type=Memory.WGT)
+        start += self._dram[Memory.WGT]
+        slot.filled = self.code.copy(load, slot.base, start, nest, slot.used)
+        return slot
+
+    def _load_bias(self, tile: Box) -> None:
+        shape = (self._extents.groups, self._extents.out)
+        box = tuple(map(range, shape)) if self._keeps_bias else tile[1:3]
+        if box != self._bias_box:
+            self._bias_box = box
+            start, nest = _locate(box, shape)
+            load = partial(Load, memory_type=Memory.ACC)
+            self.code.copy(load, self._bias_base, self._dram[Memory.ACC] + start, nest)
+
+    def _requantise(self, piece: Box, base: int) -> int:
+        batch, groups, out, rows, cols = piece
+        held_groups, held_out = self._bias_box
+        bias = (groups.start - held_groups.start) * len(held_out) + out.start - held_out.start
+        dst = _strides([len(axis) for axis in piece])
+        nest = (
+            Axis(len(batch), dst[0]),
+            Axis(len(groups), dst[1], len(held_out)),
+            Axis(len(out), dst[2], 1),
+            Axis(len(rows) * len(cols), 1),
+        )
+        # The Chisel design reads the operand of an immediate operation through the source index.
+        entries = (Axis(_volume(piece), dst=1, src=1),)
+        in_place = partial(self.code.loop, Alu, MicroOp(base, base), entries, use_imm=True)
+        in_place(alu_opcode=AluOp.SHR, imm=SHIFT)
+        self.code.loop(Alu, MicroOp(base, self._bias_base + bias), nest, alu_opcode=AluOp.ADD)
+        in_place(alu_opcode=AluOp.MIN, imm=CLIP_HIGH)
+        return in_place(alu_opcode=AluOp.MAX, imm=CLIP_LOW)
+
+    def _store(self, piece: Box, base: int, after: int) -> int:
+        start, nest = _locate(piece, self._extents[:OUTPUT_AXES])
+        return self.code.copy(Store, base, self._dram[Memory.OUT] + start, nest, after)
+
+
+def _shrinking_pieces(tile: Box) -> Iterator[Box]:
+    """Nothing follows the last tile to hide its store, so its own requantising must. Storing a
+    third takes less time than requantising the next third of what is left."""
+    while _volume(tile) > LAST_PIECE:
+        at, axis = next((at, axis) for at, axis in enumerate(tile) if len(axis) > 1)
+        third = max(len(axis) // 3, 1)
+        yield (*tile[:at], axis[:third], *tile[at + 1 :])
+        tile = (*tile[:at], axis[third:], *tile[at + 1 :])
+    yield tile
+
+
+def _volume(box: Box) -> int:
+    return prod(map(len, box))
+
+
+def _strides(shape: Sequence[int]) -> list[int]:
+    return [prod(shape[at + 1 :]) for at in range(len(shape))]
+
+
+def _locate(box: Box, shape: Sequence[int]) -> tuple[int, list[tuple[int, int]]]:
+    """The first element of a box in a dense tensor, and the extent and stride of each axis."""
+    axes = list(zip(box, _strides(shape), strict=True))
+    start = sum(axis.start * stride for axis, stride in axes)
+    return start, [(len(axis), axis.step * stride) for axis, stride in axes]

@@ -1,0 +1,152 @@
+"""Tilings that override the planner's choice: measured ones from a log, and pinned ones."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from harness.cache import cache_root
+from harness.errors import InfrastructureError, InputError
+from harness.files import read_text, write_atomically
+from harness.isa.config import Config
+from harness.workloads.layers import Layer
+from harness.workloads.tiling import Tiling
+
+FORMAT = 1
+MAX_LOG_BYTES = 16 << 20
+_LOCK_WAIT_SECONDS = 60
+_EVERY_LAYER = ""
+_LOG_FIX = "name a file that `vta-harness tune` wrote, or a new one for it to write"
+
+Key = tuple[str, str, str]
+
+
+@dataclass(frozen=True)
+class Record:
+    """A winner. `layer` is for the reader: a layer is known by its shape, whatever its name."""
+
+    layer: str
+    shape: str
+    config: str
+    device: str
+    tiling: str
+    unit: str
+    cost: float
+    default_cost: float
+
+    @property
+    def key(self) -> Key:
+        return self.shape, self.config, self.device
+
+
+def read_log(path: Path) -> dict[Key, Record]:
+    text = read_text(path, "tuning log", MAX_LOG_BYTES)
+    try:
+        return {record.key: record for record in _parse(text)}
+    except InputError as error:
+        cause = error.findings[0]
+        raise InputError(
+            f"tuning log {path}: {cause.message}", cause.fix, kind="bad-tuning"
+        ) from None
+
+
+def update_log(path: Path, winners: Iterable[Record]) -> None:
+    """Add to the log, or start it. Runs that share a log keep each other's records."""
+    with _writing_alone():
+        records = read_log(path) if path.exists() else {}
+        records.update((winner.key, winner) for winner in winners)
+        log = {"format": FORMAT, "records": [asdict(record) for record in records.values()]}
+        write_atomically(path, json.dumps(log, indent=2) + "\n")
+
+
+@dataclass(frozen=True)
+class Tilings:
+    """A layer's own pin comes first, then a pin for every layer, then the log."""
+
+    records: Mapping[Key, Record] = field(default_factory=dict)
+    pins: Mapping[str, Tiling] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, tuning_file: Path | None, pinned: Sequence[str]) -> Tilings:
+        """Each of `pinned` is `[LAYER:]AXIS=SIZE,...`."""
+        pins: dict[str, Tiling] = {}
+        for text in pinned:
+            layer, _, tiling = text.rpartition(":")
+            name = layer.strip().casefold()
+            if name in pins:
+                raise InputError(
+                    f"two tilings are pinned for {layer or 'every layer'}",
+                    "keep one, with all of its axes separated by commas",
+                    kind="bad-tiling",
+                )
+            pins[name] = Tiling.parse(tiling)
+        return cls(read_log(Path(tuning_file)) if tuning_file else {}, pins)
+
+    def check_names(self, layers: Sequence[Layer]) -> None:
+        """Refuse a pin that names none of `layers`, which would silently do nothing."""
+        known = {_EVERY_LAYER, *(layer.name.casefold() for layer in layers)}
+        if unknown := [name for name in self.pins if name not in known]:
+            raise InputError(
+                f"a tiling is pinned for {unknown[0]!r}, and no such layer is being run",
+                f"name one of {', '.join(layer.name for layer in layers)}",
+                kind="bad-tiling",
+            )
+
+    def choose(self, layer: Layer, config: Config, device: str) -> Tiling | None:
+        """None leaves the choice to the planner."""
+        if pin := self.pins.get(layer.name.casefold()) or self.pins.get(_EVERY_LAYER):
+            return pin
+        record = self.records.get((layer.shape, str(config), device))
+        return Tiling.parse(record.tiling) if record else None
+
+
+@contextmanager
+def _writing_alone() -> Iterator[None]:
+    import filelock  # Slow to import, and `bench` has no use for it.
+
+    lock = cache_root() / "tuning.lock"
+    try:
+        lock.parent.mkdir(parents=True, exist_ok=True)
+        held = filelock.FileLock(lock).acquire(timeout=_LOCK_WAIT_SECONDS)
+    except OSError as error:
+        raise InfrastructureError(
+            f"cannot lock the tuning log: {error}",
+            "end any stuck `tune`, or set VTA_HARNESS_CACHE to a folder that you can write",
+            kind="disk",
+        ) from None
+    with held:
+        yield
+
+
+def _parse(text: str) -> list[Record]:
+    try:
+        log = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"not valid JSON: {error}", _LOG_FIX) from None
+    if isinstance(log, dict) and log.get("format", FORMAT) != FORMAT:
+        raise InputError(
+            f"format is {log['format']!r:.40}, and only {FORMAT} is known", "upgrade vta-harness"
+        )
+    if not isinstance(log, dict) or not isinstance(log.get("records"), list):
+        raise InputError('there is no list of "records"', _LOG_FIX)
+    return [_record(number, fields) for number, fields in enumerate(log["records"], 1)]
+
+
+def _record(number: int, fields: Any) -> Record:
+    for name, kind in Record.__annotations__.items():
+        value = fields.get(name) if isinstance(fields, dict) else None
+        if not isinstance(value, str if kind == "str" else int | float):
+            raise InputError(
+                f"record {number}: {name} is {'missing' if value is None else f'{value!r:.40}'}",
+                f"give {name} as {'text' if kind == 'str' else 'a number'}, or delete the record",
+            )
+    try:
+        Tiling.parse(fields["tiling"])
+    except InputError as error:
+        cause = error.findings[0]
+        raise InputError(f"record {number}: {cause.message}", cause.fix) from None
+    return Record(**{name: fields[name] for name in Record.__annotations__})

@@ -1,0 +1,69 @@
+"""Seeded random layers, configs and tilings, weighted toward the awkward ones."""
+
+import random
+from math import prod
+
+from harness.errors import InputError
+from harness.isa.config import Config
+from harness.isa.encoding import ISA_VERSIONS
+from harness.workloads.blocking import Blocking
+from harness.workloads.layers import Layer
+from harness.workloads.planner import plan_layer
+from harness.workloads.tiling import Axes, Order, Tiling
+
+
+def random_config(rng):
+    while True:
+        batch, block = rng.choice([0, 0, 1, 2]), rng.choice([0, 1, 2, 3, 4, 4, 5])
+        elements = (2, batch + block, 2 * block, batch + block + 2)
+        sizes = [element + rng.choice([1, 2, 3, 5, 7, 9, 11, 14]) for element in elements]
+        try:
+            return Config(rng.choice(ISA_VERSIONS), batch, block, *sizes)
+        except InputError:
+            continue
+
+
+def random_layer(rng, config, micro_ops):
+    def pair(values):
+        return rng.choice([(rng.choice(values),) * 2, (rng.choice(values), rng.choice(values))])
+
+    def channels():
+        return rng.choice([1, 2, 3, config.block, rng.randint(1, 4 * config.block)])
+
+    while True:
+        groups = rng.choice([1, 1, 1, 2, 3, rng.randint(1, 40)])
+        height, width = pair([1, 2, 3, 5, 7, 8, 14, 23, 40])
+        try:
+            layer = Layer(
+                "random",
+                batch=rng.choice([1, 1, 2, 3, 5]),
+                height=height,
+                width=width,
+                in_channels=groups * channels(),
+                out_channels=groups * channels(),
+                kernel=pair([1, 1, 2, 3, 3, 5, 7, 19]),
+                stride=pair([1, 1, 1, 2, 2, 3, 8]),
+                pad=pair([0, 0, 0, 1, 1, 2, 3, 15, 16, 18]),
+                groups=groups,
+            )
+        except InputError:
+            continue
+        if prod(Blocking(layer, config).extents) <= micro_ops:
+            return layer
+
+
+def random_plan(seed, config=None, micro_ops=1500):
+    """Half of the plans have a pinned tiling, which reaches what the planner would not choose."""
+    rng = random.Random(seed)
+    config = config or random_config(rng)
+    layer = random_layer(rng, config, micro_ops)
+    sizes = Axes(*(rng.randint(1, extent) for extent in Blocking(layer, config).extents))
+    order = rng.choice(list(Order))
+    tiling = rng.choice([None, Tiling(sizes, order)])
+    while True:
+        try:
+            return plan_layer(layer, config, tiling)
+        except InputError as error:
+            advice = error.findings[0].details
+            sizes = sizes._replace(**{advice["axis"]: advice["nearest"]})
+            tiling = Tiling(sizes, order)
