@@ -33,7 +33,11 @@ class Symbol(NamedTuple):
     defined: bool
     local: bool
     weak: bool
-    hidden: bool
+    visibility: int  # 0 is default, 3 protected.
+
+    @property
+    def hidden(self) -> bool:
+        return self.visibility in (1, 2)
 
 
 class Elf:
@@ -80,7 +84,7 @@ class Elf:
                 section != 0,
                 info >> 4 == _LOCAL,
                 info >> 4 == _WEAK,
-                other & 3 in (1, 2),
+                other & 3,
             )
             for name, info, other, section in self.rows(layout, table)
         ]

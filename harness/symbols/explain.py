@@ -4,11 +4,11 @@ import contextlib
 import re
 from collections.abc import Iterator, Sequence
 
-from harness.errors import Finding, InputError
+from harness.errors import Finding, InputError, Severity
 from harness.symbols import wording
 from harness.symbols.loader import Loaded, NotFound, Process
 from harness.symbols.names import count, listing, twins
-from harness.symbols.origins import DRIVER, DRIVER_SYMBOLS, RUNTIME
+from harness.symbols.origins import DRIVER, DRIVER_SYMBOLS, RUNTIME, Origin
 from harness.symbols.records import Import
 from harness.symbols.source import Source
 from harness.symbols.system import File, System
@@ -63,9 +63,9 @@ def _near_misses(gap: NotFound) -> list[str]:
     while ancestor:
         others += [ancestor.file.parent, ancestor.file.parent / "lib"]
         others += [ancestor.file.parent / "../lib"]
-        others += [folder for folder in _runpath_folders(ancestor)]
+        others += _runpath_folders(ancestor)
         ancestor = ancestor.parent
-    near = {}
+    near: dict[tuple[File, str], str] = {}
     for folder in dict.fromkeys([*gap.looked_in, *others]):
         for found in (folder / n for n in folder.names() if _stem(n) == _stem(name)):
             if not found.stat():
@@ -156,35 +156,44 @@ def missing_symbols(
             loaded.file, loaded.chain, sorted(left), cause, fix, why="missing-library"
         )
         return
+    has_driver = any(each.library.defines(name) for each in scope for name in DRIVER_SYMBOLS)
     for origin, names in wording.by_origin(left).items():
-        what = wording.symbols_of(names, origin)
-        used = [name for name in names if name in referenced]
-        why, fix = "undefined", origin.fix if origin else ""
-        if used:
-            cause = f"lacks {what}, referenced (`U` in nm) but defined nowhere"
-            if unused := [name for name in names if name not in referenced]:
-                cause += f" ({', '.join(unused)}: required, though not referenced)"
-            fix = fix or (
-                "link the library or object that defines them (-Wl,--no-undefined shows this when "
-                "linking), or, if the program loads that first, name it with --preload"
-            )
-        else:
-            why, cause = "not-exported", f"must export {what}, but defines no such name"
-            fix = fix or "check the spelling, and that the source that defines it is linked in"
-        has_driver = any(x.library.defines(name) for x in scope for name in DRIVER_SYMBOLS)
-        if origin is DRIVER and not has_driver:
-            why, cause = (
-                "no-driver",
-                f"{cause}: no driver was linked in. `U` means used, not present",
-            )
-            cause = cause if used else cause.partition(". `U`")[0]
-        elif origin is DRIVER:
-            fix = "the driver is incomplete or older than the runtime: add these functions to it"
-        elif origin is RUNTIME and has_driver:
-            why, cause = "no-runtime", f"{cause}: there is a driver, but no runtime was linked in"
-        yield wording.undefined(
-            loaded.file, loaded.chain, names, cause, fix, why=why, origin=origin
-        )
+        yield _defined_nowhere(loaded, origin, names, referenced, has_driver)
+
+
+def _defined_nowhere(
+    loaded: Loaded, origin: Origin | None, names: list[str], referenced: set[str], has_driver: bool
+) -> Finding:
+    used = [name for name in names if name in referenced]
+    if used:
+        why = "undefined"
+        cause = f"has {wording.symbols_of(used, origin)} referenced (`U` in nm) but defined nowhere"
+        if len(used) < len(names):
+            cause += f", and lacks {len(names) - len(used)} more that it must export"
+        fix = "link the library or object that defines them (-Wl,--no-undefined shows this when "
+        fix += "linking), or, if the program loads that first, name it with --preload"
+    else:
+        why, cause = "not-exported", f"must export {wording.symbols_of(names, origin)} but does not"
+        fix = "check the spelling, and that the source that defines it is linked in"
+    fix = origin.fix if origin else fix
+    if origin is DRIVER and not has_driver:
+        why, cause = "no-driver", f"{cause}, because no driver was linked in"
+    elif origin is DRIVER:
+        fix = "the driver is incomplete, or older than the runtime: add these functions to it"
+    elif origin is RUNTIME and has_driver:
+        why, cause = "no-runtime", f"{cause}, because the driver was linked with no runtime"
+    return wording.undefined(loaded.file, loaded.chain, names, cause, fix, why=why, origin=origin)
+
+
+def driver_alone(loaded: Loaded, scope: Sequence[Loaded]) -> Iterator[Finding]:
+    """It loads, and the harness can use it, but upstream's server and TVM's kernels cannot."""
+    defines = loaded.library.defines
+    complete = any(each.library.defines("VTARuntimeShutdown") for each in scope)
+    if defines("VTADeviceRun") and not defines("VTAHarnessVersion") and not complete:
+        cause = "is a driver with no runtime. It loads, but upstream's RPC server will stop at "
+        cause += '"undefined symbol: VTARuntimeShutdown"'
+        severity: Severity = "warning" if loaded.file.name == "libvta.so" else "note"
+        yield finding("no-runtime", loaded.file, [], cause, RUNTIME.fix, severity)
 
 
 def _near_definitions(
@@ -214,7 +223,7 @@ def _near_definitions(
             fix += "and list them in any version script"
             yield wording.undefined(file, chain, names, cause, fix, why="hidden")
     for name in _USUALLY_FORGOTTEN:
-        library = process.load_by_name(name, loaded)
+        library = process.load_by_name(name, loaded.library.architecture)
         if library and (names := sorted(filter(library.library.defines, left - set(versioned)))):
             cause = (
                 f"uses {name} without being linked to it, so it loads only into a program that is"

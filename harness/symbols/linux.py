@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from harness.errors import Finding
+from harness.symbols import explain, wording
 from harness.symbols.loader import Loaded, Process
 from harness.symbols.system import File, System
 from harness.symbols.tables import Tables
@@ -18,6 +19,7 @@ class Resolution:
     findings: list[Finding]
     providers: dict[str, Loaded]  # Of the required symbols that were found.
     loaded: list[Loaded]
+    root: Loaded | None = None  # None if the architecture already rules it out.
 
 
 def resolve(
@@ -47,21 +49,17 @@ def resolve(
         required = require if index == len(preload) else ()
         findings += _judge(process, root, fresh, scope, required, resident)
     if for_server and root.library.is_program:
-        from harness.symbols.explain import not_a_library
-
-        findings.append(not_a_library(root))
+        findings.append(explain.not_a_library(root))
     lookup = [*root.closure(), *scope]
     providers = {name: found for name in require if (found := _provider(lookup, name))}
-    return Resolution(findings, providers, scope)
+    return Resolution(findings, providers, scope, root)
 
 
 def _misfits(files: Sequence[File], system: System, tables: Tables) -> Iterator[Finding]:
     for file in files:
         built = tables.library(file).architecture
         if system.architecture and not built.fits(system.architecture):
-            from harness.symbols.wording import misfit
-
-            yield misfit(file, built, system.architecture, system.name)
+            yield wording.misfit(file, built, system.architecture, system.name)
 
 
 def _provider(scope: Sequence[Loaded], name: str, version: str = "") -> Loaded | None:
@@ -76,8 +74,6 @@ def _judge(
     require: Sequence[str],
     resident: Sequence[str],
 ) -> Iterator[Finding]:
-    from harness.symbols import explain
-
     gaps = [gap for gap in process.not_found if gap.needed_by in fresh]
     yield from explain.libraries_not_found(gaps, process)
     if root.library.is_program:
@@ -94,7 +90,8 @@ def _judge(
             and not _provider(scope, wanted.name, wanted.version)
         ]
         if missing and not root.library.is_program:
-            present = [found for name in resident if (found := process.load_by_name(name, root))]
+            opened = (process.load_by_name(name, root.library.architecture) for name in resident)
+            present = [found for found in opened if found]
             missing = [m for m in missing if not _provider(present, m.name, m.version)]
         absent = [name for name in require if loaded is root and not _provider(scope, name)]
         if missing or absent:

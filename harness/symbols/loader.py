@@ -78,9 +78,9 @@ class Process:
         self._load_dependencies(root)
         return root
 
-    def load_by_name(self, name: str, like: Loaded) -> Loaded | None:
-        """As dlopen of a bare name, from a program of the same architecture as `like`."""
-        program = Loaded(like.file, Library(like.library.architecture))
+    def load_by_name(self, name: str, architecture: Architecture) -> Loaded | None:
+        """As dlopen of a bare name, from a program built for `architecture`."""
+        program = Loaded(File(self.system, "program"), Library(architecture))
         found = self._by_name.get(name) or self._find(name, program)
         if isinstance(found, NotFound):
             return None

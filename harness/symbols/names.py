@@ -5,10 +5,18 @@ import textwrap
 from collections.abc import Iterable, Sequence
 
 _SHOWN = 24
+_LONGEST_MANGLED = 2048  # The demangler recurses, and a damaged name may be of any length.
 
 
 def demangle(name: str) -> str:
-    return name
+    if not name.startswith(("_Z", "?")) or len(name) > _LONGEST_MANGLED:
+        return name
+    import pycxxfilt
+
+    try:
+        return pycxxfilt.demangle(name) or name
+    except ValueError:
+        return name
 
 
 def plain_name(name: str) -> str:

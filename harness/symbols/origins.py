@@ -22,6 +22,7 @@ class Origin(NamedTuple):
     pattern: str
     fix: str
     web_fix: str = ""
+    from_toolchain: bool = False  # A compiler adds it to a link unasked.
 
 
 def _in_namespace(*names: str) -> str:
@@ -32,10 +33,10 @@ def _in_namespace(*names: str) -> str:
 DRIVER = Origin(
     "the VTA driver",
     "|".join(DRIVER_SYMBOLS),
-    "link a driver in. For a board, set TARGET in vta_config.json to that board (pynq, ultra96 "
-    "or de10nano), then run cmake and make again; for simulation, use libvta_fsim.so "
-    "(USE_VTA_FSIM). If the driver is a library of its own, name it with --preload. Another "
-    "compiler will not help",
+    "link a driver in: for a board, set TARGET in vta_config.json to it (pynq, ultra96 or "
+    "de10nano), then run cmake and make again; for simulation, use libvta_fsim.so "
+    "(USE_VTA_FSIM). If the driver is a library of its own, name it with --preload. Seeing a "
+    "name in nm does not mean that it is defined, and another compiler will not help",
 )
 RUNTIME = Origin(
     "the VTA runtime",
@@ -87,9 +88,10 @@ _ORIGINS = (
     ),
     Origin(
         "the C++ library",
-        r"_Z(T[VIST])?N?K?(S[tsaiod]|10__cxxabiv1).*|_Z(n[wa]|d[la]).*|__gxx_personality\w+"
-        r"|__cxa_\w+|__dynamic_cast",
+        r"_Z(T[VIST]|GV|T[hv][n\d_]+)?N?K?(S[tsaiod]|10__cxxabiv1|9__gnu_cxx).*|_Z(n[wa]|d[la]).*"
+        r"|_ZT[IS]P?K?D?[a-z]|__gxx_personality\w+|__cxa_\w+|__dynamic_cast",
         "link with g++ rather than gcc, or add -lstdc++",
+        from_toolchain=True,
     ),
     Origin("libatomic", r"__atomic_\w+", "link with -latomic"),
     Origin("OpenMP", r"(GOMP|omp|__kmpc)_\w+", "link with -fopenmp"),
@@ -97,6 +99,7 @@ _ORIGINS = (
         "the compiler's support library",
         r"__aeabi_\w+|__gnu_[fh]2[fh]_ieee|_Unwind_\w+|__[a-z]+[sdth][if][23]",
         "link with the compiler (cc -shared), not with ld alone",
+        from_toolchain=True,
     ),
 )
 

@@ -1,11 +1,12 @@
 """Bounded reads from a file that may be damaged, and telling what kind of file it is."""
 
+import importlib.util
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Literal
 
-from harness.errors import HarnessError, InputError
+from harness.errors import HarnessError, InfrastructureError, InputError
 from harness.symbols.system import File
 
 Format = Literal["elf", "pe", "wasm", "bitcode", "llvm-text", "archive", "mach-o"]
@@ -141,7 +142,16 @@ def parsing(source: Source, what: str) -> Iterator[None]:
         ) from None
 
 
-def text(name: Any) -> str:
+def text(name: bytes) -> str:
     """A name from a binary, safe to print."""
-    decoded = bytes(name).decode(errors="replace")
+    decoded = name.decode(errors="replace")
     return decoded if decoded.isprintable() else repr(decoded)[1:-1]
+
+
+def need_extra(module: str, source: Source) -> None:
+    if importlib.util.find_spec(module) is None:
+        raise InfrastructureError(
+            f"reading {source.label} needs {module}, which is not installed",
+            "pip install 'vta-harness[symbols]'",
+            kind="missing-tool",
+        )

@@ -97,7 +97,7 @@ def _read_object(source: Source) -> Unit:
         raise ValueError("it has no sections")
     symbols = elf.static_symbols(sections) or []
     public = [symbol for symbol in symbols if not symbol.local]
-    replaceable = {i for i, symbol in enumerate(symbols) if not (symbol.local or symbol.hidden)}
+    replaceable = {i for i, symbol in enumerate(symbols) if not (symbol.local or symbol.visibility)}
     return Unit(
         source.label,
         "elf",

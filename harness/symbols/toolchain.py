@@ -1,0 +1,67 @@
+"""What a compiler or Windows supplies unasked. The lists are those that ziglang ships."""
+
+import importlib.util
+import re
+from functools import cache
+from pathlib import Path
+
+from harness.errors import InfrastructureError
+from harness.symbols.origins import origin_of
+
+_RESERVED = re.compile(r"__\w+|_GLOBAL_OFFSET_TABLE_|_DYNAMIC|_?(end|etext|edata)|\.TOC\.")
+# Emscripten's own, and the two that TVM's JavaScript hands to the module.
+_WEB = re.compile(
+    r"_*(emscripten|emval|embind)_\w+|invoke_[a-z]+|[gs]etTempRet0|TVMWasmPackedCFunc\w*"
+)
+_DECLARED = re.compile(r"(\w+)\)?\s*\(|^extern\b[^(;\n]*?(\w+)(?:\[\d*\])?;", re.MULTILINE)
+_ABSENT_FROM_MINGW = {
+    "msvcrt",
+    "kernelbase",
+    "combase",
+    "sechost",
+    "msvcp_win",
+    "win32u",
+    "mscoree",
+}
+_NOT_PART_OF_WINDOWS = re.compile(
+    r"vcruntime.*|ucrtbased|d3d(x|csx).*|d3dcompiler_(?!47).*|xinput1_[123]|x3daudio.*|xapofx.*|glut.*"
+)
+
+
+def supplies(symbol: str, *, web: bool) -> bool:
+    """Whether a compiler's link step would find it with no flag from the user."""
+    if web and _WEB.fullmatch(symbol):
+        return True
+    if origin := origin_of(symbol):
+        return origin.from_toolchain or (web and symbol.startswith("__atomic_"))
+    return bool(_RESERVED.fullmatch(symbol)) or symbol in _c_library()
+
+
+def is_part_of_windows(dll: str) -> bool:
+    return dll.lower().rpartition(".")[0] in _windows_dlls()
+
+
+@cache
+def _c_library() -> frozenset[str]:
+    """Emscripten's and WASI's C libraries are musl, so its headers name what they have."""
+    headers = (_zig_libc() / "include" / "generic-musl").rglob("*.h")
+    found = (_DECLARED.findall(header.read_text(errors="replace")) for header in headers)
+    return frozenset(function or variable for rows in found for function, variable in rows)
+
+
+@cache
+def _windows_dlls() -> frozenset[str]:
+    lists = (_zig_libc() / "mingw").glob("lib*/*.def*")
+    names = {path.name.lower().partition(".def")[0] for path in lists} | _ABSENT_FROM_MINGW
+    return frozenset(name for name in names if not _NOT_PART_OF_WINDOWS.fullmatch(name))
+
+
+def _zig_libc() -> Path:
+    spec = importlib.util.find_spec("ziglang")
+    if spec is None or spec.origin is None:
+        raise InfrastructureError(
+            "cannot list what the toolchain supplies: the ziglang package is not installed",
+            "install vta-harness again, with its dependencies",
+            kind="missing-tool",
+        )
+    return Path(spec.origin).parent / "lib" / "libc"
