@@ -72,11 +72,16 @@ module vta_reader import vta_pkg::*; #(
   assign element_o    = element_q;
   assign idle_o       = !walking && !valid_o;
 
+  // From block 64 up, a weight element really is wider than the linter thinks plausible.
+  /* verilator lint_off WIDTHCONCAT */
+  localparam logic [ElementBytes*8-1:0] Zeros = '0;
+  /* verilator lint_on WIDTHCONCAT */
+
   always_ff @(posedge clk_i) begin
     valid_o <= !rst_i && step && ends_element;
     if (step) begin
       index_o <= index;
-      if (padding) element_q <= '0;
+      if (padding) element_q <= Zeros;
       else element_q[addr % ElementBytes / ChunkBytes] <= beat[addr % BusBytes / ChunkBytes];
     end
   end

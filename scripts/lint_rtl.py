@@ -1,0 +1,63 @@
+"""Lint the reference RTL with `verilator --lint-only -Wall`, across shapes, ISAs and bus widths."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from harness.errors import ExitCode, HarnessError
+from harness.isa.config import Config
+from harness.isa.headers import verilog_header
+from harness.report.terminal import Terminal
+from harness.resources import resource
+from harness.targets.tsim.verilator import Verilator, find_verilator
+
+TOP = "vta_shell"
+BUS_WIDTHS = (32, 64, 128, 256, 512)
+VARIANTS = (
+    *((Config(), bits) for bits in BUS_WIDTHS),
+    (Config(isa="0.0.1"), 64),
+    (Config(log_block=5), 128),
+    (Config(log_batch=1), 32),
+    (Config("0.0.2", 2, 3, 15, 16, 16, 18), 512),
+    (Config("0.0.2", 0, 0, 3, 1, 1, 3), 64),  # The smallest: 1x1, two entries in each buffer.
+    (Config("0.0.1", 1, 6, 15, 17, 18, 19), 256),
+)
+
+
+def sources(folder: Path | None = None) -> list[Path]:
+    """The RTL in compile order, packages first."""
+    files = (folder or resource("sim/rtl")).glob("*.sv")
+    return sorted(files, key=lambda path: (not path.stem.endswith("_pkg"), path.name))
+
+
+def lint(
+    verilator: Verilator, config: Config, bus_bits: int, folder: Path | None = None
+) -> subprocess.CompletedProcess[str]:
+    with tempfile.TemporaryDirectory() as include:
+        Path(include, "vta_isa.svh").write_text(verilog_header(config))
+        options = ["--lint-only", "-Wall", "--assert", "--top-module", TOP, f"-I{include}"]
+        return verilator.run(
+            [*options, f"-GMEM_DATA_BITS={bus_bits}", *sources(folder)], "lint the RTL"
+        )
+
+
+def main() -> int:
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    verilator = find_verilator(Terminal())
+    for config, bus_bits in VARIANTS:
+        done = lint(verilator, config, bus_bits)
+        print(f"{'FAIL' if done.returncode else 'ok  '} {config}, {bus_bits}-bit bus", flush=True)
+        if done.returncode:
+            print(done.stdout)
+            return ExitCode.WRONG
+    return ExitCode.OK
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except HarnessError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_code)
