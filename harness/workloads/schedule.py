@@ -81,7 +81,7 @@ class Schedule:
             entries = (Axis(_volume(tile), dst=1),)
             self.code.loop(Gemm, MicroOp(slot.base), entries, slot.used, reset=True)
             for step in steps:
-                self._accumulate(Axes(*tile, *step), slot.base)
+                self._accumulate(Axes(*(tile + step)), slot.base)
             base = slot.base
             for piece in _shrinking_pieces(tile) if tile is tiles[-1] else [tile]:
                 slot.used = self._store(piece, base, self._requantise(piece, base))

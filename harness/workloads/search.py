@@ -98,9 +98,10 @@ def _check(blocking: Blocking, pinned: Tiling) -> None:
         )
     axis = Axes._fields[at]
     kept = (None if pin is None else size for pin, size in zip(pinned.sizes, nearest, strict=True))
+    legal = Tiling(Axes(*kept), pinned.order)
     raise InputError(
         f"tiling {pinned} is illegal: {axis} is {sizes[at]}, but {limit}",
-        f"the nearest legal value is {axis}={nearest[at]}, as in {Tiling(Axes(*kept), pinned.order)}",
+        f"the nearest legal value is {axis}={nearest[at]}, as in {legal}",
         kind="bad-tiling",
         axis=axis,
         nearest=nearest[at],

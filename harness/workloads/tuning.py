@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -43,7 +44,10 @@ class Record:
         return self.shape, self.config, self.device
 
 
-def read_log(path: Path) -> dict[Key, Record]:
+def read_log(path: Path, *, missing_ok: bool = False) -> dict[Key, Record]:
+    """With `missing_ok`, a file that is absent or empty is a new log."""
+    if missing_ok and (not os.path.exists(path) or (path.is_file() and not path.stat().st_size)):
+        return {}
     text = read_text(path, "tuning log", MAX_LOG_BYTES)
     try:
         return {record.key: record for record in _parse(text)}
@@ -57,7 +61,7 @@ def read_log(path: Path) -> dict[Key, Record]:
 def update_log(path: Path, winners: Iterable[Record]) -> None:
     """Add to the log, or start it. Runs that share a log keep each other's records."""
     with _writing_alone():
-        records = read_log(path) if path.exists() else {}
+        records = read_log(path, missing_ok=True)
         records.update((winner.key, winner) for winner in winners)
         log = {"format": FORMAT, "records": [asdict(record) for record in records.values()]}
         write_atomically(path, json.dumps(log, indent=2) + "\n")

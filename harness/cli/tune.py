@@ -1,0 +1,43 @@
+import argparse
+
+from harness.cli.bench import add_workload_flags
+from harness.cli.device_flags import add_device_flags, device_options
+from harness.progress import Progress
+from harness.report.table import FigureTable
+from harness.results import Report
+from harness.runs.tune import DEFAULT_LOG, DEFAULT_TRIALS, tune
+
+Display = FigureTable
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    add_workload_flags(parser)
+    add = parser.add_argument
+    add(
+        "--tuning",
+        default=DEFAULT_LOG,
+        metavar="FILE",
+        help="the log to add the winners to, for `bench --tuning` (default: %(default)s)",
+    )
+    add(
+        "--trials",
+        type=int,
+        default=DEFAULT_TRIALS,
+        metavar="N",
+        help="tilings to measure for each layer (default: %(default)s)",
+    )
+    add("--repeat", type=int, default=1, metavar="N", help="runs of each tiling, on fresh inputs")
+    add_device_flags(parser)
+
+
+def run(args: argparse.Namespace, terminal: Progress) -> Report:
+    return tune(
+        args.workload,
+        device_options(args),
+        tuning=args.tuning,
+        layers=args.layer,
+        trials=args.trials,
+        seed=args.seed,
+        repeat=args.repeat,
+        progress=terminal,
+    )
