@@ -9,6 +9,7 @@ from harness.isa.config import Config
 from harness.isa.instructions import Dialect
 from harness.progress import Progress
 from harness.rpc.device import Device
+from harness.targets.lab import LabBoard
 from harness.targets.options import DeviceOptions
 from harness.targets.profile import Profile
 
@@ -24,6 +25,12 @@ class Request:
     timeout: float
     options: DeviceOptions
     progress: Progress
+    lab_board: LabBoard | None = None
+
+    @property
+    def host(self) -> str | None:
+        """The board's address as --host or the lab file gives it."""
+        return self.options.ssh.host or (self.lab_board.host if self.lab_board else None)
 
 
 class Target(ABC):

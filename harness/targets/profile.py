@@ -1,5 +1,6 @@
 """Profiles: one TOML file for each kind of board, simulators included."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,15 +31,19 @@ def builtin_profiles() -> dict[str, Path]:
     return {path.stem: path for path in sorted(resource("boards").glob("*.toml"))}
 
 
-def load_profile(name_or_file: str) -> Profile:
+def load_profile(
+    name_or_file: str, lab_file: Path | None = None, lab_names: Sequence[str] = ()
+) -> Profile:
+    """The lab's file and names serve only to say what else could have been meant."""
     known = builtin_profiles()
     if name_or_file.lower().endswith(".toml"):
         path = Path(name_or_file)
     elif name_or_file.lower() in known:
         path = known[name_or_file.lower()]
     else:
+        lab = f"; the lab file {lab_file} has {', '.join(lab_names) or 'no boards'}"
         raise InputError(
-            f"there is no board named {name_or_file!r}",
+            f"there is no board named {name_or_file!r}{lab if lab_file else ''}",
             f"use one of {', '.join(known)}, a name from your lab file, or a profile FILE.toml",
             kind="unknown-board",
         )

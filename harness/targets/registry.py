@@ -3,16 +3,20 @@
 import importlib
 import math
 from contextlib import AbstractContextManager
+from types import ModuleType
 
 from harness.errors import InputError
 from harness.isa.config import Config
 from harness.isa.instructions import Dialect
 from harness.progress import SILENT, Progress
 from harness.targets.base import Request, Target
+from harness.targets.lab import LabBoard, load_lab
 from harness.targets.options import DeviceOptions, as_flags
-from harness.targets.profile import Profile, load_profile
+from harness.targets.profile import Profile, builtin_profiles, load_profile
+from harness.targets.ssh.endpoint import Endpoint
 
 MAX_TIMEOUT_SECONDS = 1_000_000
+BOARD_KINDS = ("ssh", "virtual")
 # Imported on demand: a run on fsim must not wait for paramiko or cocotb.
 _MODULES = {
     "fsim": "harness.targets.fsim",
@@ -26,37 +30,76 @@ def resolve(
     options: DeviceOptions, progress: Progress = SILENT, default_config: Config | None = None
 ) -> Request:
     """Check the options and fill in defaults, touching no device."""
-    profile = load_profile(str(options.board))
+    profile, lab_board = _find_board(options)
     _refuse_foreign_flags(options, profile)
+    options.ssh.check()
     timeout = profile.timeout if options.timeout is None else options.timeout
     if math.isnan(timeout) or not 0 < timeout <= MAX_TIMEOUT_SECONDS:
         raise InputError(f"--timeout is {timeout}", f"give seconds up to {MAX_TIMEOUT_SECONDS}")
     if options.dialect not in (None, *Dialect):
         raise InputError(f"--dialect is {options.dialect!r}", f"use {', '.join(Dialect)}")
-    config = options.config or profile.config or default_config or Config()
+    lab_config = lab_board.config if lab_board else None
+    config = options.config or lab_config or profile.config or default_config or Config()
+    # Each register layout comes from the design of the same name, and so do its quirks.
+    layout = options.ssh.registers or (lab_board.registers if lab_board else None)
     return Request(
-        name=profile.name,
+        name=lab_board.name if lab_board else profile.name,
         profile=profile,
         config=config if isinstance(config, Config) else Config.load(config),
-        dialect=Dialect(options.dialect or profile.dialect),
+        dialect=Dialect(options.dialect or layout or profile.dialect),
         timeout=timeout,
         options=options,
         progress=progress,
+        lab_board=lab_board,
     )
 
 
 def open_target(request: Request) -> AbstractContextManager[Target]:
     """Build, gate and deploy. Leaving the context gives back all that the target held."""
-    module = importlib.import_module(_MODULES[request.profile.kind])
-    target: AbstractContextManager[Target] = module.open_target(request)
+    target: AbstractContextManager[Target] = _module_for(request).open_target(request)
     return target
+
+
+def open_endpoint(request: Request) -> AbstractContextManager[Endpoint]:
+    """How to log in to the request's board. A virtual one runs while the context is open."""
+    if request.profile.kind not in BOARD_KINDS:
+        raise InputError(
+            f"{request.name} is a simulator, not a board that one can log in to",
+            "name a board, such as --board pynq-z1 --host ADDRESS, or --board virtual-pynq-z1",
+        )
+    endpoint: AbstractContextManager[Endpoint] = _module_for(request).open_endpoint(request)
+    return endpoint
+
+
+def _module_for(request: Request) -> ModuleType:
+    kind = request.profile.kind
+    # A virtual board that has an address is already running, and is reached like any other.
+    return importlib.import_module(_MODULES["ssh" if kind == "virtual" and request.host else kind])
+
+
+def _find_board(options: DeviceOptions) -> tuple[Profile, LabBoard | None]:
+    """A lab's name comes first; then a profile, with a board of that kind if the lab has one."""
+    wanted, host = str(options.board), options.ssh.host
+    is_profile = wanted.lower() in builtin_profiles() or wanted.lower().endswith(".toml")
+    profile = load_profile(wanted) if is_profile else None
+    if profile and profile.kind not in BOARD_KINDS:
+        return profile, None
+    lab = load_lab(options.lab)
+    named = lab.named(wanted)
+    if profile is None:
+        others = [each.name for each in lab.boards]
+        return load_profile(named.profile if named else wanted, lab.path, others), named
+    candidates = [named] if named else lab.of_kind(wanted)
+    # With another address, a profile's name means some other board of that kind.
+    board = next((each for each in candidates if host in (None, each.host)), None)
+    return (load_profile(board.profile) if board else profile), board
 
 
 def _refuse_foreign_flags(options: DeviceOptions, profile: Profile) -> None:
     """A flag that would be ignored could make a pass on one device read as a pass on another."""
     groups = (
         (options.tsim, ("tsim",), "--board tsim"),
-        (options.ssh, ("ssh", "virtual"), "an SSH board, such as --board pynq-z1"),
+        (options.ssh, BOARD_KINDS, "an SSH board, such as --board pynq-z1"),
     )
     for group, kinds, needed in groups:
         if profile.kind not in kinds and (flags := as_flags(group)):

@@ -3,8 +3,28 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.errors import InputError
+from harness.targets.ssh.address import parse_address
+
+REGISTER_LAYOUTS = ("hls", "chisel")
+MAX_WAIT_SECONDS = 1_000_000
+
 
 @dataclass(frozen=True, kw_only=True)
 class SshOptions:
     host: str | None = None
     bitstream: str | Path | None = None
+    registers: str | None = None
+    identity: str | Path | None = None
+    trust_new_host: bool = False
+    wait: float = 0
+
+    def check(self) -> None:
+        if self.host is not None:
+            parse_address(self.host)
+        if self.registers not in (None, *REGISTER_LAYOUTS):
+            raise InputError(
+                f"--registers is {self.registers!r}", f"use {' or '.join(REGISTER_LAYOUTS)}"
+            )
+        if not 0 <= self.wait <= MAX_WAIT_SECONDS:
+            raise InputError(f"--wait is {self.wait}", f"give 0 to {MAX_WAIT_SECONDS} seconds")

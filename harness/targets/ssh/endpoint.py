@@ -1,0 +1,25 @@
+"""Everything needed to log in to one board."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class Endpoint:
+    host: str
+    port: int | None = None
+    user: str | None = None
+    """The port and user default to those in ~/.ssh/config, then to 22 and xilinx."""
+    key_file: Path | None = None
+    host_key: str | None = None
+    """The only host key to accept, as "TYPE BASE64". It makes the endpoint self-contained:
+    the user's SSH config, agent, keys and known hosts are then left alone."""
+    password: str | None = field(default=None, repr=False)
+    """For login and sudo. Without it, VTA_HARNESS_PASSWORD or a prompt supplies one."""
+    simulated: bool = False
+    root: str = ""
+    """The folder that holds the board's /etc, /proc, /sys and libraries, if that is not /."""
+    bitstream: Path | None = None
+    """One made for this request, to use unless the user names another."""
+    identity: str | None = None
+    """What the symbol cache knows this board by, if its address changes at each start."""
