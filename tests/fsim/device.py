@@ -95,9 +95,15 @@ class Device:
         base = self.address // self.config.element_bytes(memory)
         return replace(instruction, dram_base=(instruction.dram_base + base) % 2**32)
 
+    def encode(self, instructions):
+        return self.config.encoding.encode(map(self.relocate, instructions))
+
     def run(self, instructions):
         """The fault, or None."""
-        return self.run_bytes(self.config.encoding.encode(map(self.relocate, instructions)))
+        return self.run_bytes(self.encode(instructions))
+
+    def leave_store_token(self):
+        assert self.run([Store(push_prev=True), Finish()]) is None
 
     def run_bytes(self, stream):
         pointer, address, view = self.allocate(len(stream))
