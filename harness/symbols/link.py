@@ -1,6 +1,7 @@
 """Judge the inputs of one link: do they fit each other, and what does none of them define?"""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from harness.errors import Finding
 from harness.symbols import toolchain, wording
@@ -150,10 +151,11 @@ def _explain(
             yield wording.undefined(users(names)[0], [], names, cause, fix, why="hidden")
     for origin, names in wording.by_origin(missing).items():
         first, *others = users(names)
-        cause = f"and {_some(others)} need" if others else "needs"
+        cause = f"and {count(len(others), 'more file')} need" if others else "needs"
         cause += f" {wording.symbols_of(names, origin)} that no file of this link defines"
         fix = _fix(origin, web)
-        yield wording.undefined(first, [], names, cause, fix, why="undefined", origin=origin)
+        found = wording.undefined(first, [], names, cause, fix, why="undefined", origin=origin)
+        yield replace(found, details={**found.details, "files": [first, *others]})
 
 
 def _fix(origin: Origin | None, web: bool) -> str:

@@ -172,6 +172,7 @@ class Sysroot(Host):
     """An unpacked or mounted image. Its absolute links lead into the image, not into this host."""
 
     def __init__(self, root: Path) -> None:
+        self.root = root.absolute()
         self._root = str(root.resolve())
         self.name = f"the image at {self._root}"
         self.prefix = self._root.rstrip("/")

@@ -1,0 +1,38 @@
+import argparse
+
+from harness.cli.device_flags import options_from
+from harness.cli.ssh_flags import add_ssh_flags
+from harness.progress import Progress
+from harness.results import Report
+from harness.runs.symbols import symbols
+from harness.targets.options import DeviceOptions
+from harness.targets.ssh.options import SshOptions
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="*", metavar="FILE", help="a library, DLL, object, archive, wasm or bitcode")
+    add("--preload", action="append", metavar="LIB", help="a library that is loaded before it")
+    add("--search", action="append", metavar="DIR", help="another folder to find libraries in")
+    add("--require", action="append", metavar="SYMBOL", help="a symbol that it must supply")
+    add("--build-dir", metavar="DIR", help="a TVM build folder, whose settings are checked too")
+    add = parser.add_argument_group("where it will be loaded (default: this host)").add_argument
+    add("--sysroot", metavar="DIR", help="the root of a mounted or unpacked image")
+    add("--board", metavar="NAME|FILE.toml", help="a board; any path may then be board:/path")
+    add("--lab", metavar="FILE", help="the lab file")
+    add_ssh_flags(parser)
+
+
+def run(args: argparse.Namespace, terminal: Progress) -> Report:
+    ssh = options_from(args, SshOptions)
+    on_board = args.board is not None or ssh != SshOptions()
+    return symbols(
+        args.files,
+        options_from(args, DeviceOptions, ssh=ssh, preload=()) if on_board else None,
+        preload=args.preload or (),
+        search=args.search or (),
+        require=args.require or (),
+        build_dir=args.build_dir,
+        sysroot=args.sysroot,
+        progress=terminal,
+    )
