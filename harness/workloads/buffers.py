@@ -27,8 +27,7 @@ def capacity(config: Config, memory: Memory) -> int:
     """How many entries of a buffer a portable program can use."""
     depth = min(config.depth(memory), _MAX_ENTRIES)
     if memory is Memory.UOP:
-        # The Chisel design's count of words in flight overflows on a load of the whole buffer.
-        return max(min(depth, MAX_MICRO_OPS) - 2, 2)
+        return min(depth, MAX_MICRO_OPS)
     if memory is Memory.ACC:
         # The ALU reads through its source index, which is narrower in ISA 0.0.1.
         return min(depth, 1 << config.encoding.layouts["alu"]["src_factor_in"].width)

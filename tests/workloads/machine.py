@@ -19,6 +19,7 @@ class Machine:
 
     def __init__(self, program, priority):
         self.config = config = program.config
+        self.fields = config.encoding.layouts["uop"]
         self.dram = program.dram.copy()
         self.gemm_micro_ops = 0
         self.program, self.priority = program, priority
@@ -69,11 +70,14 @@ class Machine:
     def _load(self, load):
         buffer, elements, where = self._elements(load, load.memory_type)
         pads = [(load.y_pad_0, load.y_pad_1), (load.x_pad_0, load.x_pad_1)]
-        assert load.memory_type == Memory.INP or not np.any(pads)
+        padded = any(map(any, pads))
+        assert load.memory_type == Memory.INP or not padded
         if load.memory_type == Memory.UOP:
             assert load.y_size == 1
             assert load.x_size % 2 == load.dram_base % 2 == load.sram_base % 2 == 0
-        block = np.pad(elements[where], pads + [(0, 0)] * (buffer.ndim - 1))
+        block = elements[where]
+        if padded:
+            block = np.pad(block, [*pads, (0, 0), (0, 0)])
         block = block.reshape(-1, *buffer.shape[1:])
         buffer[load.sram_base + np.arange(len(block))] = block
 
@@ -93,7 +97,7 @@ class Machine:
                 + outer * getattr(loop, f"{name}_factor_out", 0)
                 + inner * getattr(loop, f"{name}_factor_in", 0)
             ).ravel()
-            for name, field in self.config.encoding.layouts["uop"].items()
+            for name, field in self.fields.items()
         )
         assert (dst[1:] != dst[:-1]).all() and (dst[2:] != dst[:-2]).all(), "writes too close"
         return dst, src, wgt
