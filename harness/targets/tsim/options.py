@@ -7,7 +7,19 @@ from pathlib import Path
 
 @dataclass(frozen=True, kw_only=True)
 class TsimOptions:
+    """None leaves the choice to the profile. `waves_window` is "FIRST:LAST", in cycles."""
+
     rtl: Sequence[str | Path] = ()
     top: str | None = None
+    include: Sequence[str | Path] = ()
+    define: Sequence[str] = ()
     waves: str | Path | None = None
+    waves_window: str | None = None
+    sim_log: str | Path | None = None
     stall_seed: int | None = None
+    init_seed: int | None = None
+    mem_latency: int | None = None
+    mem_data_bits: int | None = None
+    mem_outstanding: int | None = None
+    max_burst: int | None = None
+    hang_cycles: int | None = None

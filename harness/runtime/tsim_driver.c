@@ -1,0 +1,258 @@
+/* The driver ABI on a Verilator simulation, which runs as a child and shares our memory. */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "fault.h"
+#include "sim_memory.h"
+#include "tsim_link.h"
+#include "vta_harness.h"
+#include "vta_isa.h"
+
+extern char **environ;
+
+enum {
+  START_SECONDS = 120,
+  STOP_SECONDS = 10,
+  /* The bench reports a missed deadline itself, with what the design was doing, if it can. */
+  GRACE_MILLISECONDS = 1500,
+  MAX_VARIABLES = 1024,
+};
+static const char ENVIRONMENT_OPTION[] = "env.";
+
+static char *simulator, *directory, *log_path;
+static char *variables[MAX_VARIABLES];
+static size_t variable_count;
+static double deadline_seconds = 600;
+
+static pid_t child;
+static int link_fd = -1;
+static int64_t cycles = -1;
+
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+static Fault infrastructure(const char *kind, const char *fix) {
+  return (Fault){.kind = kind, .fix = fix, .exit_code = FAULT_EXIT_INFRASTRUCTURE};
+}
+
+/* The last whole lines that the child printed. */
+static const char *log_tail(void) {
+  static char tail[700];
+  FILE *log = fopen(log_path, "r");
+  if (!log) return "";
+  int cut = fseek(log, 1 - (long)sizeof tail, SEEK_END) == 0;
+  size_t size = fread(tail, 1, sizeof tail - 1, log);
+  fclose(log);
+  while (size && tail[size - 1] == '\n') size--;
+  tail[size] = '\0';
+  for (size_t i = 0; i < size; i++)
+    if (tail[i] & 0x80) tail[i] = '?';
+  const char *newline = strchr(tail, '\n');
+  return cut && newline ? newline + 1 : tail;
+}
+
+/* Closing the link asks the child to finish its waves and go. Returns its wait status. */
+static int stop_child(double patience) {
+  int status = 0;
+  if (!child) return status;
+  close(link_fd);
+  double end = now() + patience;
+  while (waitpid(child, &status, WNOHANG) == 0) {
+    if (now() >= end) kill(child, SIGKILL);
+    usleep(2000);
+  }
+  child = 0;
+  return status;
+}
+
+__attribute__((destructor)) static void unload(void) { stop_child(STOP_SECONDS); }
+
+static int report_death(void) {
+  int status = stop_child(STOP_SECONDS);
+  if (WIFEXITED(status) && WEXITSTATUS(status) == TSIM_EXIT_DESIGN_FAULT)
+    return fault_record((Fault){.kind = "rtl-fatal", .fix = "correct the RTL at that line"},
+                        "the design cannot be simulated any further:\n%s", log_tail());
+  const char *tail = log_tail();
+  return fault_record(
+      infrastructure("simulator-died", "check the machine's memory and disk, then run again"),
+      "the simulator died (%s %d)%s%s", WIFSIGNALED(status) ? "signal" : "exit status",
+      WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status),
+      *tail ? "; it last printed:\n" : "", tail);
+}
+
+static int report_silence(double seconds, int design_was_running) {
+  int status;
+  int suspended = waitpid(child, &status, WNOHANG | WUNTRACED) > 0;
+  stop_child(0);
+  if (design_was_running && !suspended)
+    return fault_record(
+        (Fault){.kind = "hang",
+                .fix = "look for a loop in the RTL that never ends, or raise --timeout"},
+        "simulated time stopped advancing, and the run did not finish in %g s", deadline_seconds);
+  return fault_record(infrastructure("simulator-died", "check the machine's load, then run again"),
+                      "the simulator did not answer in %g s", seconds);
+}
+
+static int await_answer(double seconds, int design_is_running) {
+  static char line[16384];
+  size_t size = 0;
+  double end = now() + seconds;
+  while (!size || line[size - 1] != '\n') {
+    double left = end - now();
+    if (left <= 0) return report_silence(seconds, design_is_running);
+    struct pollfd link = {.fd = link_fd, .events = POLLIN};
+    if (poll(&link, 1, left < 60 ? (int)(left * 1000) + 1 : 60000) < 1) continue;
+    ssize_t count = read(link_fd, line + size, sizeof line - size);
+    if (count < 0 && errno == EINTR) continue;
+    if (count <= 0) return report_death();
+    size += (size_t)count;
+  }
+  line[size - 1] = '\0';
+  if (strncmp(line, "fault ", 6) == 0) return fault_record_json(line + 6);
+  cycles = strtoll(line + strlen("ok "), NULL, 10);
+  return 0;
+}
+
+static int ask(const char *request, double seconds, int design_will_run) {
+  if (send(link_fd, request, strlen(request), MSG_NOSIGNAL) < 0) return report_death();
+  return await_answer(seconds, design_will_run);
+}
+
+/* Ours, then the inherited ones that ours do not replace. The caller frees it. */
+static char **child_environment(void) {
+  size_t inherited = 0, count = variable_count;
+  while (environ[inherited]) inherited++;
+  char **all = calloc(count + inherited + 1, sizeof *all);
+  if (!all) return NULL;
+  memcpy(all, variables, count * sizeof *all);
+  for (char **entry = environ; *entry; entry++) {
+    size_t name = strcspn(*entry, "=") + 1, i = 0;
+    while (i < variable_count && strncmp(variables[i], *entry, name) != 0) i++;
+    if (i == variable_count) all[count++] = *entry;
+  }
+  return all;
+}
+
+static void become_simulator(int link, int memory, int log, char **environment) {
+  /* In a group of its own, it outlives a Ctrl-C for long enough to finish its waves. */
+  setpgid(0, 0);
+  link = fcntl(link, F_DUPFD_CLOEXEC, TSIM_MEMORY_FD + 1);
+  memory = fcntl(memory, F_DUPFD_CLOEXEC, TSIM_MEMORY_FD + 1);
+  dup2(log, STDOUT_FILENO);
+  dup2(log, STDERR_FILENO);
+  dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+  dup2(link, TSIM_LINK_FD);
+  dup2(memory, TSIM_MEMORY_FD);
+  char *arguments[] = {simulator, NULL};
+  if (!directory || chdir(directory) == 0) execve(simulator, arguments, environment);
+  dprintf(STDERR_FILENO, "cannot start %s: %s\n", simulator, strerror(errno));
+  _exit(127);
+}
+
+static int fork_child(int log) {
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0) return -1;
+  fcntl(ends[0], F_SETFD, FD_CLOEXEC);
+  fcntl(ends[1], F_SETFD, FD_CLOEXEC);
+  char **environment = child_environment();
+  pid_t pid = environment ? fork() : -1;
+  if (pid == 0) become_simulator(ends[1], sim_memory_fd(), log, environment);
+  free(environment);
+  close(ends[1]);
+  if (pid < 0) return close(ends[0]), -1;
+  child = pid;
+  link_fd = ends[0];
+  return 0;
+}
+
+static int ensure_child(void) {
+  if (child) return 0;
+  if (!simulator || !log_path)
+    return fault_record(infrastructure("missing-tool", "load this library through --board tsim"),
+                        "tsim's library has not been told which simulator to run");
+  if (!sim_memory()) return 1;
+  int log = open(log_path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
+  /* The child keeps this lock, by which others can tell that it has gone. */
+  int failed = log < 0 || flock(log, LOCK_SH) != 0 || fork_child(log) != 0;
+  int cause = errno;
+  if (log >= 0) close(log);
+  if (failed)
+    return fault_record(infrastructure("simulator-died", "check the machine's memory and disk"),
+                        "cannot start the simulator with its log in %s: %s", log_path,
+                        strerror(cause));
+  return await_answer(START_SECONDS, 0);
+}
+
+VTADeviceHandle VTADeviceAlloc(void) {
+  fault_clear();
+  return ensure_child() == 0 ? &child : NULL;
+}
+
+/* The child stays, as hardware does, and with it the tokens. */
+void VTADeviceFree(VTADeviceHandle device) { (void)device; }
+
+int VTADeviceRun(VTADeviceHandle device, vta_phy_addr_t insn_phy_addr, uint32_t insn_count,
+                 uint32_t wait_cycles) {
+  (void)device, (void)wait_cycles;
+  fault_clear();
+  char request[96];
+  snprintf(request, sizeof request, "run %" PRIu32 " %" PRIu32 " %g\n", insn_phy_addr, insn_count,
+           deadline_seconds);
+  int failed = ensure_child() || ask(request, deadline_seconds + GRACE_MILLISECONDS * 1e-3, 1);
+  if (failed) cycles = -1;
+  return failed;
+}
+
+int VTAHarnessVersion(void) { return VTA_HARNESS_VERSION; }
+
+const char *VTAHarnessDescribe(void) {
+  return "{\"kind\": \"tsim\", \"simulated\": true, \"config\": " VTA_CONFIG_JSON "}";
+}
+
+int VTAHarnessSetOption(const char *name, const char *value) {
+  size_t prefix = strlen(ENVIRONMENT_OPTION);
+  if (strncmp(name, ENVIRONMENT_OPTION, prefix) == 0 && variable_count < MAX_VARIABLES &&
+      asprintf(&variables[variable_count], "%s=%s", name + prefix, value) >= 0)
+    return variable_count++, 0;
+  char **setting = strcmp(name, "simulator") == 0   ? &simulator
+                   : strcmp(name, "directory") == 0 ? &directory
+                   : strcmp(name, "log") == 0       ? &log_path
+                                                    : NULL;
+  if (!setting)
+    return fault_record((Fault){.kind = "bad-option",
+                                .fix = "use simulator, directory, log or env.NAME",
+                                .exit_code = FAULT_EXIT_BAD_INPUT},
+                        "tsim has no option %s", name);
+  free(*setting);
+  *setting = strdup(value);
+  return 0;
+}
+
+/* A child that has died is as good as reset: the next run starts another. */
+int VTAHarnessReset(void) {
+  if (child && ask("reset\n", START_SECONDS, 0) != 0) stop_child(STOP_SECONDS);
+  cycles = -1;
+  fault_clear();
+  return 0;
+}
+
+void VTAHarnessSetDeadline(double seconds) { deadline_seconds = seconds; }
+
+const char *VTAHarnessCounters(void) { return NULL; }
+
+int64_t VTAHarnessCycles(void) { return cycles; }

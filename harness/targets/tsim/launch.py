@@ -1,0 +1,103 @@
+"""The options with which tsim's library starts a simulator, and cocotb inside it."""
+
+import importlib.machinery
+import json
+import os
+import sys
+from pathlib import Path
+
+from harness.errors import InfrastructureError
+from harness.isa.config import Config
+from harness.resources import PACKAGE, resource
+from harness.targets.tsim.build import cocotb_folder
+from harness.targets.tsim.settings import Settings, Waves
+from harness.targets.tsim.simulator import Simulator
+
+_PICOSECONDS_PER_MICROSECOND = 1e6
+
+
+def library_options(
+    simulator: Simulator,
+    config: Config,
+    settings: Settings,
+    *,
+    clock_mhz: float,
+    waves: Waves | None,
+    log: Path,
+    scratch: Path,
+) -> dict[str, str]:
+    bench = {
+        "config": config.to_json(),
+        "log": str(log),
+        "data_bits": simulator.design.data_bits,
+        "latency": settings.mem_latency,
+        "outstanding": settings.mem_outstanding,
+        "max_burst": settings.max_burst,
+        "hang_cycles": settings.hang_cycles,
+        "stall_seed": settings.stall_seed,
+        "shows_queues": simulator.design.shows_queues,
+    }
+    variables = {
+        **_cocotb_variables(scratch),
+        "VTA_BENCH_SETTINGS": json.dumps(bench),
+        "VTA_BENCH_INIT_SEED": settings.init_seed,
+        "VTA_BENCH_HALF_PERIOD_PS": max(round(_PICOSECONDS_PER_MICROSECOND / clock_mhz / 2), 1),
+    }
+    if waves:
+        variables |= {
+            "VTA_BENCH_WAVES": waves.path,
+            "VTA_BENCH_WAVES_FIRST": waves.first,
+            "VTA_BENCH_WAVES_LAST": waves.last,
+        }
+    return {
+        "simulator": str(simulator.program),
+        "directory": str(simulator.directory),
+        "log": str(log),
+        **{f"env.{name}": str(value) for name, value in variables.items()},
+    }
+
+
+def _cocotb_variables(scratch: Path) -> dict[str, object]:
+    # People who write RTL often have cocotb set up for benches of their own.
+    theirs = dict.fromkeys((n for n in os.environ if n.startswith(("COCOTB_", "PYGPI_"))), "")
+    imports = [resource("sim"), *filter(os.path.isabs, sys.path[1:]), PACKAGE.parent]
+    return {
+        **theirs,
+        "GPI_USERS": f"{_libpython()};{_python_interface()},initialize",
+        "GPI_LOG_LEVEL": "ERROR",
+        "PYGPI_PYTHON_BIN": sys.executable,
+        "PYTHONPATH": os.pathsep.join(map(str, imports)),
+        "PYTHONSAFEPATH": 1,
+        "COCOTB_TOPLEVEL": "vta_bench",
+        "COCOTB_TEST_MODULES": "bench.serve",
+        "COCOTB_TRUST_INERTIAL_WRITES": 1,
+        "COCOTB_LOG_LEVEL": "WARNING",
+        "COCOTB_ANSI_OUTPUT": 0,
+        "COCOTB_REWRITE_ASSERTION_FILES": "",
+        "COCOTB_RESULTS_FILE": scratch / "results.xml",
+    }
+
+
+def _python_interface() -> Path:
+    """cocotb's own way to find this imports all of cocotb."""
+    spec = importlib.machinery.PathFinder.find_spec("simulator", [str(cocotb_folder())])
+    if spec is None or spec.origin is None:
+        raise InfrastructureError(
+            f"the cocotb in {cocotb_folder()} has no compiled part for this Python",
+            "install cocotb 2.1 or later again",
+            kind="missing-tool",
+        )
+    return Path(spec.origin)
+
+
+def _libpython() -> str:
+    import find_libpython
+
+    if library := os.environ.get("LIBPYTHON_LOC") or find_libpython.find_libpython():
+        return str(library)
+    raise InfrastructureError(
+        f"cocotb needs Python as a shared library, and {sys.executable} has none",
+        f"install it (`sudo apt install libpython3.{sys.version_info.minor}`), or set "
+        "LIBPYTHON_LOC to it",
+        kind="missing-tool",
+    )

@@ -1,0 +1,91 @@
+"""The bench's settings, from the flags and the profile. Only the bus width needs a rebuild."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.errors import InputError
+from harness.targets.tsim.options import TsimOptions
+from harness.targets.tsim.ports import BUS_WIDTHS
+from harness.tomlfile import Table
+
+_LARGEST = (1 << 63) - 1
+_RANGES = {
+    "stall_seed": (0, _LARGEST),
+    "init_seed": (0, _LARGEST),
+    "mem_latency": (1, 1_000_000),
+    "mem_data_bits": (BUS_WIDTHS[0], BUS_WIDTHS[-1]),
+    "mem_outstanding": (1, 256),
+    "max_burst": (1, 256),
+    "hang_cycles": (100, _LARGEST),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    stall_seed: int | None = None
+    init_seed: int = 0
+    mem_latency: int = 20
+    mem_data_bits: int | None = None
+    mem_outstanding: int = 8
+    max_burst: int = 256
+    hang_cycles: int = 10_000
+
+    @classmethod
+    def choose(cls, options: TsimOptions, table: Table) -> Settings:
+        """`table` is the profile's [bench], whose keys are named as the options are."""
+        chosen: dict[str, int] = {}
+        for name, (lowest, highest) in _RANGES.items():
+            value = table.integer(name, None, lowest=lowest, highest=highest)
+            if (flagged := getattr(options, name)) is not None:
+                if type(flagged) is not int or not lowest <= flagged <= highest:
+                    raise InputError(
+                        f"--{name.replace('_', '-')} is {flagged}",
+                        f"give a whole number from {lowest} to {highest}",
+                    )
+                value = flagged
+            if value is not None:
+                chosen[name] = value
+        table.refuse_unknown()
+        if (bits := chosen.get("mem_data_bits")) not in (None, *BUS_WIDTHS):
+            raise InputError(
+                f"the memory bus cannot be {bits} bits wide",
+                f"use {', '.join(map(str, BUS_WIDTHS))}",
+            )
+        return cls(**chosen)
+
+
+@dataclass(frozen=True)
+class Waves:
+    path: Path
+    first: int = 0
+    last: int = _LARGEST
+
+    @property
+    def format(self) -> str:
+        return self.path.suffix.lower().removeprefix(".")
+
+    @classmethod
+    def choose(cls, options: TsimOptions) -> Waves | None:
+        if options.waves is None:
+            if options.waves_window is not None:
+                raise InputError("--waves-window needs --waves", "add --waves run.fst")
+            return None
+        waves = cls(Path(options.waves).absolute(), *_parse_window(options.waves_window or ":"))
+        if waves.format not in ("fst", "vcd"):
+            raise InputError(
+                f"cannot tell the format of the waves from the name {options.waves}",
+                "end it in .fst, which is compact, or .vcd",
+            )
+        return waves
+
+
+def _parse_window(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d{0,18}):(\d{0,18})", re.sub(r"[\s,_]", "", text), re.ASCII)
+    if not found or (first := int(found[1] or 0)) > (last := int(found[2] or _LARGEST)):
+        raise InputError(
+            f"--waves-window is {text!r}", "give cycles as FIRST:LAST, such as 1000:2000 or 1000:"
+        )
+    return first, last

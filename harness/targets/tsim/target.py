@@ -1,0 +1,116 @@
+"""RTL under cocotb and Verilator, behind the same server as every other device."""
+
+import contextlib
+import dataclasses
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from harness.cache import fingerprint
+from harness.errors import Finding, InfrastructureError
+from harness.files import sha256_of, write_atomically
+from harness.runtime.build import RUNTIME, build_library
+from harness.targets.base import Request
+from harness.targets.local import LocalTarget
+from harness.targets.tsim.elaborate import Rtl
+from harness.targets.tsim.launch import library_options
+from harness.targets.tsim.settings import Settings, Waves
+from harness.targets.tsim.simulator import Simulator, get_simulator
+from harness.targets.tsim.sources import choose_rtl
+from harness.targets.tsim.verilator import Verilator, find_verilator
+
+_DRIVER_SOURCES = [RUNTIME / name for name in ("tsim_driver.c", "sim_memory.c", "fault.c")]
+_DEFAULT_CLOCK_MHZ = 100
+_EXIT_SECONDS = 15
+
+
+@contextlib.contextmanager
+def open_target(request: Request) -> Iterator[LocalTarget]:
+    if os.name != "posix":
+        raise InfrastructureError("tsim needs Linux", "run under WSL", kind="missing-tool")
+    options, table, progress = request.options.tsim, request.profile.table, request.progress
+    rtl = choose_rtl(options, table.table("rtl"))
+    settings = Settings.choose(options, table.table("bench"))
+    table.refuse_unknown()
+    waves = Waves.choose(options)
+    for output in filter(None, (waves and waves.path, options.sim_log)):
+        write_atomically(Path(output), b"")  # A bad path should not wait for the build.
+    verilator = find_verilator(progress)
+    simulator = get_simulator(
+        verilator,
+        rtl,
+        request.config,
+        data_bits=settings.mem_data_bits,
+        waves=waves.format if waves else None,
+        progress=progress,
+    )
+    with tempfile.TemporaryDirectory(prefix="vta-tsim-") as scratch:
+        log = Path(scratch, "simulator.log")
+        launch = library_options(
+            simulator,
+            request.config,
+            settings,
+            clock_mhz=request.profile.clock_mhz or _DEFAULT_CLOCK_MHZ,
+            waves=waves,
+            log=log,
+            scratch=Path(scratch),
+        )
+        target = LocalTarget(request, _library(request), launch)
+        target.provenance |= _provenance(verilator, rtl, simulator, settings)
+        try:
+            yield target
+        finally:
+            _await_simulator(log)
+            if options.sim_log and log.exists():
+                _keep_log(log, Path(options.sim_log))
+        if waves:
+            _announce(waves, request)
+
+
+def _library(request: Request) -> Path:
+    if request.options.runtime is not None:
+        return Path(request.options.runtime)
+    return build_library(
+        "libvta_tsim.so", _DRIVER_SOURCES, request.config, progress=request.progress
+    )
+
+
+def _provenance(
+    verilator: Verilator, rtl: Rtl, simulator: Simulator, settings: Settings
+) -> dict[str, Any]:
+    files = {str(path): sha256_of(path) for path in simulator.inputs}
+    bench = dataclasses.replace(settings, mem_data_bits=simulator.design.data_bits)
+    return {
+        "rtl_top": simulator.design.top,
+        "rtl_hash": fingerprint(sorted(files.values())),
+        "rtl_sha256": files,
+        "rtl_defines": dict(rtl.defines),
+        "verilator": verilator.version,
+        "verilator_origin": verilator.origin,
+        "bench": dataclasses.asdict(bench),
+    }
+
+
+def _await_simulator(log: Path) -> None:
+    """It holds a lock on its log until it has finished the waves and gone."""
+    import fcntl
+
+    deadline = time.monotonic() + _EXIT_SECONDS
+    with contextlib.suppress(FileNotFoundError), log.open() as file:
+        while time.monotonic() < deadline:
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return
+            time.sleep(0.005)
+
+
+def _keep_log(log: Path, destination: Path) -> None:
+    write_atomically(destination, log.read_bytes())
+
+
+def _announce(waves: Waves, request: Request) -> None:
+    message = f"the waves are in {waves.path}"
+    request.progress.finding(Finding("waves", message, severity="note"))

@@ -1,0 +1,1 @@
+"""The cocotb bench. It runs inside the simulator, which tsim's library starts."""

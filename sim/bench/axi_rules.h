@@ -1,0 +1,36 @@
+// What an AXI4 master offers, and the rules that it must keep. A breach is recorded with fail().
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+
+constexpr unsigned MAX_BUS_BYTES = 128;
+
+struct Burst {
+  enum Type { FIXED, INCR, WRAP };
+
+  bool write;
+  uint64_t address;
+  uint32_t id, beats, beat_bytes, type, attributes;
+
+  // Where the bytes of a beat begin and end. Only a first or FIXED beat can be unaligned.
+  uint64_t beat_start(uint32_t beat) const;
+  uint64_t beat_end(uint32_t beat) const { return (beat_start(beat) | (beat_bytes - 1)) + 1; }
+  std::string describe() const;
+};
+
+struct WriteBeat {
+  std::array<uint8_t, MAX_BUS_BYTES> data;
+  std::array<uint8_t, MAX_BUS_BYTES / 8> strobes;
+  bool last;
+
+  bool writes(unsigned lane) const { return strobes[lane / 8] >> lane % 8 & 1; }
+};
+
+bool check_burst(const Burst &burst, unsigned bus_bytes, unsigned max_beats);
+bool check_beat(const WriteBeat &beat, const Burst &burst, uint32_t index, unsigned bus_bytes);
+
+// `held` was offered last cycle and not taken; `now` is null if valid has dropped.
+void check_stable(const Burst &held, const Burst *now);
+void check_stable(const WriteBeat &held, const WriteBeat *now, unsigned bus_bytes);

@@ -1,0 +1,45 @@
+"""A failure of the design, in the form that the driver library passes on."""
+
+import json
+
+_FIXES = {
+    "axi-unstable": "once valid is high, hold it and the payload until ready",
+    "axi-burst": "correct the burst's length, size, type or strobes in the RTL",
+    "axi-boundary": "split bursts at every multiple of 4096 bytes",
+    "stray-access": "run `vta-harness check` on the program; if it passes, check the RTL's "
+    "address arithmetic",
+    "rtl-assertion": "correct the RTL or the program, whichever the assertion blames",
+    "rtl-finish": "remove the $finish: the bench ends the simulation",
+    "rtl-missing-file": "keep every $readmem file in the working folder, or all beside a source",
+    "register-access": "check the design's AXI-Lite handshakes, and the polarity of its reset",
+    "hang": "run `vta-harness check` on the program; if it passes, the RTL lost a token or a beat",
+    "timeout": "raise --timeout if the run needs longer",
+}
+_BAD_INPUT = 2
+_WAVES_BEFORE, _WAVES_AFTER = 500, 10
+_MAX_MESSAGE = 2500
+
+
+class DesignError(Exception):
+    """`cycle` counts from the start of the run, as --waves-window does."""
+
+    def __init__(self, kind: str, message: str, cycle: int, **details: int | str) -> None:
+        super().__init__(message)
+        self.kind, self.message, self.cycle, self.details = kind, message, cycle, details
+
+    def add(self, lines: list[str]) -> None:
+        self.message += "".join(f"\n  {line}" for line in lines)
+
+    def to_json(self) -> str:
+        fields = {
+            "kind": self.kind,
+            "message": f"cycle {self.cycle}: {self.message[:_MAX_MESSAGE]}",
+            "fix": _FIXES[self.kind],
+            "cycle": self.cycle,
+            **self.details,
+        }
+        if self.kind == "rtl-missing-file":
+            return json.dumps({**fields, "exit_code": _BAD_INPUT})
+        window = f"{max(self.cycle - _WAVES_BEFORE, 0)}:{self.cycle + _WAVES_AFTER}"
+        fields["fix"] = f"{fields['fix']}; to see it, add --waves run.fst --waves-window {window}"
+        return json.dumps(fields)

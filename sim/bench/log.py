@@ -1,0 +1,31 @@
+"""Assertion messages among what the design prints."""
+
+import os
+import re
+
+# Verilator's own, and Chisel's, which some builds print without going on to $fatal.
+_ASSERTION = re.compile(rb"%(Error|Fatal)\b|^Assertion failed")
+_CHISEL_SOURCE = re.compile(rb"\s+at ")
+
+
+class DesignLog:
+    def __init__(self, path: str) -> None:
+        self._path, self._read = path, 0
+
+    def skip(self) -> None:
+        self._read = os.path.getsize(self._path)
+
+    def new_assertion(self) -> list[str]:
+        """The first assertion message since the last call, if there is one."""
+        start = self._read
+        self.skip()
+        if self._read == start:
+            return []
+        with open(self._path, "rb") as file:
+            file.seek(start)
+            for line in file:
+                if _ASSERTION.search(line):
+                    following = file.readline()
+                    lines = [line, following] if _CHISEL_SOURCE.match(following) else [line]
+                    return [part.decode(errors="replace").strip() for part in lines]
+        return []

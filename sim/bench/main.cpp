@@ -1,0 +1,134 @@
+// The simulator's main program: the clock, the waves, and the VPI events that cocotb runs on.
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <thread>
+
+#include "design.h"
+#include "failure.h"
+#include "tsim_link.h"
+#include "verilated.h"
+#include "verilated_vpi.h"
+
+extern "C" void vlog_startup_routines_bootstrap();
+
+// Verilator calls these in place of its own, which would end the process.
+void vl_finish(const char *file, int line, const char *) {
+  if (!*file) return Verilated::gotFinish(true);  // cocotb, when the driver has gone.
+  fail("rtl-finish", text("the design called $finish at %s:%d", file, line));
+}
+
+void vl_stop(const char *file, int line, const char *) {
+  fail("rtl-assertion", text("an assertion, $fatal or $stop fired at %s:%d", file, line));
+}
+
+void vl_warn(const char *file, int line, const char *, const char *message) {
+  printf("%%Warning: %s:%d: %s\n", file, line, message);
+  if (strstr(message, "$readmem file not found"))
+    fail("rtl-missing-file", text("the design's $readmem cannot open %s", file));
+}
+
+// The model cannot go on from these, such as a combinational loop that never settles.
+void vl_fatal(const char *file, int line, const char *, const char *message) {
+  printf("%%Error: %s:%d: %s\n", file, line, message);
+  design_close_waves();
+  fflush(nullptr);
+  _exit(TSIM_EXIT_DESIGN_FAULT);
+}
+
+namespace {
+
+constexpr unsigned SHUTDOWN_SECONDS = 10;
+
+const char *setting(const char *name, const char *fallback) {
+  const char *value = getenv(name);
+  return value ? value : fallback;
+}
+
+uint64_t number(const char *name, const char *fallback) {
+  return strtoull(setting(name, fallback), nullptr, 10);
+}
+
+// A simulator that follows another must not overwrite its waves: run.fst, then run.2.fst.
+std::string unused_name(const std::string &path) {
+  size_t dot = path.rfind('.');
+  std::string name = path;
+  struct stat status;
+  for (int number = 2; stat(name.c_str(), &status) == 0 && status.st_size > 0; number++)
+    name = path.substr(0, dot) + text(".%d", number) + path.substr(dot);
+  return name;
+}
+
+// cocotb ends the simulation when the driver goes, unless the model never gives it a turn.
+void exit_after_driver() {
+  pollfd link = {TSIM_LINK_FD, POLLHUP, 0};
+  while (poll(&link, 1, -1) < 1) continue;
+  sleep(SHUTDOWN_SECONDS);
+  _exit(EXIT_FAILURE);
+}
+
+// One time step's VPI regions, in the order that IEEE 1800 gives them.
+void serve_cocotb() {
+  VerilatedVpi::callCbs(cbNextSimTime);
+  VerilatedVpi::callTimedCbs();
+  do {
+    VerilatedVpi::clearEvalNeeded();
+    design_eval();
+    while (VerilatedVpi::callValueCbs()) continue;
+    VerilatedVpi::callCbs(cbReadWriteSynch);
+    VerilatedVpi::doInertialPuts();
+  } while (VerilatedVpi::evalNeeded());
+  VerilatedVpi::callCbs(cbReadOnlySynch);
+}
+
+// Cycle N ends with its rising edge, on which the bench samples the design.
+void run_clock(VerilatedContext &context, bool with_waves) {
+  const uint64_t half_period = number("VTA_BENCH_HALF_PERIOD_PS", "5000");
+  const uint64_t first_traced = with_waves ? number("VTA_BENCH_WAVES_FIRST", "0") : UINT64_MAX;
+  const uint64_t last_traced = number("VTA_BENCH_WAVES_LAST", "-1");
+  uint64_t deadline = VerilatedVpi::cbNextDeadline();
+  bool wake = false;
+  for (uint64_t edge = 1; !context.gotFinish(); edge++) {
+    context.time(edge * half_period);
+    if (design_clock(edge % 2 == 0) != wake || context.time() >= deadline) {
+      wake = design_clock(edge % 2 == 0);
+      serve_cocotb();
+      deadline = VerilatedVpi::cbNextDeadline();
+    }
+    uint64_t cycle = edge / 2 - run_start;
+    if (cycle >= first_traced && cycle <= last_traced) design_dump_waves(context.time());
+  }
+}
+
+}  // namespace
+
+int main(int argc, char **argv) {
+  setvbuf(stdout, nullptr, _IOLBF, 0);
+  std::thread(exit_after_driver).detach();
+
+  const char *waves = setting("VTA_BENCH_WAVES", nullptr);
+  VerilatedContext &context = *Verilated::defaultContextp();
+  context.commandArgs(argc, argv);
+  context.threads(1);
+  context.randReset(2);
+  context.randSeed(number("VTA_BENCH_INIT_SEED", "0") % INT32_MAX + 1);  // 0 would be unseeded.
+  context.fatalOnVpiError(false);
+  context.traceEverOn(waves != nullptr);
+  design_create();
+  design_enable_assertions(false);
+  if (waves) design_open_waves(unused_name(waves).c_str());
+  design_clock(false);
+
+  vlog_startup_routines_bootstrap();
+  VerilatedVpi::callCbs(cbStartOfSimulation);
+  serve_cocotb();
+  run_clock(context, waves != nullptr);
+
+  design_close_waves();
+  design_final();
+  VerilatedVpi::callCbs(cbEndOfSimulation);
+}

@@ -1,0 +1,50 @@
+"""The C++ memory model, which is linked into the process that runs this bench."""
+
+import ctypes
+import os
+from ctypes import POINTER, byref, c_char_p, c_int, c_uint64, c_void_p
+
+from .fault import DesignError
+from .settings import BenchSettings
+
+
+class Memory:
+    def __init__(self, fd: int, settings: BenchSettings) -> None:
+        self._model = model = ctypes.CDLL(None, use_errno=True)
+        model.vta_memory_restart_stalls.argtypes = [c_int, c_uint64]
+        model.vta_memory_last_activity.restype = c_uint64
+        model.vta_memory_describe_activity.restype = c_char_p
+        model.vta_memory_at.argtypes = [c_uint64, c_uint64]
+        model.vta_memory_at.restype = c_void_p
+        model.vta_failure.argtypes = [*map(POINTER, (c_char_p, c_uint64, c_uint64, c_int))]
+        model.vta_failure.restype = c_char_p
+        limits = settings.latency, settings.outstanding, settings.max_burst
+        if model.vta_memory_open(fd, settings.data_bits // 8, *limits):
+            raise OSError(f"cannot map the driver's memory: {os.strerror(ctypes.get_errno())}")
+
+    def restart_stalls(self, seed: int | None) -> None:
+        self._model.vta_memory_restart_stalls(seed is not None, seed or 0)
+
+    def last_activity(self) -> int:
+        return int(self._model.vta_memory_last_activity())
+
+    def describe_activity(self) -> list[str]:
+        return str(self._model.vta_memory_describe_activity().decode()).splitlines()
+
+    def read(self, address: int, size: int) -> bytes:
+        """Empty unless one buffer holds all of it."""
+        start = self._model.vta_memory_at(address, size)
+        return ctypes.string_at(start, size) if start else b""
+
+    def failure(self) -> DesignError | None:
+        """A broken AXI rule, a stray access, or the design's own $fatal or $finish."""
+        message, cycle, address, has_address = c_char_p(), c_uint64(), c_uint64(), c_int()
+        kind = self._model.vta_failure(*map(byref, (message, cycle, address, has_address)))
+        if not kind:
+            return None
+        details = {"address": address.value} if has_address else {}
+        text = (message.value or b"").decode(errors="replace")
+        return DesignError(kind.decode(), text, cycle.value, **details)
+
+    def clear_failure(self) -> None:
+        self._model.vta_failure_clear()

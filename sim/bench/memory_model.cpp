@@ -1,0 +1,161 @@
+#include "memory_model.h"
+
+#include <algorithm>
+#include <cinttypes>
+#include <cstring>
+
+#include "failure.h"
+
+void MemoryModel::tick(bool r_ready, bool b_ready) {
+  check_offers();
+  if (pins_.r_valid && r_ready) finish_read_beat();
+  if (pins_.b_valid && b_ready) {
+    last_[B] = {answered_write_, current_cycle, 0};
+    pins_.b_valid = false;
+  }
+  if (ar_.now && pins_.ar_ready) accept(*ar_.now);
+  if (aw_.now && pins_.aw_ready) accept(*aw_.now);
+  if (w_.now && pins_.w_ready) accept(*w_.now);
+  ar_.advance(pins_.ar_ready);
+  aw_.advance(pins_.aw_ready);
+  w_.advance(pins_.w_ready);
+
+  unsigned stalled = stalls_.next_cycle();
+  auto flows = [stalled](Channel channel) { return !(stalled >> channel & 1); };
+  if (!pins_.r_valid && flows(R)) present_read_beat();
+  if (!pins_.b_valid && flows(B)) present_response();
+  pins_.ar_ready = flows(AR) && reads_.size() < settings_.outstanding;
+  pins_.aw_ready = flows(AW) && writes_.size() < settings_.outstanding;
+  pins_.w_ready = flows(W) && first_incomplete_write() < writes_.size();
+}
+
+void MemoryModel::check_offers() {
+  for (const Offer<Burst> *address : {&ar_, &aw_})
+    if (address->held) check_stable(*address->held, address->now ? &*address->now : nullptr);
+  if (!w_.held || !failure.kind.empty()) return;
+  check_stable(*w_.held, w_.now ? &*w_.now : nullptr, settings_.bus_bytes);
+  size_t index = first_incomplete_write();
+  if (failure.kind.empty() || index == writes_.size()) return;
+  const Write &write = writes_[index];
+  failure.message += text(", on beat %zu of ", write.beats.size() + 1) + write.burst.describe();
+  failure.address = write.burst.beat_start(write.beats.size());
+  failure.has_address = true;
+}
+
+void MemoryModel::accept(const Burst &burst) {
+  // Allocations are whole pages, and a legal burst stays within one.
+  if (!locate(burst, 0) || !check_burst(burst, settings_.bus_bytes, settings_.max_beats)) return;
+  last_[burst.write ? AW : AR] = {burst, current_cycle, 0};
+  if (burst.write) writes_.push_back({burst, UINT64_MAX, {}});
+  else reads_.push_back({burst, current_cycle + settings_.latency, 0});
+}
+
+void MemoryModel::accept(const WriteBeat &beat) {
+  Write &write = writes_[first_incomplete_write()];
+  uint32_t index = write.beats.size();
+  if (!check_beat(beat, write.burst, index, settings_.bus_bytes)) return;
+  last_[W] = {write.burst, current_cycle, index};
+  write.beats.push_back(beat);
+  if (write.complete()) write.due = current_cycle + settings_.latency;
+}
+
+void MemoryModel::finish_read_beat() {
+  Read &read = reads_[presented_read_];
+  last_[R] = {read.burst, current_cycle, read.sent};
+  if (++read.sent == read.burst.beats) reads_.erase(reads_.begin() + presented_read_);
+  pins_.r_valid = pins_.r_last = false;
+  // A design that uses the data while valid is low should get a wrong answer.
+  if (stalls_.enabled()) pins_.r_data.fill(stalls_.random());
+}
+
+// The oldest burst if it is ready; with stalls, any that is ready and the oldest of its ID.
+template <class Queue>
+std::optional<size_t> MemoryModel::choose(const Queue &queue) {
+  auto ready = [](const auto &entry) { return entry.due <= current_cycle + 1; };
+  if (queue.empty() || !ready(queue.front())) return std::nullopt;
+  if (!stalls_.enabled()) return 0;
+  uint32_t id = queue[stalls_.random() % queue.size()].burst.id;
+  size_t oldest = 0;
+  while (queue[oldest].burst.id != id) oldest++;
+  return ready(queue[oldest]) ? oldest : 0;
+}
+
+void MemoryModel::present_read_beat() {
+  auto chosen = choose(reads_);
+  if (!chosen) return;
+  const Read &read = reads_[presented_read_ = *chosen];
+  const uint8_t *bytes = locate(read.burst, read.sent);
+  if (!bytes) return;
+  memcpy(pins_.r_data.data(), bytes, settings_.bus_bytes);
+  pins_.r_id = read.burst.id;
+  pins_.r_last = read.sent + 1 == read.burst.beats;
+  pins_.r_valid = true;
+}
+
+// Data lands with the response, the first moment at which a master may rely on it.
+void MemoryModel::present_response() {
+  auto chosen = choose(writes_);
+  if (!chosen) return;
+  const Write &write = writes_[*chosen];
+  for (uint32_t index = 0; index < write.burst.beats; index++) {
+    const WriteBeat &beat = write.beats[index];
+    uint8_t *bytes = locate(write.burst, index);
+    for (unsigned lane = 0; bytes && lane < settings_.bus_bytes; lane++)
+      if (beat.writes(lane)) bytes[lane] = beat.data[lane];
+  }
+  answered_write_ = write.burst;
+  pins_.b_id = write.burst.id;
+  pins_.b_valid = true;
+  writes_.erase(writes_.begin() + *chosen);
+}
+
+// The bus-wide word that holds a beat.
+uint8_t *MemoryModel::locate(const Burst &burst, uint32_t beat) {
+  uint64_t address = burst.beat_start(beat);
+  uint8_t *bytes =
+      sim_memory_at(memory_, address & ~uint64_t(settings_.bus_bytes - 1), settings_.bus_bytes);
+  if (!bytes)
+    fail_at(address, "stray-access",
+            "stray access: " + burst.describe() + " is outside every allocated buffer");
+  return bytes;
+}
+
+size_t MemoryModel::first_incomplete_write() const {
+  size_t index = 0;
+  while (index < writes_.size() && writes_[index].complete()) index++;
+  return index;
+}
+
+uint64_t MemoryModel::last_activity() const {
+  uint64_t cycle = reads_.empty() ? 0 : std::min(reads_.back().due, current_cycle);
+  for (const Write &write : writes_)
+    if (write.complete()) cycle = std::max(cycle, std::min(write.due, current_cycle));
+  for (const auto &transfer : last_)
+    if (transfer) cycle = std::max(cycle, transfer->cycle);
+  return cycle;
+}
+
+std::string MemoryModel::describe_activity() const {
+  static const char *const what[] = {"address", "data", "address", "data", "response"};
+  std::vector<int> channels;
+  for (int channel = 0; channel < CHANNELS; channel++)
+    if (last_[channel] && last_[channel]->cycle >= run_start) channels.push_back(channel);
+  std::stable_sort(channels.begin(), channels.end(),
+                   [this](int a, int b) { return last_[a]->cycle < last_[b]->cycle; });
+  std::string lines;
+  for (int channel : channels) {
+    const Transfer &transfer = *last_[channel];
+    lines += text("cycle %" PRIu64 ": %s", transfer.cycle - run_start, what[channel]);
+    if (channel == R || channel == W) lines += text(" beat %u", transfer.beat + 1);
+    lines += " of " + transfer.burst.describe() + "\n";
+  }
+  if (pins_.r_valid)
+    lines += "now: r_ready is low, holding up " + reads_[presented_read_].burst.describe() + "\n";
+  if (size_t index = first_incomplete_write(); index < writes_.size())
+    lines += text("now: w_valid is low before beat %zu of ", writes_[index].beats.size() + 1) +
+             writes_[index].burst.describe() + "\n";
+  else if (w_.held)
+    lines += "now: w_valid is high, but no write address has been given\n";
+  if (pins_.b_valid) lines += "now: b_ready is low, holding up " + answered_write_.describe() + "\n";
+  return lines;
+}

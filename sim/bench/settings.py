@@ -1,0 +1,24 @@
+"""What the target tells the bench, as JSON in the environment."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class BenchSettings:
+    config: str
+    log: str
+    data_bits: int
+    latency: int
+    outstanding: int
+    max_burst: int
+    hang_cycles: int
+    stall_seed: int | None
+    shows_queues: bool
+
+    @classmethod
+    def from_environment(cls) -> BenchSettings:
+        return cls(**json.loads(os.environ["VTA_BENCH_SETTINGS"]))

@@ -1,0 +1,104 @@
+"""The design's reset and registers, through the pins of vta_bench.sv."""
+
+from enum import IntEnum
+from typing import Any
+
+from .fault import DesignError
+from .memory import Memory
+
+_RESET_CYCLES = 16
+_ACCESS_CYCLES = 1000
+# What the bench is waiting for while each bit of `host_pending` is set.
+_HANDSHAKES = ("aw_ready", "w_ready", "b_valid", "ar_ready", "r_valid")
+
+
+class Register(IntEnum):
+    CONTROL = 0x00
+    CYCLES = 0x04
+    INSTRUCTION_COUNT = 0x08
+    INSTRUCTION_ADDRESS = 0x0C
+
+
+class _Operation(IntEnum):
+    WRITE = 0
+    READ = 1
+    POLL = 2
+
+
+class Shell:
+    def __init__(self, pins: Any, memory: Memory) -> None:
+        self._pins = pins
+        self._memory = memory
+        self._request = 0
+        self._access = ""
+        self._run_start = 0
+
+    @property
+    def cycle(self) -> int:
+        return int(self._pins.cycle.value)
+
+    def begin_run(self) -> int:
+        self._pins.run_start.value = self._run_start = self.cycle
+        return self._run_start
+
+    def error(self, kind: str, message: str) -> DesignError:
+        return DesignError(kind, message, self.cycle - self._run_start)
+
+    async def reset(self, *, forget_failure: bool) -> None:
+        self._pins.hold_reset.value = 1
+        await self._idle(_RESET_CYCLES)
+        if forget_failure:
+            self._memory.clear_failure()
+        self._pins.hold_reset.value = 0
+        await self._idle(2)
+
+    async def write(self, register: Register, value: int) -> None:
+        self._begin(_Operation.WRITE, register, value)
+        await self._complete()
+
+    async def read(self, register: Register) -> int:
+        self._begin(_Operation.READ, register, 0)
+        await self._complete()
+        return int(self._pins.host_result.value)
+
+    def begin_polling(self, register: Register, mask: int) -> None:
+        """Read back to back, so that the run ends on time, until a bit of `mask` is set."""
+        self._begin(_Operation.POLL, register, mask)
+
+    async def answered_within(self, cycles: int) -> bool:
+        """Run the clock until the access ends, the design fails, or `cycles` have passed."""
+        await self._run_until(self.cycle + cycles)
+        if failure := self._memory.failure():
+            raise failure
+        if int(self._pins.host_answered.value) != self._request:
+            return False
+        if response := int(self._pins.host_response.value):
+            raise self._access_error(f"got the error response {response}")
+        return True
+
+    def _begin(self, operation: _Operation, register: Register, data: int) -> None:
+        verb = "write" if operation is _Operation.WRITE else "read"
+        self._access = f"the {verb} of register 0x{register:02x}"
+        self._request ^= 1
+        self._pins.host_operation.value = int(operation)
+        self._pins.host_address.value = int(register)
+        self._pins.host_data.value = data
+        self._pins.host_request.value = self._request
+
+    async def _complete(self) -> None:
+        if not await self.answered_within(_ACCESS_CYCLES):
+            pending = int(self._pins.host_pending.value)
+            awaited = [name for bit, name in enumerate(_HANDSHAKES) if pending >> bit & 1]
+            raise self._access_error(f"saw no {awaited[0]} in {_ACCESS_CYCLES} cycles")
+
+    def _access_error(self, what: str) -> DesignError:
+        return self.error("register-access", f"{self._access} {what}")
+
+    async def _idle(self, cycles: int) -> None:
+        end = self.cycle + cycles
+        while self.cycle < end:
+            await self._run_until(end)
+
+    async def _run_until(self, cycle: int) -> None:
+        self._pins.alarm.value = cycle
+        await self._pins.event_toggle.value_change
