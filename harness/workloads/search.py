@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 
 import numpy as np
 
 from harness.errors import InputError
+from harness.isa.instructions import Memory
 from harness.isa.program import MAX_INSTRUCTIONS
 from harness.workloads import estimate
 from harness.workloads.blocking import Blocking, ceil_div
 from harness.workloads.buffers import Tiles, capacity
 from harness.workloads.tiling import Axes, Order, Tiling
 
-_MAX_CANDIDATES = 20_000
+_MAX_CANDIDATES = 80_000
+_SMALL_KERNEL_SHARE = 1 / 16
 _SIZE_RATIO = 1.25
 # The host pays for each instruction too, so a shorter program wins a near tie.
 _CYCLES_PER_INSTRUCTION = 0.5
@@ -41,18 +44,13 @@ def _candidates(blocking: Blocking, pinned: Tiling) -> Tiles:
         _sizes(extent) if size is None else [size]
         for extent, size in zip(extents, pinned.sizes, strict=True)
     ]
-    least = [sizes[0] for sizes in choices]
-    # Kernels are split only where the buffers leave little choice.
-    for axis in ("kcols", "krows"):
-        at = Axes._fields.index(axis)
-        whole = [*least[:at], choices[at][-1], *least[at + 1 :]]
-        roomy = _single(blocking, [4, *whole[1:]]).fits and _single(blocking, whole).fits
-        if roomy:
-            least, choices[at] = whole, choices[at][-1:]
+    whole_kernel = [*choices[:-2], *(sizes[-1:] for sizes in choices[-2:])]
+    if _kernel_is_small(blocking) and _single(blocking, [sizes[0] for sizes in whole_kernel]).fits:
+        choices = whole_kernel
 
-    table = np.array([least], np.int64)
+    table = np.array([[sizes[0] for sizes in choices]], np.int64)
     for at, sizes in reversed(list(enumerate(choices))):
-        while len(table) * len(sizes) > 4 * _MAX_CANDIDATES and len(sizes) > 3:
+        while len(table) * len(sizes) > _MAX_CANDIDATES and len(sizes) > 3:
             sizes = sorted({*sizes[::2], sizes[-1]})
         table = table.repeat(len(sizes), axis=0)
         table[:, at] = np.resize(sizes, len(table))
@@ -64,6 +62,12 @@ def _candidates(blocking: Blocking, pinned: Tiling) -> Tiles:
     order_matters = (tiles.count.out > 1) & (tiles.pixel_tiles > 1)
     both = np.concatenate([table, table[order_matters]])
     return Tiles(blocking, Axes(*both.T.copy()), np.arange(len(both)) < len(table))
+
+
+def _kernel_is_small(blocking: Blocking) -> bool:
+    """Splitting such a kernel gains nothing, and weighing it would slow the search."""
+    room = min(capacity(blocking.config, memory) for memory in (Memory.INP, Memory.WGT))
+    return prod(blocking.layer.kernel) <= room * _SMALL_KERNEL_SHARE
 
 
 def _sizes(extent: int) -> list[int]:

@@ -144,12 +144,9 @@ def _column_name(cell: str) -> str:
 
 
 def _columns(line: int, cells: list[str]) -> list[str]:
-    """An unknown column is refused: a misspelt `groups` would otherwise change the layer."""
     header = [_column_name(cell) for cell in cells]
-    for cell, column in zip(cells, header, strict=True):
-        if column and column not in COLUMNS:
-            raise InputError(f"column {cell!r:.80} is unknown", _HEADER_FIX, line=line)
-        if column and header.count(column) > 1:
+    for column in COLUMNS:
+        if header.count(column) > 1:
             raise InputError(f"column {column} is given twice", "keep one", line=line)
     if missing := [name for name in COLUMNS if name not in (*header, *_OPTIONAL)]:
         raise InputError(f"the header lacks {', '.join(missing)}", _HEADER_FIX, line=line)
@@ -157,20 +154,27 @@ def _columns(line: int, cells: list[str]) -> list[str]:
 
 
 def _layer(header: list[str], cells: list[str]) -> Layer:
-    if absent := [column for column in header[len(cells) :] if column]:
+    if absent := [column for column in header[len(cells) :] if column in COLUMNS]:
         raise InputError(f"the row ends before {absent[0]}", "give it a cell for every column")
     fields: dict[str, Any] = {}
     for index, cell in enumerate(cells):
         column = header[index] if index < len(header) else ""
         if column == "name":
-            fields[column] = cell
+            fields[column] = unicodedata.normalize("NFC", cell).replace("\u00a0", " ")
+        elif column in COLUMNS:
+            if cell or column not in _OPTIONAL:
+                fields[column] = _number(column, cell)
         elif cell and not column:
             raise InputError(
                 f"cell {index + 1} holds {cell!r:.80} and has no column",
                 "remove it, or name its column in the header",
             )
-        elif column and (cell or column not in _OPTIONAL):
-            fields[column] = _number(column, cell)
+        elif _NUMBERS.fullmatch(cell) and not column.startswith("note"):
+            # It may be a dilation or a misspelt `groups`: ignoring it would test another layer.
+            raise InputError(
+                f"column {column!r:.80} is unknown and holds a number",
+                f'{_HEADER_FIX}, or start its heading with "note" to have it ignored',
+            )
     return Layer(**fields)
 
 

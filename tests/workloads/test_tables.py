@@ -43,6 +43,7 @@ SAVED = {
     "spaces": CLEAN.replace(",", " , ").replace("3x1", "3 \u00d7 1"),
     "quoted": "\n".join('"' + line.replace(",", '","') + '"' for line in CLEAN.split()),
     "empty-columns": "\n".join(f",{line},," for line in CLEAN.split()),
+    "remarks": HEADER.replace("\n", ",Source,note: MACs\n") + ROWS.replace("\n", ",v2 draft,7\n"),
     "floats": CLEAN.replace(",16", ",16.0"),
     "reordered": "\n".join(",".join(line.split(",")[::-1]) for line in CLEAN.split()),
     "defaults-left-empty": CLEAN.replace("second,1", "second,").replace("0,1\n", "0,\n"),
@@ -52,6 +53,10 @@ SAVED = {
 @pytest.mark.parametrize("name", SAVED)
 def test_files_as_people_save_them(tmp_path, name):
     assert load(tmp_path, SAVED[name]) == LAYERS
+
+
+def test_a_name_reads_the_same_however_its_accents_and_spaces_are_encoded(tmp_path):
+    assert load(tmp_path, CLEAN.replace("first", "e\u0301tage\u00a01"))[0].name == "\u00e9tage 1"
 
 
 def test_batch_and_groups_are_optional(tmp_path):
@@ -67,7 +72,7 @@ def test_batch_and_groups_are_optional(tmp_path):
         (ROWS, "no header"),
         (HEADER, "no layers, so nothing would be verified"),
         ("format = 2\n" + CLEAN, "format is 2.*\n.*upgrade vta-harness"),
-        (CLEAN.replace("groups", "grups"), "line 1: column 'grups' is unknown"),
+        (CLEAN.replace("groups", "grups"), "line 2: column 'grups' is unknown"),
         (CLEAN.replace("groups", "pad"), "line 1: column pad is given twice"),
         (CLEAN.replace("stride,", ""), "line 1: the header lacks stride"),
         (CLEAN[:-3], "line 3: the row ends before groups"),
