@@ -4,7 +4,9 @@ pefile reads the headers. Its own table parsers are made for malware: they skip 
 silence and stop at 8,192 symbols, so the tables are walked here, strictly.
 """
 
+import contextlib
 import itertools
+import mmap
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -41,13 +43,21 @@ def read_dll(source: Source) -> Dll:
     need_extra("pefile", source)
     import pefile
 
-    with parsing(source, "Windows DLL"):
-        if source.file.system is HOST:
-            headers = pefile.PE(source.file.path, fast_load=True)  # Mapped, whatever its size.
-        else:
-            headers = pefile.PE(data=source.exactly(0, source.size), fast_load=True)
-        with headers:
-            return _Image(source, headers).dll()
+    with parsing(source, "Windows DLL"), _content(source) as content:
+        return _Image(source, pefile.PE(data=content, fast_load=True)).dll()
+
+
+@contextlib.contextmanager
+def _content(source: Source) -> Iterator[bytes | mmap.mmap]:
+    """Mapped where that is possible, since a CUDA DLL may be a gigabyte."""
+    if source.file.system is not HOST:
+        yield source.exactly(0, source.size)
+        return
+    with (
+        open(source.file.path, "rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped,
+    ):
+        yield mapped
 
 
 class _Image:

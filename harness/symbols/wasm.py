@@ -55,8 +55,8 @@ class _Cursor:
 def read_wasm(source: Source) -> Unit:
     with parsing(source, "wasm file"):
         sections = _sections(source)
-        if not sections:
-            raise EOFError("it has no sections")
+        if not sections.keys() & {_EXPORTS, _CODE, "linking"}:
+            raise EOFError("it has no code, exports or symbol table")
         if _FUNCTIONS in sections and _CODE not in sections:
             raise EOFError("it declares functions but has no code")
         imports, wide = _imports(sections.get(_IMPORTS, _Cursor(b"\0")))
