@@ -4,17 +4,17 @@ import argparse
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from harness.errors import ExitCode, HarnessError
 from harness.isa.config import Config
 from harness.isa.headers import verilog_header
 from harness.report.terminal import Terminal
-from harness.resources import resource
+from harness.targets.tsim.ports import BUS_WIDTHS
+from harness.targets.tsim.sources import REFERENCE_TOP, reference_rtl
 from harness.targets.tsim.verilator import Verilator, find_verilator
 
-TOP = "vta_shell"
-BUS_WIDTHS = (32, 64, 128, 256, 512)
 VARIANTS = (
     *((Config(), bits) for bits in BUS_WIDTHS),
     (Config(isa="0.0.1"), 64),
@@ -26,28 +26,21 @@ VARIANTS = (
 )
 
 
-def sources(folder: Path | None = None) -> list[Path]:
-    """The RTL in compile order, packages first."""
-    files = (folder or resource("sim/rtl")).glob("*.sv")
-    return sorted(files, key=lambda path: (not path.stem.endswith("_pkg"), path.name))
-
-
 def lint(
-    verilator: Verilator, config: Config, bus_bits: int, folder: Path | None = None
+    verilator: Verilator, config: Config, bus_bits: int, sources: Sequence[Path]
 ) -> subprocess.CompletedProcess[str]:
     with tempfile.TemporaryDirectory() as include:
         Path(include, "vta_isa.svh").write_text(verilog_header(config))
-        options = ["--lint-only", "-Wall", "--assert", "--top-module", TOP, f"-I{include}"]
-        return verilator.run(
-            [*options, f"-GMEM_DATA_BITS={bus_bits}", *sources(folder)], "lint the RTL"
-        )
+        options = ["--lint-only", "-Wall", "--assert", f"-I{include}"]
+        top = ["--top-module", REFERENCE_TOP, f"-GMEM_DATA_BITS={bus_bits}"]
+        return verilator.run([*options, *top, *sources], "lint the RTL")
 
 
 def main() -> int:
     argparse.ArgumentParser(description=__doc__).parse_args()
     verilator = find_verilator(Terminal())
     for config, bus_bits in VARIANTS:
-        done = lint(verilator, config, bus_bits)
+        done = lint(verilator, config, bus_bits, reference_rtl().sources)
         print(f"{'FAIL' if done.returncode else 'ok  '} {config}, {bus_bits}-bit bus", flush=True)
         if done.returncode:
             print(done.stdout)

@@ -2,7 +2,7 @@
 // The reset is synchronous and active high.
 
 module vta_shell import vta_pkg::*; #(
-  parameter int unsigned MEM_DATA_BITS = 64  // A power of two from 32 to 512.
+  parameter int unsigned MEM_DATA_BITS = 64  // A power of two from 32 to 1024.
 ) (
   input  logic                       clock,
   input  logic                       reset,
@@ -89,8 +89,8 @@ module vta_shell import vta_pkg::*; #(
   localparam logic [1:0] RespOkay  = 2'b00;
   localparam logic [3:0] Cacheable = 4'b1111;  // With user set, coherent on a Zynq's ACP.
 
-  if (!(MEM_DATA_BITS inside {32, 64, 128, 256, 512})) begin : gen_bad_width
-    $fatal(1, "MEM_DATA_BITS is %0d; use 32, 64, 128, 256 or 512", MEM_DATA_BITS);
+  if (!(MEM_DATA_BITS inside {32, 64, 128, 256, 512, 1024})) begin : gen_bad_width
+    $fatal(1, "MEM_DATA_BITS is %0d; use a power of two from 32 to 1024", MEM_DATA_BITS);
   end
 
   logic    start, can_start, finish, acc_written;

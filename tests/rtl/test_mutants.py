@@ -4,6 +4,7 @@ import tomllib
 import pytest
 
 from harness.isa.config import Config
+from harness.targets.tsim.sources import reference_rtl
 from harness.targets.tsim.verilator import find_verilator
 from scripts.lint_rtl import lint
 from tests.support import ROOT
@@ -32,7 +33,8 @@ def test_mutant_compiles(mutant, tmp_path):
     copy = shutil.copytree(RTL, tmp_path / "rtl")
     path = copy / mutant["file"]
     path.write_text(path.read_text().replace(mutant["find"], mutant["replace"]))
-    output = lint(find_verilator(), Config(), 64, copy).stdout
+    sources = [copy / source.name for source in reference_rtl().sources]
+    output = lint(find_verilator(), Config(), 64, sources).stdout
     # A bug often leaves a signal unused, and that is all that the linter may see of it.
     complaints = [line for line in output.splitlines() if line.startswith("%")]
     assert [line for line in complaints if "UNUSED" not in line and "Exiting" not in line] == []
