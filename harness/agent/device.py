@@ -42,6 +42,7 @@ class OpenDevice:
             CALL_PREFIX + "open": self._open,
             CALL_PREFIX + "address": lambda handle: self.arrays[handle].address,
             CALL_PREFIX + "run": lambda *arguments: json.dumps(self.run(*arguments)),
+            CALL_PREFIX + "option": lambda name, value: self.library.set_options({name: value}),
             CALL_PREFIX + "reset": lambda: int(self.reset()),
         }
 
@@ -55,17 +56,18 @@ class OpenDevice:
 
     def reset(self) -> bool:
         done = self.library.reset()
-        self._unfinished = self._unfinished and not done
+        # One that refuses may have a queue still waiting, which a board must not be left with.
+        self._unfinished = not done and (self._unfinished or self.library.extended)
         return done
 
     def close(self) -> bool:
         """Give everything back. False, freeing nothing, if the device may still write memory."""
-        if self._library is None:
-            return True
-        if self._unfinished and not self.reset():
-            return False
-        self.arrays.free_all()
-        self._library.close_device()
+        if self._library is not None:
+            if self._unfinished and not self.reset():
+                return False
+            self.arrays.free_all()
+            self._library.close_device()
+        self._site.detach()
         return True
 
     def _open(self, request: str) -> str:
@@ -89,7 +91,7 @@ class OpenDevice:
             connection_lost=True,
         )
         grace = _DEADLINE_GRACE_SECONDS if self.library.extended else 0
-        timer = threading.Timer(timeout + grace, self._interrupt, [hang])
+        timer = threading.Timer(timeout + grace, lambda: self._interrupt(self._site.explain(hang)))
         timer.daemon = True
         timer.start()
         try:

@@ -49,6 +49,9 @@ class Library:
         if self.extended:
             self._bind(_EXTENSION, [self.c])
         self._device: Optional[int] = None
+        self._prepare = getattr(self.c, "VTAHarnessPrepare", None) if self.extended else None
+        # Set by a function of ours that the library called, which knows more than it does.
+        self.callback_error: Optional[AgentError] = None
 
     def describe(self) -> Dict[str, Any]:
         description = _parse(self.c.VTAHarnessDescribe()) if self.extended else None
@@ -74,6 +77,8 @@ class Library:
     def run(self, address: int, count: int, timeout: float) -> Dict[str, Any]:
         if self.extended:
             self.c.VTAHarnessSetDeadline(timeout)
+        if self._prepare and self._prepare():
+            raise self.fault(WRONG, "could not get ready to run")
         run = self.c.VTADeviceRun
         started = time.perf_counter()
         status = run(self._device, address, count, _WAIT_CYCLES)
@@ -92,6 +97,9 @@ class Library:
 
     def fault(self, exit_code: int, otherwise: str) -> AgentError:
         """The library's account of its last failure, or `otherwise` if it gives none."""
+        error, self.callback_error = self.callback_error, None
+        if error is not None:
+            return error
         fields = _parse(self.c.VTAHarnessLastFault()) if self.extended else None
         if fields:
             return AgentError(fields.pop("exit_code", exit_code), **fields)

@@ -1,8 +1,10 @@
 """What the place where the agent runs needs round a connection."""
 
 import contextlib
+import sys
 from typing import Any, Callable, Dict, Iterator, Mapping
 
+from .errors import AgentError
 from .library import Library
 
 
@@ -21,6 +23,13 @@ class Site:
         """In the worker, round each run."""
         yield
 
+    def explain(self, error: AgentError) -> AgentError:
+        """In the worker, when a run fails: the real cause, if that is not the device."""
+        return error
+
+    def detach(self) -> None:
+        """In the worker, after a clean end."""
+
     def recover(self) -> None:
         """In the supervisor, after an unclean end, while a worker that still exists is stopped."""
 
@@ -29,4 +38,15 @@ class Site:
 
 
 def make_site(settings: Mapping[str, Any]) -> Site:
-    return Site()
+    if "board" not in settings:
+        return Site()
+    from .board.settings import BoardSettings
+    from .board.site import BoardSite
+
+    return BoardSite(BoardSettings(**settings["board"]))
+
+
+def log(text: str) -> None:
+    """The host may be gone, and clearing up must not stop for that."""
+    with contextlib.suppress(OSError):
+        print(text, file=sys.stderr, flush=True)

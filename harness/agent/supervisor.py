@@ -7,16 +7,18 @@ import select
 import signal
 import socket
 import sys
+import time
 import traceback
 from typing import Any, Optional
 
 from .errors import INFRASTRUCTURE, AgentError
 from .relay import relay
-from .site import Site, make_site
+from .site import Site, log, make_site
 from .wire import EVENT_MARKER
 from .worker import CLEAN, work
 
 _GOODBYE_SECONDS = 3
+_SIGNAL_SECONDS = 10
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
@@ -41,6 +43,9 @@ def main() -> None:
         with contextlib.suppress(OSError):
             announce("failed", error=error.to_text())
         sys.exit(error.fields["exit_code"])
+    except ConnectionError:
+        log("the client left before the agent was ready")
+        sys.exit(INFRASTRUCTURE)
     finally:
         _on_ending_signals(signal.SIG_IGN)
         site.release()
@@ -81,19 +86,34 @@ def _become_worker(stream: socket.socket, verdict: int, site: Site, supervisor: 
 def _end_worker(worker: int, verdict: int, site: Site, reason: str) -> None:
     answered = select.select([verdict], [], [], _GOODBYE_SECONDS)[0]
     clean = bool(answered) and os.read(verdict, len(CLEAN)) == CLEAN
+    status = None
     try:
         if not clean:
-            os.kill(worker, signal.SIGSTOP)
+            # Stopped, it keeps its memory but cannot touch a device that is being reprogrammed.
+            status = _signal_and_wait(worker, signal.SIGSTOP, os.WUNTRACED)
             site.recover()
     finally:
-        os.kill(worker, signal.SIGKILL)
-        status = os.waitpid(worker, 0)[1]
+        if status is None or os.WIFSTOPPED(status):
+            status = _signal_and_wait(worker, signal.SIGKILL, 0)
     if not clean:
-        with contextlib.suppress(OSError):
-            print(f"{reason}; {_describe(status)}", file=sys.stderr, flush=True)
+        log(f"{reason}; {_describe(status)}")
 
 
-def _describe(status: int) -> str:
+def _signal_and_wait(worker: int, number: int, flags: int) -> Optional[int]:
+    """Its wait status, or None if it is stuck in the kernel."""
+    os.kill(worker, number)
+    deadline = time.monotonic() + _SIGNAL_SECONDS
+    while time.monotonic() < deadline:
+        pid, status = os.waitpid(worker, flags | os.WNOHANG)
+        if pid:
+            return status
+        time.sleep(0.001)
+    return None
+
+
+def _describe(status: Optional[int]) -> str:
+    if status is None:
+        return "the worker is stuck in the kernel"
     if os.WIFSIGNALED(status):
         return f"the worker was ended by {signal.Signals(os.WTERMSIG(status)).name}"
     return f"the worker exited with status {os.WEXITSTATUS(status)}"

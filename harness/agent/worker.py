@@ -7,7 +7,7 @@ import socket
 import sys
 
 from .session import Session
-from .site import Site
+from .site import Site, log
 from .wire import Channel, ProtocolError
 
 CLEAN = b"clean"
@@ -24,7 +24,7 @@ def work(stream: socket.socket, verdict_fd: int, site: Site, supervisor: int) ->
     try:
         session.serve()
     except (ProtocolError, EOFError, ConnectionError) as error:
-        print(f"the connection broke: {error}", file=sys.stderr, flush=True)
+        log(f"the connection broke: {error}")
     if session.device.close():
         os.write(verdict_fd, CLEAN)
         return

@@ -1,0 +1,65 @@
+"""Hand a board driver its allocator, cache calls and registers: `VTAHarnessBoard` in C."""
+
+import ctypes
+import functools
+import os
+import traceback
+from ctypes import CFUNCTYPE, POINTER, c_int, c_size_t, c_uint32, c_void_p
+from typing import Any, Callable, Optional
+
+from ..errors import INFRASTRUCTURE, AgentError
+from ..library import Library
+from .pool import Pool
+
+_Allocate = CFUNCTYPE(c_void_p, c_size_t, c_int, POINTER(c_uint32))
+_Release = CFUNCTYPE(None, c_void_p)
+_Sync = CFUNCTYPE(None, c_uint32, c_size_t)
+
+
+class Attachment(ctypes.Structure):
+    _fields_ = (
+        ("allocate", _Allocate),
+        ("release", _Release),
+        ("flush", _Sync),
+        ("invalidate", _Sync),
+        ("registers", c_void_p),
+    )
+
+
+def attach(library: Library, pool: Pool, registers: Any) -> Attachment:
+    """Keep the result and `registers` for as long as the library may be called."""
+
+    def allocate(size: int, cached: int, address: Any) -> Optional[int]:
+        try:
+            block = pool.allocate(size, bool(cached))
+        except AgentError as error:
+            library.callback_error = error
+            return None
+        address[0] = block.address
+        return block.pointer
+
+    attachment = Attachment(
+        _Allocate(_or_exit(allocate)),
+        _Release(_or_exit(pool.release)),
+        _Sync(_or_exit(functools.partial(pool.sync, "flush"))),
+        _Sync(_or_exit(functools.partial(pool.sync, "invalidate"))),
+        registers.ctypes.data,
+    )
+    if library.c.VTAHarnessAttach(ctypes.byref(attachment)):
+        raise library.fault(INFRASTRUCTURE, "refused to be attached to the board")
+    return attachment
+
+
+def _or_exit(function: Callable[..., Any]) -> Callable[..., Any]:
+    """C cannot be told that a cache call failed, and going on would blame stale data on VTA."""
+
+    def call(*arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except Exception:
+            try:
+                traceback.print_exc()
+            finally:
+                os._exit(INFRASTRUCTURE)
+
+    return call

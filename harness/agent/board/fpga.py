@@ -1,0 +1,189 @@
+"""Program the FPGA and map its registers through pynq, from release 2.5 on."""
+
+import contextlib
+import errno
+import hashlib
+import os
+import signal
+import sys
+import traceback
+from typing import Any, Iterator, Optional
+
+from ..errors import INFRASTRUCTURE, REFUSED, AgentError
+from .settings import BoardSettings
+from .survey import FPGA_MANAGER, XLNK, System
+from .waiting import OverdueError, time_limit
+
+_CALL_SECONDS = 120
+_CLOCK_TOLERANCE = 0.01
+_REGISTER_BYTES = {"hls": 0x4000, "chisel": 0x1000}
+# ZynqMP width fields, from HPM0_FPD and HPC0's read and write channels: address, shift, codes.
+_PORT_WIDTHS = (
+    (0xFD615000, 8, {32: 0, 64: 1, 128: 2}),
+    (0xFD360000, 0, {128: 0, 64: 1, 32: 2}),
+    (0xFD360014, 0, {128: 0, 64: 1, 32: 2}),
+)
+_FLASH_AGAIN = "write a PYNQ image, 2.5 or later, to the SD card"
+
+
+class Fpga:
+    def __init__(self, settings: BoardSettings, system: System) -> None:
+        self._settings = settings
+        self._system = system
+        self.pynq = _import_pynq()
+        self.device = self._find_device()
+        self._stamp: Optional[int] = None
+
+    def program(self) -> None:
+        """This is also the only way to stop VTA, and to empty its queues."""
+        self._check_file()
+        with _calling("program the FPGA", "programming", "`dmesg` on the board may say why"):
+            try:
+                self._download()
+            except FileNotFoundError as error:
+                if not self._forget_missing_bitstream(error):
+                    raise
+                self._download()
+        state = self._system.fpga_state()
+        if state != "operating":
+            raise AgentError(
+                INFRASTRUCTURE,
+                "programming",
+                f"after programming, the FPGA manager's state is {state!r}, not 'operating'",
+                "check that the bitstream is for this FPGA and that the board's supply is strong "
+                "enough; `dmesg` on the board may say more",
+            )
+        self._stamp = self._last_download()
+
+    def reprogrammed(self) -> bool:
+        """Whether someone has used the FPGA manager since we did. This touches no register."""
+        return self._last_download() != self._stamp or self._system.fpga_state() != "operating"
+
+    def set_clock(self) -> float:
+        """A download with no metadata leaves FCLK0 as the last design had it."""
+        wanted = self._settings.fclk_mhz
+        fix = "restart the board; if that does not help, check the profile's fclk_mhz"
+        with _calling(f"set FCLK0 to {wanted:g} MHz", "clock", fix):
+            self.pynq.Clocks.fclk0_mhz = wanted
+            found = float(self.pynq.Clocks.fclk0_mhz)
+        if abs(found - wanted) > _CLOCK_TOLERANCE * wanted:
+            message = f"FCLK0 was set to {wanted:g} MHz, but reads back as {found:g} MHz"
+            raise AgentError(INFRASTRUCTURE, "clock", message, fix)
+        return found
+
+    def set_port_widths(self, bits: int) -> None:
+        fix = "give port widths only in the profile of a ZynqMP board"
+        with _calling(f"set the AXI ports to {bits} bits", "port-width", fix):
+            for address, shift, codes in _PORT_WIDTHS:
+                register = self.pynq.MMIO(address, 4)
+                register.write(0, int(register.read(0)) & ~(3 << shift) | codes[bits] << shift)
+                if register.read(0) >> shift & 3 != codes[bits]:
+                    raise ValueError(f"the register at {address:#x} did not keep its value")
+
+    def map_registers(self) -> Any:
+        """An array of words, which is the mapping for as long as it is kept."""
+        base, size = self._settings.register_base, _REGISTER_BYTES[self._settings.layout]
+        fix = "check the profile's register base"
+        with _calling(f"map VTA's registers at {base:#x}", "registers", fix):
+            return self.pynq.MMIO(base, size).array
+
+    def reclaim_memory(self) -> bool:
+        """Free the buffers of processes that have ended. False if that has to wait.
+
+        XRT does so itself. Up to 2.6 nothing does, and the only way frees everyone's at once.
+        """
+        if not (hasattr(self.pynq, "Xlnk") and self._system.has(XLNK)):
+            return True
+        if any(XLNK in user["maps"] for user in self._system.fpga_users()):
+            return False
+        with _calling("free contiguous memory", "cma-exhausted", "restart the board"):
+            self.pynq.Xlnk().xlnk_reset()
+        return True
+
+    def close(self) -> None:
+        """With XRT, what a dead worker allocated is freed when the last process has done this."""
+        try:
+            with time_limit(_CALL_SECONDS):
+                self.device.close()
+        except AttributeError:
+            self.device.handle = None  # From 3.1 it is a pyxrt device, which closes when dropped.
+
+    def _find_device(self) -> Any:
+        with _calling("open the FPGA", "no-device", "restart the board"):
+            if self.pynq.Device.devices or hasattr(self.pynq.Device, "_active_device"):
+                return self.pynq.Device.active_device
+        if not hasattr(self.pynq, "Xlnk") and not os.environ.get("XILINX_XRT"):
+            raise AgentError(
+                INFRASTRUCTURE,
+                "xrt-environment",
+                "pynq finds no FPGA, because XILINX_XRT is not set",
+                "restore /etc/profile.d/xrt_setup.sh on the board: `export XILINX_XRT=/usr`",
+            )
+        needed = XLNK if hasattr(self.pynq, "Xlnk") else FPGA_MANAGER
+        raise AgentError(
+            INFRASTRUCTURE,
+            "no-device",
+            f"pynq {self.pynq.__version__} finds no FPGA: it needs {needed}",
+            "use the pynq release that came with the image, or " + _FLASH_AGAIN,
+        )
+
+    def _check_file(self) -> None:
+        path = self._settings.bitstream
+        try:
+            with open(path, "rb") as file:
+                intact = hashlib.sha256(file.read()).hexdigest() == self._settings.bitstream_sha256
+            cause = None if intact else "is not the file that was sent"
+        except OSError as error:
+            cause = f"cannot be read: {error.strerror}"
+        if cause:
+            fix = "run again to send it afresh; if that fails too, replace the SD card"
+            raise AgentError(INFRASTRUCTURE, "bitstream-corrupt", f"{path} {cause}", fix)
+
+    def _download(self) -> None:
+        self.pynq.Bitstream(self._settings.bitstream).download()
+
+    def _forget_missing_bitstream(self, error: FileNotFoundError) -> bool:
+        """3.0.1 and 3.1 hash the last bitstream before a download, and fail if it was deleted."""
+        state = sys.modules.get("pynq.pl_server.global_state")
+        if state is None or not str(error.filename).endswith((".bit", ".bin", ".xsa", ".pdi")):
+            return False
+        state.clear_global_state()
+        return True
+
+    def _last_download(self) -> Optional[int]:
+        try:
+            return os.stat(self._system.path(FPGA_MANAGER + "/firmware")).st_mtime_ns
+        except OSError:
+            return None
+
+
+def _import_pynq() -> Any:
+    fix = "name the Python that has pynq in the profile, or " + _FLASH_AGAIN
+    with _calling(f"import pynq with {sys.executable}", "pynq-missing", fix):
+        import pynq
+    # Up to 2.6 the import catches SIGSEGV, to free all memory while the FPGA is still running.
+    signal.signal(signal.SIGSEGV, signal.SIG_DFL)
+    if not hasattr(pynq, "allocate"):
+        version = getattr(pynq, "__version__", "2.4 or older")
+        message = f"pynq {version} is not supported: it cannot allocate memory for a device"
+        raise AgentError(REFUSED, "unsupported-image", message, _FLASH_AGAIN)
+    return pynq
+
+
+@contextlib.contextmanager
+def _calling(doing: str, kind: str, fix: str) -> Iterator[None]:
+    """Give a call into pynq a deadline, and put its failure in our terms."""
+    try:
+        with time_limit(_CALL_SECONDS):
+            yield
+    except (Exception, OverdueError) as error:
+        with contextlib.suppress(OSError):
+            traceback.print_exc()
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EROFS, errno.EDQUOT):
+            kind, fix = "disk", "free some space on the board: pynq writes to /lib/firmware"
+        elif isinstance(error, PermissionError) or "root permission" in str(error).lower():
+            kind, fix = "not-root", "log in as a user who may use sudo"
+        elif isinstance(error, ConnectionError) and "server" in str(error).lower():
+            fix = "start pynq's PL server on the board: `sudo systemctl restart pl_server`"
+        message = f"cannot {doing}: {type(error).__name__}: {error}"
+        raise AgentError(INFRASTRUCTURE, kind, message, fix) from None

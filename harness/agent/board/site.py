@@ -1,0 +1,202 @@
+"""A connection's life on a board: lock, program and run; then stop the FPGA, free and unlock."""
+
+import contextlib
+import os
+from typing import Any, Callable, Dict, Iterator, List, Optional
+
+from ..errors import INFRASTRUCTURE, REFUSED, AgentError
+from ..library import Library
+from ..site import Site, log
+from .attach import Attachment, attach
+from .fpga import Fpga
+from .keeper import Keeper
+from .lock import BoardLock
+from .pool import Pool
+from .settings import BoardSettings
+from .survey import STATE_FOLDER, Record, System
+from .waiting import OverdueError, wait_while
+
+_COUNT_REGISTER = {"hls": 0x10, "chisel": 0x08}
+_MEMORY_HELD = (
+    "an unfinished run's contiguous memory cannot be freed yet: this image can only free "
+    "everyone's at once, and another process holds some"
+)
+
+
+class BoardSite(Site):
+    _fpga: Fpga
+
+    def __init__(self, settings: BoardSettings) -> None:
+        self._settings = settings
+        self._system = System(settings.root)
+        self._lock = BoardLock(self._system, settings.holder)
+        self._keeper: Optional[Keeper] = None
+        self._working = False  # Whether there is anything to clear up.
+        self._may_write = False  # Whether the FPGA may be running a program that nobody awaits.
+        self._may_leak = False
+        self._registers: Any = None
+        self._pool: Optional[Pool] = None
+        self._attachment: Optional[Attachment] = None
+        self._unproven: Optional[Library] = None
+
+    def acquire(self, status: Callable[[str], None]) -> Dict[str, Any]:
+        self._lock.acquire(self._settings.wait_seconds, status)
+        os.chdir(self._system.path(STATE_FOLDER))  # From 3.1, a download writes a file here.
+        self._await_boot(status)
+        status("loading pynq")
+        self._fpga = fpga = Fpga(self._settings, self._system)
+        users = self._system.fpga_users()
+        earlier = self._lock.begin_work()
+        self._working = True
+        self._may_write = self._may_leak = earlier is not None
+        status("programming the FPGA")
+        fpga.program()
+        self._may_write = False
+        if earlier is not None:
+            self._may_leak = not fpga.reclaim_memory()
+        clock = fpga.set_clock()
+        if self._settings.port_bits:
+            fpga.set_port_widths(self._settings.port_bits)
+        self._keeper = Keeper(self._stand_in_for_supervisor)
+        return dict(
+            self._system.describe(),
+            pynq=fpga.pynq.__version__,
+            device=type(fpga.device).__name__,
+            fclk_mhz=clock,
+            fpga_users=users,
+            recovered=earlier,
+            warnings=self._warnings(users, earlier),
+        )
+
+    def attach(self, library: Library) -> None:
+        if library.describe().get("simulated"):
+            raise _simulator(library, "is a simulator")
+        self._check_design()
+        self._registers = self._fpga.map_registers()
+        if library.extended and hasattr(library.c, "VTAHarnessAttach"):
+            self._pool = Pool(self._fpga.pynq, self._settings, self._system)
+            self._attachment = attach(library, self._pool, self._registers)
+            library.set_options({"layout": self._settings.layout})
+        else:
+            self._unproven = library  # It finds the FPGA itself, or not at all.
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        self._check_design()
+        try:
+            yield
+        except AgentError as error:
+            raise self.explain(error) from None
+        self._check_design()
+        if self._unproven is not None:
+            if not self._registers[_COUNT_REGISTER[self._settings.layout] // 4]:
+                raise _simulator(self._unproven, "ran a program without starting the FPGA")
+            self._unproven = None
+
+    def explain(self, error: AgentError) -> AgentError:
+        return self._reprogrammed() if self._fpga.reprogrammed() else error
+
+    def detach(self) -> None:
+        if self._pool is not None:
+            self._pool.close()
+
+    def recover(self) -> None:
+        self._may_write = self._may_leak = True
+        if self._fpga.reprogrammed():
+            log("someone else reprogrammed the FPGA during this run")
+        with _logging_failure():
+            self._fpga.program()
+            self._may_write = False
+            log("reprogrammed the FPGA, so that it writes to no memory that is freed")
+
+    def release(self) -> None:
+        try:
+            if self._working:
+                self._free_memory()
+        finally:
+            self._lock.release()
+
+    def _free_memory(self) -> None:
+        """What cannot be done stays on record, for the next holder."""
+        if not self._may_write:
+            with _logging_failure():
+                # Even after a clean end, for a user's library may have kept buffers of its own.
+                if self._fpga.reclaim_memory():
+                    self._may_leak = False
+                elif self._may_leak:
+                    log(_MEMORY_HELD)
+        if self._keeper is not None:
+            self._keeper.dismiss()
+        with _logging_failure():
+            self._fpga.close()
+        if not (self._may_write or self._may_leak):
+            self._lock.end_work()
+
+    def _stand_in_for_supervisor(self) -> None:
+        log("the agent's supervisor was killed")
+        self.recover()
+        self.release()
+
+    def _await_boot(self, status: Callable[[str], None]) -> None:
+        def jobs() -> Optional[str]:
+            names = self._system.boot_jobs()
+            return f"the board's boot jobs ({', '.join(names)})" if names else None
+
+        seconds = self._settings.boot_wait_seconds
+        left = wait_while(jobs, seconds, status)
+        if left:
+            raise AgentError(
+                INFRASTRUCTURE,
+                "booting",
+                f"{left} are not done after {seconds:g} s, and may yet program the FPGA",
+                "let the board finish starting; `systemctl list-jobs` there shows what holds it up",
+            )
+
+    def _check_design(self) -> None:
+        """Another design may have nothing at VTA's addresses, and reading them can hang a board."""
+        if self._fpga.reprogrammed():
+            raise self._reprogrammed()
+
+    def _reprogrammed(self) -> AgentError:
+        ours = (os.getppid(), self._keeper and self._keeper.pid)
+        others = [user for user in self._system.fpga_users() if user["pid"] not in ours]
+        return AgentError(
+            INFRASTRUCTURE,
+            "reprogrammed",
+            "someone else reprogrammed the FPGA during this run"
+            + (f"; it is open in {_name_users(others)}" if others else ""),
+            "stop whatever else programs this board, such as a notebook, and run again",
+        )
+
+    def _warnings(self, users: List[Record], earlier: Optional[Record]) -> List[Record]:
+        found = []
+        if users:
+            message = f"other programs have the FPGA open: {_name_users(users)}"
+            found.append(("fpga-in-use", message, "close them, or they may disturb this run"))
+        if earlier is not None and self._may_leak:
+            found.append(("memory-held", _MEMORY_HELD, "close that process, or restart the board"))
+        elif earlier is not None:
+            message = f"cleared up after an unfinished run by {earlier['holder']}"
+            found.append(("recovered", message, ""))
+        return [dict(zip(("kind", "message", "fix"), each)) for each in found]
+
+
+def _name_users(users: List[Record]) -> str:
+    return "; ".join("process {pid} of {user} ({command})".format(**user) for user in users)
+
+
+def _simulator(library: Library, cause: str) -> AgentError:
+    return AgentError(
+        REFUSED,
+        "simulator-library",
+        f"{library.path} {cause}, so a pass would say nothing about the board",
+        "build it for the board (USE_VTA_FPGA, with TARGET in vta_config.json), or drop --runtime",
+    )
+
+
+@contextlib.contextmanager
+def _logging_failure() -> Iterator[None]:
+    try:
+        yield
+    except (Exception, OverdueError) as error:
+        log(f"while clearing up: {error}")

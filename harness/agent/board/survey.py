@@ -1,0 +1,168 @@
+"""What can be learnt about a board without changing it.
+
+This file stands alone, so that a host can run its text with `python -B -c` and upload nothing.
+"""
+
+import fcntl
+import json
+import os
+import platform
+import pwd
+import re
+import subprocess
+import sys
+from typing import Any, Dict, List, Optional, Set
+
+STATE_FOLDER = "/run/vta-harness"
+LOCK = STATE_FOLDER + "/lock"
+UNFINISHED = STATE_FOLDER + "/unfinished"
+FPGA_MANAGER = "/sys/class/fpga_manager/fpga0"
+XLNK = "/dev/xlnk"
+
+_FPGA_DEVICES = r"/dev/(?:mem|xlnk|uio\d+|dri/renderD\d+)"
+# The image's services that program the FPGA, or that set up or clear pynq's record of it.
+_BOOT_JOBS = re.compile(r"\b(?:bootpy|boot_leds|clear_pl_statefile|pl_server)\.service\b")
+_SYSTEMCTL_SECONDS = 10
+_COMMAND_CHARACTERS = 200
+
+Record = Dict[str, Any]
+
+
+class System:
+    def __init__(self, root: str = "") -> None:
+        self._root = os.path.realpath(root).rstrip("/") if root else ""
+
+    def path(self, name: str) -> str:
+        return self._root + name
+
+    def has(self, name: str) -> bool:
+        return os.path.exists(self.path(name))
+
+    def text(self, name: str) -> str:
+        return _read(self.path(name)).strip("\0\n ")
+
+    def describe(self) -> Record:
+        image = re.search(r'^VERSION_ID="?([^"\n]*)', self.text("/etc/os-release"), re.MULTILINE)
+        return {
+            "python": platform.python_version(),
+            "image": image.group(1) if image else None,
+            "board_name": self.text("/proc/device-tree/chosen/pynq_board") or None,
+            "fpga_state": self.fpga_state(),
+            "cma": self.cma(),
+        }
+
+    def fpga_state(self) -> Optional[str]:
+        return self.text(FPGA_MANAGER + "/state") or None
+
+    def cma(self) -> Optional[Dict[str, int]]:
+        """The contiguous memory pool, in bytes."""
+        sizes = re.findall(r"^Cma(Total|Free):\s*(\d+) kB", self.text("/proc/meminfo"), re.M)
+        return {name.lower(): int(size) << 10 for name, size in sizes} if len(sizes) == 2 else None
+
+    def uptime(self) -> Optional[float]:
+        words = self.text("/proc/uptime").split()
+        return float(words[0]) if words else None
+
+    def holder_in(self, name: str) -> Optional[Record]:
+        """The holder that the lock or the unfinished file names; None if there is no such file."""
+        if not self.has(name):
+            return None
+        try:
+            record = dict(json.loads(self.text(name)))
+        except (ValueError, TypeError):
+            record = {}
+        # A board has no battery clock, and its date jumps when it finds a time server.
+        then, now = record.get("uptime"), self.uptime()
+        held = None if then is None or now is None else max(round(now - then), 0)
+        return dict(record, holder=record.get("holder", "someone"), held_seconds=held)
+
+    def lock_holder(self) -> Optional[Record]:
+        try:
+            with open(self.path(LOCK), "rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return self.holder_in(LOCK)
+        except OSError:
+            pass
+        return None
+
+    def boot_jobs(self) -> List[str]:
+        """Those that are running or still to start."""
+        if not self.has("/run/systemd/system"):
+            return []
+        try:
+            command = ["systemctl", "list-jobs", "--no-legend"]
+            jobs = subprocess.check_output(
+                command, stdin=subprocess.DEVNULL, timeout=_SYSTEMCTL_SECONDS
+            )
+        except (OSError, subprocess.SubprocessError):
+            return []
+        return sorted(set(_BOOT_JOBS.findall(jobs.decode("utf-8", "replace"))))
+
+    def fpga_users(self) -> List[Record]:
+        """Other processes that have a way to the FPGA open. Only root sees everyone's."""
+        device = re.compile("(?:^| )" + re.escape(self._root) + f"({_FPGA_DEVICES})$", re.MULTILINE)
+        users = []
+        for pid in sorted(int(name) for name in os.listdir("/proc") if name.isdigit()):
+            mapped = set(device.findall(_read(f"/proc/{pid}/maps")))
+            uses = mapped | set(device.findall("\n".join(_open_files(pid))))
+            command = _read(f"/proc/{pid}/cmdline").replace("\0", " ").strip() if uses else ""
+            # The PL server is part of the image, and has the devices open without using them.
+            if uses and pid != os.getpid() and (mapped or "start_pl_server" not in command):
+                user = {"pid": pid, "user": _owner(pid), "command": command[:_COMMAND_CHARACTERS]}
+                users.append(dict(user, uses=sorted(uses), maps=sorted(mapped)))
+        return users
+
+
+def survey(root: str = "", pynq: bool = False) -> Record:
+    system = System(root)
+    lock = system.lock_holder()
+    facts = dict(
+        system.describe(),
+        machine=platform.machine(),
+        uid=os.geteuid(),
+        xilinx_xrt=os.environ.get("XILINX_XRT"),
+        xlnk=system.has(XLNK),
+        lock=lock,
+        unfinished=None if lock else system.holder_in(UNFINISHED),
+        fpga_users=system.fpga_users(),
+        boot_jobs=system.boot_jobs(),
+    )
+    return dict(facts, pynq=_pynq_version()) if pynq else facts
+
+
+def _pynq_version() -> Record:
+    try:
+        import pynq
+    except Exception as error:
+        return {"error": f"{type(error).__name__}: {error}"}
+    return {"version": getattr(pynq, "__version__", None)}
+
+
+def _read(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            return file.read().decode("utf-8", "replace")
+    except OSError:
+        return ""
+
+
+def _open_files(pid: int) -> Set[str]:
+    found = set()
+    try:
+        for fd in os.listdir(f"/proc/{pid}/fd"):
+            found.add(os.path.normpath(os.readlink(f"/proc/{pid}/fd/{fd}")))
+    except OSError:  # It has ended, or is not ours to see.
+        pass
+    return found
+
+
+def _owner(pid: int) -> str:
+    try:
+        return pwd.getpwuid(os.stat(f"/proc/{pid}").st_uid).pw_name
+    except (OSError, KeyError):
+        return "unknown"
+
+
+if __name__ == "__main__":
+    print(json.dumps(survey(**json.loads(sys.argv[1] if len(sys.argv) > 1 else "{}"))))

@@ -1,0 +1,1 @@
+"""Read, identify and fetch bitstreams."""

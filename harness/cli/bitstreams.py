@@ -1,0 +1,30 @@
+import argparse
+from pathlib import Path
+
+from harness.bitstreams.commands import identify, list_bitstreams, prefetch
+from harness.errors import InputError
+from harness.progress import Progress
+from harness.results import Report
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "action",
+        nargs="?",
+        choices=("list", "prefetch", "identify"),
+        default="list",
+        help="list the published ones (the default), download them, or say what files are",
+    )
+    parser.add_argument("files", nargs="*", type=Path, metavar="FILE", help="a .bit to identify")
+
+
+def run(args: argparse.Namespace, terminal: Progress) -> Report:
+    if bool(args.files) != (args.action == "identify"):
+        raise InputError(
+            f"`bitstreams {args.action}` " + ("takes no file" if args.files else "needs a file"),
+            "use `bitstreams list`, `bitstreams prefetch` or `bitstreams identify FILE...`",
+            kind="bad-flag",
+        )
+    if args.files:
+        return identify(args.files, terminal)
+    return prefetch(terminal) if args.action == "prefetch" else list_bitstreams(terminal)
