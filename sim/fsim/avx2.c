@@ -25,6 +25,9 @@ enum {
   TILE = 6, /* Points whose sums fit in the sixteen registers beside the operands. */
 };
 
+/* Weights are the bulk of what is loaded, and are seldom in the cache. */
+enum { CACHE_LINE = 64, PREFETCH_BYTES = 1024 };
+
 #define UNROLLED _Pragma("GCC unroll 8")
 
 INLINE __m256i load(const void *from) { return _mm256_loadu_si256(from); }
@@ -48,6 +51,8 @@ INLINE void transpose_square(int16_t *to, const int8_t *from) {
 
 TARGET static void put_weights(void *entry, const int8_t *from, size_t entries) {
   for (int16_t *to = entry; entries--; to += WEIGHTS, from += WEIGHTS) {
+    for (int at = 0; at < WEIGHTS; at += CACHE_LINE)
+      __builtin_prefetch((const void *)((uintptr_t)from + PREFETCH_BYTES + at));
     for (int column = 0; column < VTA_BLOCK; column += 8) {
       int16_t *vector = to + column / STRIP * STRIP * VTA_BLOCK + column % STRIP * 2;
       for (int channel = 0; channel < VTA_BLOCK; channel += 8)
@@ -69,6 +74,16 @@ INLINE void narrow_entry(int8_t *to, const int32_t *from) {
   for (int i = 0; i < LANES; i += STRIP) narrow_strip(to + i, from + i);
 }
 
+/* Given intrinsics, the compiler regroups the additions and spills the sums. */
+INLINE void multiply_add(__m256i *sums, __m256i inputs, __m256i weights) {
+  __m256i products;
+  __asm__ volatile(
+      "vpmaddwd %[weights], %[inputs], %[products]\n\t"
+      "vpaddd %[products], %[sums], %[sums]"
+      : [sums] "+x"(*sums), [products] "=&x"(products)
+      : [inputs] "x"(inputs), [weights] "x"(weights));
+}
+
 /* Adds one strip of one weight's products to the sums of `count` points. */
 INLINE void multiply_strip(__m256i sums[][VECTORS], int count, const int16_t *const inputs[],
                            ptrdiff_t offset, const int16_t *strip) {
@@ -78,18 +93,15 @@ INLINE void multiply_strip(__m256i sums[][VECTORS], int count, const int16_t *co
     UNROLLED for (int p = 0; p < count; p++) {
       int32_t both;
       memcpy(&both, inputs[p] + offset + 2 * pair, sizeof both);
-      UNROLLED for (int v = 0; v < VECTORS; v++) {
-        __m256i sum = _mm256_add_epi32(sums[p][v], _mm256_madd_epi16(_mm256_set1_epi32(both), weights[v]));
-        /* Keeps the compiler from regrouping the additions, which spills registers. */
-        __asm__ volatile("" : "+x"(sum));
-        sums[p][v] = sum;
-      }
+      UNROLLED for (int v = 0; v < VECTORS; v++)
+        multiply_add(&sums[p][v], _mm256_set1_epi32(both), weights[v]);
     }
   }
 }
 
 INLINE void add_strip(int32_t *to, const __m256i sums[VECTORS]) {
-  UNROLLED for (int v = 0; v < VECTORS; v++) store(to + 8 * v, _mm256_add_epi32(load(to + 8 * v), sums[v]));
+  UNROLLED for (int v = 0; v < VECTORS; v++)
+    store(to + 8 * v, _mm256_add_epi32(load(to + 8 * v), sums[v]));
 }
 
 INLINE void multiply_entry(int32_t *sums, const int16_t *inputs, const int16_t *weights) {
@@ -110,7 +122,8 @@ typedef struct {
 } Origin;
 
 /* Sums start at zero and are added to the buffer one by one, so two points may be the same. */
-INLINE void multiply_tile(const Origin *origin, const Group *group, const Point *points, int count) {
+INLINE void multiply_tile(const Origin *origin, const Group *group, const Point *points,
+                          int count) {
   const int16_t *inputs[TILE];
   UNROLLED for (int p = 0; p < count; p++) inputs[p] = origin->inp + points[p].inp;
   for (int column = 0; column < VTA_BLOCK; column += STRIP) {
@@ -119,7 +132,8 @@ INLINE void multiply_tile(const Origin *origin, const Group *group, const Point 
     const Term *term = group->terms, *end = term + group->term_count;
     do multiply_strip(sums, count, inputs, (int32_t)term->inp, strips + term->wgt);
     while (++term < end);
-    UNROLLED for (int p = 0; p < count; p++) add_strip(origin->acc + points[p].acc + column, sums[p]);
+    UNROLLED for (int p = 0; p < count; p++)
+      add_strip(origin->acc + points[p].acc + column, sums[p]);
   }
 }
 
@@ -168,7 +182,8 @@ static bool cpu_has_avx2(void) {
 }
 
 const Kernels *avx2_kernels(void) {
-  static const Kernels kernels = {"avx2", put_inputs, put_weights, narrow, gemm, reset, alu, spoil_out};
+  static const Kernels kernels = {"avx2", put_inputs, put_weights, narrow,
+                                  gemm,   reset,      alu,         spoil_out};
   return cpu_has_avx2() ? &kernels : NULL;
 }
 

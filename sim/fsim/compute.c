@@ -1,17 +1,13 @@
 /* GEMM and ALU: decode, check every index once, and hand the loop to the kernels. */
-
 #include "core.h"
 
-#define DECODE_AXIS(insn, FORMAT, LEVEL)                                                   \
-  {                                                                                        \
-    FIELD(insn, FORMAT##_ITER_##LEVEL), {                                                  \
-      FIELD(insn, FORMAT##_DST_FACTOR_##LEVEL), FIELD(insn, FORMAT##_SRC_FACTOR_##LEVEL), 0 \
-    }                                                                                      \
-  }
-#define DECODE_LOOP(insn, FORMAT)                                                          \
-  {DECODE_AXIS(insn, FORMAT, OUT), DECODE_AXIS(insn, FORMAT, IN),                          \
-   FIELD(insn, FORMAT##_UOP_BGN),                                                          \
-   uops_between(FIELD(insn, FORMAT##_UOP_BGN), FIELD(insn, FORMAT##_UOP_END))}
+#define DECODE_LOOP(insn, F)                                                         \
+  {.outer = {FIELD(insn, F##_ITER_OUT),                                              \
+             {FIELD(insn, F##_DST_FACTOR_OUT), FIELD(insn, F##_SRC_FACTOR_OUT), 0}}, \
+   .inner = {FIELD(insn, F##_ITER_IN),                                               \
+             {FIELD(insn, F##_DST_FACTOR_IN), FIELD(insn, F##_SRC_FACTOR_IN), 0}},   \
+   .uop_begin = FIELD(insn, F##_UOP_BGN),                                            \
+   .uop_count = uops_between(FIELD(insn, F##_UOP_BGN), FIELD(insn, F##_UOP_END))}
 
 static uint32_t uops_between(uint32_t begin, uint32_t end) { return end > begin ? end - begin : 0; }
 
@@ -19,7 +15,8 @@ static uint64_t steps_of(const Loop *loop) {
   return (uint64_t)loop->outer.count * loop->inner.count * loop->uop_count;
 }
 
-static bool check_index(Fsim *sim, const char *verb, uint32_t index, const char *name, uint32_t depth) {
+static bool check_index(Fsim *sim, const char *verb, uint32_t index, const char *name,
+                        uint32_t depth) {
   return index < depth || fail(sim, FSIM_OUT_OF_RANGE, "%s entry %u of the %s buffer, which has %u",
                                verb, index, name, depth);
 }
@@ -79,7 +76,8 @@ bool run_alu(Fsim *sim, const Instruction *insn) {
   AluOperation operation;
   bool known = decode_alu(dialect, insn, &operation);
   if (!known && dialect != FSIM_HLS)
-    return fail(sim, FSIM_UNKNOWN_OPERATION, "is no operation that the %s dialect has", dialect_name(sim));
+    return fail(sim, FSIM_UNKNOWN_OPERATION, "is no operation that the %s dialect has",
+                fsim_dialect_name(dialect));
   Loop loop = DECODE_LOOP(insn, ALU);
   Indices furthest;
   if (!steps_of(&loop)) return true;

@@ -47,7 +47,7 @@ typedef struct {
   bool (*gemm)(Fsim *sim, const Loop *loop);
   bool (*reset)(Fsim *sim, const Loop *loop);
   bool (*alu)(Fsim *sim, const Loop *loop, AluOperation operation);
-  bool (*spoil_out)(Fsim *sim, const Loop *loop);
+  bool (*spoil_out)(Fsim *sim, const Loop *loop); /* For an undefined result. */
 } Kernels;
 
 const Kernels *portable_kernels(void);
@@ -83,7 +83,7 @@ struct Fsim {
   Fetched current; /* The instruction that a fault would name. */
   struct {
     uint32_t index;
-    uint32_t store_tokens_taken; /* By compute, up to and including FINISH. */
+    uint32_t store_tokens_taken;  /* By compute, up to and including FINISH. */
     uint32_t first_pending_store; /* Every store before this instruction had run. */
   } finish;
   double deadline;
@@ -103,6 +103,7 @@ bool check_deadline(Fsim *sim);
 bool fail(Fsim *sim, FsimStatus status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* Records that the instruction stream is not all in memory. */
 void fail_to_fetch(Fsim *sim);
 
 /* Gives the verdict on a run in which nothing more can happen. */
@@ -116,7 +117,6 @@ typedef struct {
 
 Blockage blockage_of(const Fsim *sim, QueueId id);
 Fetched instruction_at(const Fsim *sim, uint32_t index);
-const char *dialect_name(const Fsim *sim);
 
 static inline const Fetched *queued(const Queue *queue, uint32_t position) {
   return &queue->slots[(queue->first + position) & (queue->capacity - 1)];

@@ -27,6 +27,10 @@ static inline QueueId queue_of(const Instruction *insn) {
   return opcode == VTA_OPCODE_LOAD && operand ? LOAD_QUEUE : COMPUTE_QUEUE;
 }
 
+/* `flag` is POP or PUSH. Load has no previous queue and store no next, whatever the bits say. */
+#define TO_PREV(id, insn, flag) ((id) != LOAD_QUEUE && FIELD(insn, COMMON_##flag##_PREV))
+#define TO_NEXT(id, insn, flag) ((id) != STORE_QUEUE && FIELD(insn, COMMON_##flag##_NEXT))
+
 /* Entries of the three buffers that a micro-op names, or steps through them. */
 typedef struct {
   uint32_t dst, src, wgt;

@@ -11,8 +11,6 @@
 
 enum { DEFAULT_DEADLINE_SECONDS = 60 };
 
-static const char *const DIALECTS[] = {[FSIM_SIM] = "sim", [FSIM_HLS] = "hls", [FSIM_CHISEL] = "chisel"};
-
 /* There is one device, as on a board: every handle shares its tokens and buffers. */
 static Fsim *device;
 static unsigned handles;
@@ -57,7 +55,9 @@ int VTADeviceRun(VTADeviceHandle handle, vta_phy_addr_t insn_phy_addr, uint32_t 
   if (!handle || handle != device)
     return fault_record(misuse("bad-handle", "pass what VTADeviceAlloc returned"),
                         "VTADeviceRun was given no open device");
-  FsimRun run = {.insn_address = insn_phy_addr, .insn_count = insn_count, .deadline_seconds = deadline_seconds};
+  FsimRun run = {.insn_address = insn_phy_addr,
+                 .insn_count = insn_count,
+                 .deadline_seconds = deadline_seconds};
   const FsimResult *result = fsim_run(device, &run);
   counters = result->counters;
   if (result->status == FSIM_FINISHED) return 0;
@@ -76,22 +76,24 @@ const char *VTAHarnessDescribe(void) {
   snprintf(text, sizeof text,
            "{\"kind\": \"fsim\", \"simulated\": true, \"dialect\": \"%s\", \"kernels\": \"%s\", "
            "\"config\": %s}",
-           DIALECTS[setup.dialect], fsim_kernels_name(&setup), VTA_CONFIG_JSON);
+           fsim_dialect_name(setup.dialect), fsim_kernels_name(&setup), VTA_CONFIG_JSON);
   return text;
 }
 
 static int set_dialect(const char *value) {
   for (FsimDialect dialect = FSIM_SIM; dialect <= FSIM_CHISEL; dialect++) {
-    if (strcmp(value, DIALECTS[dialect])) continue;
+    if (strcmp(value, fsim_dialect_name(dialect))) continue;
     setup.dialect = dialect;
     return 0;
   }
-  return fault_record(misuse("bad-option", "use sim, hls or chisel"), "fsim has no dialect '%s'", value);
+  return fault_record(misuse("bad-option", "use sim, hls or chisel"), "fsim has no dialect '%s'",
+                      value);
 }
 
 static int set_portable(const char *value) {
   if (strcmp(value, "0") && strcmp(value, "1"))
-    return fault_record(misuse("bad-option", "use 0 or 1"), "fsim's option 'portable' is '%s'", value);
+    return fault_record(misuse("bad-option", "use 0 or 1"), "fsim's option 'portable' is '%s'",
+                        value);
   setup.portable = value[0] == '1';
   return 0;
 }
@@ -103,7 +105,8 @@ int VTAHarnessSetOption(const char *name, const char *value) {
                         "cannot set '%s' while the device is open", name);
   if (!strcmp(name, "dialect")) return set_dialect(value);
   if (!strcmp(name, "portable")) return set_portable(value);
-  return fault_record(misuse("bad-option", "use dialect or portable"), "fsim has no option '%s'", name);
+  return fault_record(misuse("bad-option", "use dialect or portable"), "fsim has no option '%s'",
+                      name);
 }
 
 int VTAHarnessReset(void) {

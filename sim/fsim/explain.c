@@ -10,15 +10,19 @@ static const struct {
   const char *kind, *fix;
 } STATUSES[] = {
     [FSIM_FINISHED] = {"finished", ""},
-    [FSIM_MISSING_FINISH] = {"missing-finish", "end the program with FINISH, and count it in insn_count"},
+    [FSIM_MISSING_FINISH] = {"missing-finish",
+                             "end the program with FINISH, and count it in insn_count"},
     [FSIM_STORE_AFTER_FINISH] = {"store-after-finish",
                                  "put FINISH last, with push_prev on the last STORE and a pop_next "
                                  "in the compute queue for each such push"},
-    [FSIM_DEADLOCK] = {"deadlock", "pair each pop with a push from the neighbouring queue; "
-                                   "`vta-harness check` finds the unpaired ones in a program file"},
-    [FSIM_OUT_OF_RANGE] = {"out-of-range", "use smaller tiles, or the config that the program was made for"},
-    [FSIM_STRAY_ACCESS] = {"stray-access", "check the address, sizes and stride, which count elements, "
-                                           "and that the program was encoded for this ISA version"},
+    [FSIM_DEADLOCK] = {"deadlock",
+                       "pair each pop with a push from the neighbouring queue; "
+                       "`vta-harness check` finds the unpaired ones in a program file"},
+    [FSIM_OUT_OF_RANGE] = {"out-of-range",
+                           "use smaller tiles, or the config that the program was made for"},
+    [FSIM_STRAY_ACCESS] = {"stray-access",
+                           "check the address, sizes and stride, which count elements, "
+                           "and that the program was encoded for this ISA version"},
     [FSIM_UNKNOWN_OPERATION] = {"unknown-operation",
                                 "check that the program was made for this ISA version and dialect"},
     [FSIM_HANG] = {"hang", "check the instruction's loop counts, or raise --timeout"},
@@ -30,9 +34,10 @@ static const char *const QUEUE_NAMES[] = {"load", "compute", "store"};
 const char *fsim_status_kind(FsimStatus status) { return STATUSES[status].kind; }
 const char *fsim_status_fix(FsimStatus status) { return STATUSES[status].fix; }
 
-const char *dialect_name(const Fsim *sim) {
-  static const char *const NAMES[] = {[FSIM_SIM] = "sim", [FSIM_HLS] = "hls", [FSIM_CHISEL] = "chisel"};
-  return NAMES[sim->setup.dialect];
+const char *fsim_dialect_name(FsimDialect dialect) {
+  static const char *const NAMES[] = {
+      [FSIM_SIM] = "sim", [FSIM_HLS] = "hls", [FSIM_CHISEL] = "chisel"};
+  return NAMES[dialect];
 }
 
 static void say_list(Fsim *sim, const char *format, va_list arguments) {
@@ -59,8 +64,10 @@ static void say_instruction(Fsim *sim, const Fetched *fetched) {
   static const char *const MEMORIES[8] = {
       [VTA_MEMORY_UOP] = "UOP", [VTA_MEMORY_WGT] = "WGT", [VTA_MEMORY_INP] = "INP",
       [VTA_MEMORY_ACC] = "ACC", [VTA_MEMORY_OUT] = "OUT", [VTA_MEMORY_ACC_8BIT] = "ACC_8BIT"};
-  static const char *const ALU_OPS[8] = {[VTA_ALU_OP_MIN] = "MIN", [VTA_ALU_OP_MAX] = "MAX",
-                                         [VTA_ALU_OP_ADD] = "ADD", [VTA_ALU_OP_SHR] = "SHR",
+  static const char *const ALU_OPS[8] = {[VTA_ALU_OP_MIN] = "MIN",
+                                         [VTA_ALU_OP_MAX] = "MAX",
+                                         [VTA_ALU_OP_ADD] = "ADD",
+                                         [VTA_ALU_OP_SHR] = "SHR",
                                          [VTA_ALU_OP_MUL] = "MUL"};
   const Instruction *insn = &fetched->insn;
   uint32_t memory = FIELD(insn, MEM_MEMORY_TYPE), alu_op = FIELD(insn, ALU_ALU_OPCODE);
@@ -112,7 +119,8 @@ static bool check_stores(Fsim *sim) {
     Fetched store = instruction_at(sim, index);
     if (FIELD(&store.insn, COMMON_OPCODE) != VTA_OPCODE_STORE) continue;
     bool writes = FIELD(&store.insn, MEM_X_SIZE) && FIELD(&store.insn, MEM_Y_SIZE);
-    bool awaited = pushed < sim->finish.store_tokens_taken && index < sim->finish.first_pending_store;
+    bool awaited =
+        pushed < sim->finish.store_tokens_taken && index < sim->finish.first_pending_store;
     if (writes && !awaited) {
       sim->current = store;
       return fail(sim, FSIM_STORE_AFTER_FINISH,
@@ -125,15 +133,30 @@ static bool check_stores(Fsim *sim) {
   return true;
 }
 
+/* Totals tell a missing push from a wrong order: the gap may lie far before the stuck pop. */
+static void say_shortfall(Fsim *sim, QueueId from, QueueId to) {
+  uint32_t pushes = 0, pops = 0;
+  for (uint32_t index = 0; index < sim->run.insn_count; index++) {
+    Fetched fetched = instruction_at(sim, index);
+    const Instruction *insn = &fetched.insn;
+    QueueId id = queue_of(insn);
+    if (id == from) pushes += from < to ? TO_NEXT(id, insn, PUSH) : TO_PREV(id, insn, PUSH);
+    if (id == to) pops += from < to ? TO_PREV(id, insn, POP) : TO_NEXT(id, insn, POP);
+  }
+  if (pushes < pops) say(sim, " (the program pops %u of these and pushes %u)", pops, pushes);
+}
+
 static void say_blockage(Fsim *sim, QueueId id) {
   Blockage blockage = blockage_of(sim, id);
   say_instruction(sim, queued(&sim->queues[id], 0));
   say(sim, "in the %s queue ", QUEUE_NAMES[id]);
-  if (blockage.reason == NEEDS_TOKEN)
+  if (blockage.reason == NEEDS_TOKEN) {
     say(sim, "waits for a token from %s", QUEUE_NAMES[blockage.other]);
-  else
+    say_shortfall(sim, blockage.other, id);
+  } else {
     say(sim, "waits to push a token to %s, which already has %u", QUEUE_NAMES[blockage.other],
         sim->tokens[id][blockage.other]);
+  }
 }
 
 /* Fills `order` with the queues that hold instructions, earliest first, and counts them. */
@@ -178,7 +201,8 @@ static bool check_queues(Fsim *sim) {
 static void report_missing_finish(Fsim *sim) {
   if (sim->run.insn_count) {
     sim->current = instruction_at(sim, sim->run.insn_count - 1);
-    fail(sim, FSIM_MISSING_FINISH, "is the last, and no FINISH ran: the device would never be done");
+    fail(sim, FSIM_MISSING_FINISH,
+         "is the last, and no FINISH ran: the device would never be done");
   } else {
     sim->result.status = FSIM_MISSING_FINISH;
     say(sim, "instruction 0 is missing: the program is empty, so it has no FINISH");

@@ -72,6 +72,8 @@ void fsim_reset(Fsim *sim);
 /* Tokens left by earlier runs count. The result is the core's, and lasts until its next run. */
 const FsimResult *fsim_run(Fsim *sim, const FsimRun *run);
 
+const char *fsim_dialect_name(FsimDialect dialect);
+
 /* Which inner loops a core with this setup runs here: "avx2" or "portable". */
 const char *fsim_kernels_name(const FsimSetup *setup);
 

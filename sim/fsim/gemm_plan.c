@@ -13,7 +13,7 @@ enum {
 
 typedef struct {
   Loop loop;
-  uint32_t *uops; /* The plan's key, with `loop`. The plan's arrays follow in one allocation. */
+  uint32_t *uops; /* With `loop`, the key. It and all the arrays share the groups' allocation. */
   GemmPlan plan;
 } CachedPlan;
 
@@ -27,7 +27,6 @@ struct GemmPlanner {
   uint32_t family_count, chain_count, leading_uop_count;
 };
 
-/* Each loop of an instruction is unrolled into points, or into terms, or kept. */
 typedef struct {
   Axis outer, inner;
 } Axes;
@@ -65,7 +64,8 @@ static void find_families(GemmPlanner *planner, const uint32_t *uops, int32_t co
       planner->next_in_family[planner->last_in_family[*family]] = chain;
     } else {
       *family = planner->families[planner->family_count++] = chain;
-      for (int32_t i = chain; i != NONE; i = planner->next_in_chain[i]) planner->leading_uop_count++;
+      for (int32_t i = chain; i != NONE; i = planner->next_in_chain[i])
+        planner->leading_uop_count++;
     }
     planner->last_in_family[*family] = chain;
     planner->next_in_family[chain] = NONE;
@@ -73,6 +73,8 @@ static void find_families(GemmPlanner *planner, const uint32_t *uops, int32_t co
   }
 }
 
+/* A loop that stays on one accumulator unrolls into terms, and one that stays on one weight into
+ * points. Any other is kept. */
 static void place_axis(Axis *kept, Axis *points, Axis *terms, uint32_t *steps) {
   Axis *place = !kept->factor.dst ? terms : !kept->factor.wgt ? points : NULL;
   if (!place || *steps * kept->count > MAX_UNROLLED) return;
@@ -106,7 +108,27 @@ static Term *add_terms(Term *term, Indices start, Axes axes) {
   return term;
 }
 
-static bool build(GemmPlanner *planner, CachedPlan *cached, const Loop *loop, const uint32_t *uops) {
+static uint32_t list_points(const GemmPlanner *planner, const uint32_t *uops, int32_t family,
+                            Axes axes, Point *points) {
+  Point *end = points;
+  for (int32_t chain = family; chain != NONE; chain = planner->next_in_family[chain])
+    end = add_points(end, decode_uop(uops[chain]), axes);
+  return (uint32_t)(end - points);
+}
+
+static uint32_t list_terms(const GemmPlanner *planner, const uint32_t *uops, int32_t family,
+                           Axes axes, Term *terms) {
+  Term *end = terms;
+  for (int32_t i = family; i != NONE; i = planner->next_in_chain[i]) {
+    Indices uop = decode_uop(uops[i]);
+    uop.src -= UOP_FIELD(uops[family], SRC);
+    end = add_terms(end, uop, axes);
+  }
+  return (uint32_t)(end - terms);
+}
+
+static bool build(GemmPlanner *planner, CachedPlan *cached, const Loop *loop,
+                  const uint32_t *uops) {
   find_chains(planner, uops, (int32_t)loop->uop_count);
   find_families(planner, uops, (int32_t)loop->uop_count);
   GemmPlan plan = {loop->outer, loop->inner, NULL, planner->family_count};
@@ -118,26 +140,20 @@ static bool build(GemmPlanner *planner, CachedPlan *cached, const Loop *loop, co
   size_t point_count = planner->chain_count * across.outer.count * across.inner.count * VTA_BATCH;
   size_t term_count = planner->leading_uop_count * along.outer.count * along.inner.count;
   size_t uop_bytes = loop->uop_count * sizeof *uops;
-  plan.groups = realloc(cached->plan.groups, plan.group_count * sizeof(Group) + uop_bytes +
-                                                 point_count * sizeof(Point) + term_count * sizeof(Term));
+  plan.groups =
+      realloc(cached->plan.groups, plan.group_count * sizeof(Group) + uop_bytes +
+                                       point_count * sizeof(Point) + term_count * sizeof(Term));
   if (!plan.groups) return false;
   Point *point = (Point *)(plan.groups + plan.group_count);
   Term *term = (Term *)(point + point_count);
   *cached = (CachedPlan){*loop, memcpy(term + term_count, uops, uop_bytes), plan};
 
   for (uint32_t g = 0; g < plan.group_count; g++) {
-    Group group = {.points = point, .terms = term};
-    int32_t first = planner->families[g];
-    for (int32_t chain = first; chain != NONE; chain = planner->next_in_family[chain])
-      point = add_points(point, decode_uop(uops[chain]), across);
-    for (int32_t i = first; i != NONE; i = planner->next_in_chain[i]) {
-      Indices uop = decode_uop(uops[i]);
-      uop.src -= UOP_FIELD(uops[first], SRC);
-      term = add_terms(term, uop, along);
-    }
-    group.point_count = (uint32_t)(point - group.points);
-    group.term_count = (uint32_t)(term - group.terms);
-    plan.groups[g] = group;
+    uint32_t points = list_points(planner, uops, planner->families[g], across, point);
+    uint32_t terms = list_terms(planner, uops, planner->families[g], along, term);
+    plan.groups[g] = (Group){point, term, points, terms};
+    point += points;
+    term += terms;
   }
   return true;
 }

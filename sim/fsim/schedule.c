@@ -6,9 +6,8 @@
 
 enum { HARDWARE_QUEUE_DEPTH = 512, HLS_TOKEN_DEPTH = 1024, CHISEL_TOKEN_LIMIT = 255 };
 
-/* Load has no previous queue and store no next, and the hardware ignores flags that say so. */
-#define TO_PREV(id, insn, flag) ((id) != LOAD_QUEUE && FIELD(insn, COMMON_##flag##_PREV))
-#define TO_NEXT(id, insn, flag) ((id) != STORE_QUEUE && FIELD(insn, COMMON_##flag##_NEXT))
+/* A bare instruction takes about as long as this many micro-ops. */
+enum { INSTRUCTION_WORK = 8 };
 
 Blockage blockage_of(const Fsim *sim, QueueId id) {
   const Queue *queue = &sim->queues[id];
@@ -51,9 +50,11 @@ static bool execute(Fsim *sim, const Instruction *insn) {
 static bool check_neighbours(Fsim *sim, QueueId id, const Instruction *insn) {
   if (sim->setup.dialect != FSIM_SIM) return true;
   if (id == LOAD_QUEUE && (FIELD(insn, COMMON_POP_PREV) || FIELD(insn, COMMON_PUSH_PREV)))
-    return fail(sim, FSIM_UNKNOWN_OPERATION, "sets pop_prev or push_prev, but load is the first queue");
+    return fail(sim, FSIM_UNKNOWN_OPERATION,
+                "sets pop_prev or push_prev, but load is the first queue");
   if (id == STORE_QUEUE && (FIELD(insn, COMMON_POP_NEXT) || FIELD(insn, COMMON_PUSH_NEXT)))
-    return fail(sim, FSIM_UNKNOWN_OPERATION, "sets pop_next or push_next, but store is the last queue");
+    return fail(sim, FSIM_UNKNOWN_OPERATION,
+                "sets pop_next or push_next, but store is the last queue");
   return true;
 }
 
@@ -69,7 +70,7 @@ static bool run_first(Fsim *sim, QueueId id) {
     sim->result.done = false;
   }
   queue->first_has_run = true;
-  return check_neighbours(sim, id, insn) && execute(sim, insn) && spend(sim, 8);
+  return check_neighbours(sim, id, insn) && execute(sim, insn) && spend(sim, INSTRUCTION_WORK);
 }
 
 static void push_token(Fsim *sim, QueueId from, QueueId to) {

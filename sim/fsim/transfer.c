@@ -17,14 +17,15 @@ typedef struct {
   void (*put)(void *to, const int8_t *from, size_t entries);
 } Port;
 
-#define BUFFER(sim, field, NAME)                                              \
+#define BUFFER(sim, field, NAME)                                               \
   .name = #NAME, .entries = (sim)->buffers.field, .depth = VTA_##NAME##_DEPTH, \
   .entry_bytes = sizeof(sim)->buffers.field[0], .base = (sim)->run.base.field
 
 static Transfer decode_transfer(const Instruction *insn) {
-  return (Transfer){FIELD(insn, MEM_SRAM_BASE), FIELD(insn, MEM_DRAM_BASE), FIELD(insn, MEM_Y_SIZE),
-                    FIELD(insn, MEM_X_SIZE),    FIELD(insn, MEM_X_STRIDE),  FIELD(insn, MEM_Y_PAD_0),
-                    FIELD(insn, MEM_Y_PAD_1),   FIELD(insn, MEM_X_PAD_0),   FIELD(insn, MEM_X_PAD_1)};
+  return (Transfer){
+      FIELD(insn, MEM_SRAM_BASE), FIELD(insn, MEM_DRAM_BASE), FIELD(insn, MEM_Y_SIZE),
+      FIELD(insn, MEM_X_SIZE),    FIELD(insn, MEM_X_STRIDE),  FIELD(insn, MEM_Y_PAD_0),
+      FIELD(insn, MEM_Y_PAD_1),   FIELD(insn, MEM_X_PAD_0),   FIELD(insn, MEM_X_PAD_1)};
 }
 
 static bool is_padded(const Transfer *t) { return t->top || t->bottom || t->left || t->right; }
@@ -116,10 +117,12 @@ bool run_load(Fsim *sim, const Instruction *insn) {
   uint64_t count = (uint64_t)t.rows * t.columns;
   Port port;
   if (memory == VTA_MEMORY_INP) {
-    port = (Port){BUFFER(sim, inp, INP), .memory_bytes = VTA_INP_BYTES, .put = sim->kernels->put_inputs};
+    port = (Port){BUFFER(sim, inp, INP), .memory_bytes = VTA_INP_BYTES,
+                  .put = sim->kernels->put_inputs};
     counters->inp_load_nbytes += count * VTA_INP_BYTES;
   } else if (memory == VTA_MEMORY_WGT) {
-    port = (Port){BUFFER(sim, wgt, WGT), .memory_bytes = VTA_WGT_BYTES, .put = sim->kernels->put_weights};
+    port = (Port){BUFFER(sim, wgt, WGT), .memory_bytes = VTA_WGT_BYTES,
+                  .put = sim->kernels->put_weights};
     counters->wgt_load_nbytes += count * VTA_WGT_BYTES;
   } else if (memory == VTA_MEMORY_UOP) {
     port = (Port){BUFFER(sim, uop, UOP), .memory_bytes = VTA_UOP_BYTES, .put = put_uops};
@@ -128,11 +131,13 @@ bool run_load(Fsim *sim, const Instruction *insn) {
     port = (Port){BUFFER(sim, acc, ACC), .memory_bytes = VTA_ACC_BYTES, .put = put_sums};
     counters->acc_load_nbytes += count * VTA_ACC_BYTES;
   } else if (memory == VTA_MEMORY_ACC_8BIT && dialect == FSIM_SIM) {
-    port = (Port){BUFFER(sim, acc, ACC), .memory_bytes = VTA_ACC_8BIT_BYTES, .put = put_narrow_sums};
+    port =
+        (Port){BUFFER(sim, acc, ACC), .memory_bytes = VTA_ACC_8BIT_BYTES, .put = put_narrow_sums};
     counters->acc_load_nbytes += count * VTA_ACC_BYTES; /* Upstream counts the widened bytes. */
   } else {
     return dialect == FSIM_HLS || (dialect == FSIM_SIM && !t.columns) ||
-           fail(sim, FSIM_UNKNOWN_OPERATION, "is no load that the %s dialect has", dialect_name(sim));
+           fail(sim, FSIM_UNKNOWN_OPERATION, "is no load that the %s dialect has",
+                fsim_dialect_name(dialect));
   }
   if (dialect == FSIM_HLS)
     restrict_to_hls(&t, memory);
@@ -146,8 +151,10 @@ static bool check_sim_store(Fsim *sim, const Instruction *insn, const Transfer *
   uint32_t memory = FIELD(insn, MEM_MEMORY_TYPE);
   uint32_t out = BITS(VTA_MEMORY_OUT, 0, VTA_MEM_MEMORY_TYPE_BITS);
   if (memory != out && !(VTA_ISA == 1 && memory == VTA_MEMORY_ACC))
-    return fail(sim, FSIM_UNKNOWN_OPERATION, "has memory type %u, and the sim dialect stores only OUT", memory);
-  return !is_padded(t) || fail(sim, FSIM_UNKNOWN_OPERATION, "has padding, which the sim dialect refuses");
+    return fail(sim, FSIM_UNKNOWN_OPERATION,
+                "has memory type %u, and the sim dialect stores only OUT", memory);
+  return !is_padded(t) ||
+         fail(sim, FSIM_UNKNOWN_OPERATION, "has padding, which the sim dialect refuses");
 }
 
 bool run_store(Fsim *sim, const Instruction *insn) {

@@ -63,9 +63,14 @@ FAULTS = {
     "store-blocked": ([Store(**WRITE, pop_prev=True), Finish()], "store-after-finish", "0 (STORE)"),
     "store-behind": ([Finish(), Store(**WRITE)], "store-after-finish", "1 (STORE)"),
     "deadlock": (
-        [Store(pop_prev=True), Load(memory_type=Memory.WGT, pop_next=True), Finish(pop_prev=True)],
+        [
+            Store(pop_prev=True),
+            Load(memory_type=Memory.WGT, pop_next=True, push_next=True),
+            Finish(pop_prev=True, push_prev=True),
+        ],
         "deadlock",
-        "0 (STORE) in the store queue waits for a token from compute; "
+        "0 (STORE) in the store queue waits for a token from compute "
+        "(the program pops 1 of these and pushes 0); "
         "instruction 1 (LOAD WGT) in the load queue waits for a token from compute; "
         "instruction 2 (FINISH) in the compute queue waits for a token from load",
     ),
