@@ -1,0 +1,252 @@
+"""Start a virtual board, look inside it, and make it go wrong."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import platform
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from harness.errors import InfrastructureError
+from harness.files import sha256_of
+from harness.isa.config import Config
+from harness.progress import SILENT, Progress
+from harness.targets.profile import load_profile
+from harness.targets.ssh.endpoint import Endpoint
+from harness.targets.ssh.spec import BoardSpec, machine_of
+from harness.targets.virtual import card
+from harness.targets.virtual.design import build_register_model, synthetic_bitstream
+from harness.targets.virtual.faults import Faults
+from harness.targets.virtual.sshd import USER, Sshd, new_key
+from harness.targets.virtual.userland import prepare_userland
+from harness.tools import kill_group, tail
+
+_REPLY_SECONDS = 60
+
+
+@dataclass(frozen=True, kw_only=True)
+class State:
+    """What the board's kernel knows."""
+
+    violations: list[str]
+    """Everything that was done to it that would have harmed a real board."""
+    cma_used: int
+    downloads: int
+    runs: int
+    busy: bool
+    """Whether the FPGA may still write to memory."""
+    fpga_pid: int | None
+    processes: dict[int, str]
+    """The command of each process that a login started, sshd included."""
+
+
+@dataclass(kw_only=True, eq=False)
+class VirtualBoard:
+    """A context manager. The board ends with its block, or with this process, however that ends."""
+
+    profile: str | Path = "virtual-pynq-z1"
+    """A name or a file. An architecture that is not this machine's runs under qemu-user."""
+    config: Config = dataclasses.field(default_factory=Config)
+    layout: str = ""
+    """hls or chisel; by default, the profile's."""
+    mac: str = dataclasses.field(default_factory=lambda: "02:" + os.urandom(5).hex(":"))
+    password: str = dataclasses.field(default_factory=secrets.token_hex, repr=False)
+    """Whoever knows it can run commands as you: leave it random on a shared machine."""
+    kept_home: Path | None = None
+    """A folder for the user's home that outlives the board, as a card would."""
+    progress: Progress = SILENT
+
+    host = "127.0.0.1"
+    user = USER
+
+    def __post_init__(self) -> None:
+        self.spec = BoardSpec.of(load_profile(str(self.profile)))
+        self.layout = self.layout or self.spec.registers
+        native = self.spec.architecture == machine_of(platform.machine())
+        self.machine = "host" if native else self.spec.architecture
+
+    def __enter__(self) -> Self:
+        if sys.platform != "linux":
+            raise InfrastructureError(
+                "the virtual board needs Linux",
+                "run under WSL or in a container",
+                kind="missing-tool",
+            )
+        with contextlib.ExitStack() as stack:
+            try:
+                self._start(stack)
+            except OSError as error:
+                raise InfrastructureError(
+                    f"cannot start the virtual board: {error}",
+                    f"check that {tempfile.gettempdir()} has room, or set TMPDIR to another folder",
+                    kind="disk",
+                ) from None
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._stack.close()
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return Endpoint(
+            host=self.host,
+            port=self.port,
+            user=self.user,
+            key_file=self.key_file,
+            host_key=self.host_key,
+            password=self.password,
+            simulated=True,
+            root=str(self.root),
+            bitstream=self.bitstream,
+            identity=f"virtual-{self.machine}",
+        )
+
+    def lab_entry(self, name: str, **changes: str | Path | None) -> str:
+        """This board's table for a lab file. Give sudo its password by VTA_HARNESS_PASSWORD."""
+        fields = {
+            "profile": self.profile,
+            "host": f"{self.user}@{self.host}:{self.port}",
+            "host_key": self.host_key,
+            "mac": self.mac,
+            "identity": self.key_file,
+            "root": self.root,
+            "bitstream": self.bitstream,
+            "config": self.folder / "vta_config.json",
+            "registers": self.layout,
+        }
+        pairs = [(key, str(value)) for key, value in (fields | changes).items() if value]
+        lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in pairs]
+        return "\n".join([f"[boards.{json.dumps(name)}]", *lines, ""])
+
+    def set_faults(self, **faults: Any) -> None:
+        """Fields of `Faults`. Those not named go back to healthy."""
+        chosen = dataclasses.asdict(Faults(**faults))
+        for name, value in chosen.items():
+            (self.folder / "faults" / name).unlink(missing_ok=True)
+            if value is True:
+                (self.folder / "faults" / name).touch()
+        (self.root / card.XRT_SETUP).unlink(missing_ok=True)
+        if not chosen["no_xrt_variable"]:
+            (self.root / card.XRT_SETUP).write_text(card.XRT_SETUP_TEXT)
+        self._call("faults", **chosen)
+
+    def state(self) -> State:
+        fields = self._call("state")
+        return State(**fields | {"processes": dict(fields["processes"])})
+
+    def dmesg(self) -> str:
+        return (self.folder / "dmesg").read_text(errors="replace")
+
+    def change_host_key(self, like: "VirtualBoard | None" = None) -> None:
+        """As after reflashing the card, or after cloning that of another board."""
+        if like is None:
+            self.host_key = new_key(self.folder / "host_key")
+        else:
+            shutil.copy(like.folder / "host_key", self.folder / "host_key")
+            self.host_key = like.host_key
+
+    def make_bitstream(
+        self, config: Config | None = None, layout: str | None = None, die: str | None = None
+    ) -> Path:
+        """A synthetic bitstream that differs from the board's own as told."""
+        config, layout = config or self.config, layout or self.layout
+        path = Path(tempfile.mkdtemp(dir=self.folder), "virtual.bit")
+        path.write_bytes(synthetic_bitstream(die or self.spec.die, config, layout))
+        self.teach(path, config, layout)
+        return path
+
+    def teach(self, bitstream: Path, config: Config, layout: str) -> None:
+        """Say which VTA a bitstream holds. One that the board was not taught holds none."""
+        design = {"library": str(build_register_model(config, self.progress)), "layout": layout}
+        (self.folder / "designs" / sha256_of(bitstream)).write_text(json.dumps(design))
+
+    def _start(self, stack: contextlib.ExitStack) -> None:
+        sshd = Sshd(self.progress)
+        userland = prepare_userland(self.machine, self.progress)
+        build_register_model(self.config, self.progress)
+        self.progress.status("starting the virtual board")
+        self.folder = Path(tempfile.mkdtemp(prefix="vta-board-")).resolve()
+        stack.callback(shutil.rmtree, self.folder, ignore_errors=True)
+        self.root = self.folder / "root"
+        self.home = self.root / "home" / USER
+        self.python = self.root / card.VENV / "bin/python3"
+        self.key_file = self.folder / "key"
+        card.write_card(self.folder, userland, self.spec.model or "Unknown", self.mac)
+        self._write_account()
+        settings = {
+            "die": self.spec.die,
+            "register_base": self.spec.register_base,
+            "sshd": sshd.command(self.folder, card.search_path(self.root)),
+            "sshd_environment": sshd.account(self.folder, self.home, self.password),
+        }
+        (self.folder / "board.json").write_text(json.dumps(settings))
+        (self.folder / "vta_config.json").write_text(json.dumps(self.config.to_dict()))
+        for name in ("designs", "faults"):
+            (self.folder / name).mkdir()
+        self.bitstream = self.make_bitstream()
+        self._boot(stack)
+        self.set_faults()
+
+    def _write_account(self) -> None:
+        (self.folder / "authorized_keys").write_text(new_key(self.key_file) + "\n")
+        (self.folder / "password").write_bytes(os.fsencode(self.password))
+        self.change_host_key()
+        if self.kept_home is None:
+            self.home.mkdir()
+        else:
+            self.kept_home.mkdir(parents=True, exist_ok=True)
+            self.home.symlink_to(self.kept_home)
+
+    def _boot(self, stack: contextlib.ExitStack) -> None:
+        # A socket's path may have only about 100 bytes, which a deep folder would exceed.
+        handle = os.open(self.folder, os.O_RDONLY)
+        stack.callback(os.close, handle)
+        self._kernel = f"/proc/self/fd/{handle}/kernel"
+        with (
+            socket.create_server((self.host, 0)) as ssh,
+            socket.create_server(self._kernel, family=socket.AF_UNIX) as calls,
+            (self.folder / "dmesg").open("ab") as log,
+        ):
+            self.port: int = ssh.getsockname()[1]
+            listeners = [ssh.fileno(), calls.fileno()]
+            init = subprocess.Popen(
+                [*card.entry_point(self.folder, "init"), *map(str, listeners)],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                cwd="/",
+                pass_fds=listeners,
+                start_new_session=True,
+            )
+        stack.callback(_switch_off, init)
+
+    def _call(self, request: str, **arguments: Any) -> Any:
+        try:
+            with socket.socket(socket.AF_UNIX) as stream:
+                stream.settimeout(_REPLY_SECONDS)
+                stream.connect(self._kernel)
+                stream.sendall(json.dumps([request, arguments]).encode() + b"\n")
+                with stream.makefile("rb") as replies:
+                    return json.loads(replies.readline())["answer"]
+        except (OSError, ValueError):
+            log = f"; its log ends:\n{tail(self.dmesg())}" if self.folder.exists() else ""
+            raise InfrastructureError(
+                f"the virtual board has stopped{log}", "start it again", kind="server-died"
+            ) from None
+
+
+def _switch_off(init: subprocess.Popen[bytes]) -> None:
+    init.terminate()  # Closing stdin is not enough where a forked child of ours holds it too.
+    try:
+        init.communicate(timeout=_REPLY_SECONDS)
+    except subprocess.TimeoutExpired:
+        kill_group(init)

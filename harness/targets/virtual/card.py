@@ -1,0 +1,105 @@
+"""The board's file system: as much of a PYNQ 3.1 image as the harness looks at."""
+
+import shlex
+import sys
+import uuid
+from pathlib import Path
+
+from harness.resources import resource
+from harness.targets.virtual.sshd import USER
+from harness.targets.virtual.userland import Userland
+
+VENV = "usr/local/share/pynq-venv"
+XRT_SETUP = "etc/profile.d/xrt_setup.sh"
+XRT_SETUP_TEXT = "export XILINX_XRT=/usr\n"
+_FOLDERS = ("home", "root", "opt", "tmp", "lib/firmware", "run/lock", "run/systemd/system")
+_COMMANDS = ("id", "uname", "dmesg", "df", "systemctl")
+_LIBRARY_FOLDERS = ("lib64", "usr/lib", "usr/lib64", "etc/ld.so.conf", "etc/ld.so.conf.d", "bin/sh")
+
+
+def write_card(folder: Path, userland: Userland, model: str, mac: str) -> None:
+    """Fill folder/root, apart from the user's home and what the board's kernel keeps."""
+    root = folder / "root"
+    for name in _FOLDERS:
+        (root / name).mkdir(parents=True)
+    venv = shlex.quote(str(root / VENV))
+    files = {
+        "etc/os-release": 'NAME="PynqLinux"\nID=pynqlinux\nVERSION_ID="3.1"\n'
+        'PRETTY_NAME="PynqLinux 3.1 (virtual)"\n',
+        "etc/profile.d/pynq_venv.sh": f'export VIRTUAL_ENV={venv} PATH={venv}/bin:"$PATH"\n',
+        "etc/profile.d/boardname.sh": f"export BOARD={shlex.quote(model)}\n",
+        XRT_SETUP: XRT_SETUP_TEXT,
+        "proc/device-tree/chosen/pynq_board": f"{model}\0",
+        "proc/sys/kernel/random/boot_id": f"{uuid.uuid4()}\n",
+        "sys/class/net/eth0/address": f"{mac}\n",
+        "sys/class/fpga_manager/fpga0/state": "operating\n",
+        "sys/class/fpga_manager/fpga0/firmware": "",
+        "sys/class/fpga_manager/fpga0/flags": "0\n",
+        "dev/dri/renderD128": "",
+    }
+    for name, text in files.items():
+        _write(root / name, text)
+    _link(root / "proc/uptime", Path("/proc/uptime"))
+    _link(folder / "python/virtual_board", resource("sim/board"))
+    _link_libraries(root, userland.sysroot)
+    _write_pythons(folder, userland)
+    _write_commands(folder, userland.uname)
+
+
+def search_path(root: Path) -> str:
+    return f"{root}/usr/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+def entry_point(folder: Path, module: str) -> list[str]:
+    """The command that runs `main` of a module in sim/board, on the host's Python."""
+    code = f"import sys; sys.path.append({str(folder / 'python')!r}); "
+    code += f"from virtual_board.{module} import main; main()"
+    return [sys.executable, "-I", "-S", "-c", code, str(folder)]
+
+
+def _link_libraries(root: Path, sysroot: Path) -> None:
+    # /lib is linked entry by entry, since the board has a /lib/firmware of its own.
+    in_lib = [*sysroot.glob("lib/*-linux-*"), *sysroot.glob("lib/*.so*")]
+    for target in {*in_lib, *(sysroot / name for name in _LIBRARY_FOLDERS)}:
+        if target.exists():
+            _link(root / target.relative_to(sysroot), target)
+
+
+def _write_pythons(folder: Path, userland: Userland) -> None:
+    """As on the image, only the Python in the venv has pynq."""
+    venv = folder / "root" / VENV
+    _write(venv / "pyvenv.cfg", f"home = {userland.python.parent}\n")
+    hook = f"import virtual_board.hook; virtual_board.hook.install({str(folder)!a})"
+    lines = [*userland.packages, folder / "python", hook]
+    _write(venv / "lib" / userland.version / "site-packages/board.pth", "\n".join(map(str, lines)))
+    for python, seen_as in [(venv / "bin/python3",) * 2, (folder / "root/usr/bin/python3", None)]:
+        if userland.emulator:
+            # Python finds its venv from the name that it was started by.
+            command = [*userland.emulator, "-0", seen_as or userland.python, userland.python]
+            _write_script(python, f'exec {shlex.join(map(str, command))} "$@"')
+        else:
+            _link(python, userland.python)
+
+
+def _write_commands(folder: Path, machine: str) -> None:
+    programs = folder / "root/usr/bin"
+    _write_script(programs / "sudo", f'exec {shlex.join(entry_point(folder, "sudo"))} {USER} "$@"')
+    setup = f"folder={shlex.quote(str(folder))} user={USER} machine={machine}\n"
+    setup += '. "$folder/python/virtual_board/commands.sh"\n'
+    for name in _COMMANDS:
+        _write_script(programs / name, f'{setup}board_{name} "$@"')
+
+
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+def _write_script(path: Path, body: str) -> None:
+    _write(path, f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+
+
+def _link(path: Path, target: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.symlink_to(target)

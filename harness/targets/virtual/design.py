@@ -1,0 +1,50 @@
+"""What the virtual FPGA can be programmed with: a synthetic bitstream, and the model behind it."""
+
+import dataclasses
+import json
+import struct
+from pathlib import Path
+
+from harness.isa.config import Config
+from harness.progress import Progress
+from harness.resources import resource
+from harness.runtime.build import build_library
+from harness.runtime.fsim import core_sources
+
+_PREAMBLE = bytes.fromhex("00090ff00ff00ff00ff0000001")
+# No configuration command follows the sync word, so this could not program a real FPGA.
+_PAYLOAD_START = b"\xff" * 48 + bytes.fromhex("aa995566")
+_PAYLOAD_BYTES = 1 << 14
+
+
+def synthetic_bitstream(die: str, config: Config, layout: str) -> bytes:
+    """A .bit file with a true header. The same design always gives the same bytes."""
+    package = "clg400" if die.removeprefix("xc").startswith("7z") else "-sbva484-1-e"
+    fields = {
+        b"a": "vta_virtual;UserID=0XFFFFFFFF;Version=synthetic",
+        b"b": ("xc" if die.startswith("zu") else "") + die + package,
+        b"c": "1970/01/01",
+        b"d": "00:00:00",
+    }
+    header = b"".join(
+        key + struct.pack(">H", len(text) + 1) + text.encode() + b"\0"
+        for key, text in fields.items()
+    )
+    design = json.dumps({"config": dataclasses.asdict(config), "layout": layout}).encode()
+    payload = (_PAYLOAD_START + design).ljust(_PAYLOAD_BYTES, b"\0")
+    return _PREAMBLE + header + b"e" + struct.pack(">I", len(payload)) + payload
+
+
+def synthetic_design(content: bytes) -> tuple[Config, str] | None:
+    """The config and layout in a synthetic bitstream, or None for any other file."""
+    text = content.partition(_PAYLOAD_START)[2].rstrip(b"\0")
+    try:
+        design = json.loads(text)
+        return Config(**design["config"]), str(design["layout"])
+    except (ValueError, LookupError, TypeError):
+        return None
+
+
+def build_register_model(config: Config, progress: Progress) -> Path:
+    sources = [resource("sim/board/registers.c"), *core_sources()]
+    return build_library("libvta_registers.so", sources, config, progress=progress)

@@ -1,0 +1,38 @@
+"""A virtual board that lasts for one command."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness.bitstreams.header import MAX_BYTES
+from harness.cache import cache_root
+from harness.files import read_bytes
+from harness.targets.base import Request, Target
+from harness.targets.ssh.endpoint import Endpoint
+from harness.targets.ssh.target import open_board
+from harness.targets.virtual.board import VirtualBoard
+from harness.targets.virtual.design import synthetic_design
+
+
+@contextlib.contextmanager
+def open_endpoint(request: Request) -> Iterator[Endpoint]:
+    chosen = request.options.ssh
+    board = VirtualBoard(
+        profile=request.profile.table.path,
+        config=request.config,
+        layout=chosen.registers or "",
+        kept_home=cache_root() / "virtual-homes" / request.profile.name,
+        progress=request.progress,
+    )
+    with board:
+        if given := chosen.bitstream or board.spec.bitstream:
+            # A real bitstream cannot be run, so the model acts as what the user says it holds.
+            design = synthetic_design(read_bytes(Path(given), "bitstream", MAX_BYTES))
+            board.teach(Path(given), *design or (board.config, board.layout))
+        yield board.endpoint
+
+
+@contextlib.contextmanager
+def open_target(request: Request) -> Iterator[Target]:
+    with open_endpoint(request) as endpoint, open_board(request, endpoint) as target:
+        yield target

@@ -1,0 +1,1 @@
+"""What runs inside the virtual board, where this package is named `virtual_board`."""

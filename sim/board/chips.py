@@ -1,0 +1,60 @@
+"""The addresses and reset values of the two families' processing systems."""
+
+from typing import NamedTuple
+
+
+class Chip(NamedTuple):
+    machine: str
+    pool_base: int
+    fabric_window: range
+    """Where an access goes to the FPGA."""
+    reset_values: dict[int, int]
+    clock_register: int
+    second_divider_bit: int
+    pll_mhz: int
+    ports: dict[str, tuple[int, int, int]]
+    """The address, mask and value that make each AXI port 128 bits wide."""
+
+
+# FCLK0 and the ports start as another overlay might have left them: wrong for VTA.
+ZYNQ = Chip(
+    machine="armv7l",
+    pool_base=0x1680_0000,
+    fabric_window=range(0x4000_0000, 0xC000_0000),
+    reset_values={
+        0xF800_0100: 26 << 12,  # The ARM, DDR and IO PLLs, as multiples of 50 MHz.
+        0xF800_0104: 21 << 12,
+        0xF800_0108: 20 << 12,
+        0xF800_0120: 2 << 8,  # The CPU's divider.
+        **{0xF800_0170 + 16 * clock: 1 << 20 | 7 << 8 for clock in range(4)},
+    },
+    clock_register=0xF800_0170,
+    second_divider_bit=20,
+    pll_mhz=1000,
+    ports={},
+)
+ZYNQ_MP = Chip(
+    machine="aarch64",
+    pool_base=0x7000_0000,
+    fabric_window=range(0xA000_0000, 0xC000_0000),
+    reset_values={
+        0xFF5E_0020: 1 << 16 | 90 << 8,  # The IO and APU PLLs, as multiples of 33.333 MHz, halved.
+        0xFD1A_0020: 1 << 16 | 72 << 8,
+        0xFD1A_0060: 1 << 8,
+        **{0xFF5E_00C0 + 4 * clock: 1 << 24 | 1 << 16 | 6 << 8 for clock in range(4)},
+        0xFD36_0000: 2,
+        0xFD36_0014: 2,
+    },
+    clock_register=0xFF5E_00C0,
+    second_divider_bit=16,
+    pll_mhz=1500,
+    ports={
+        "HPM0_FPD": (0xFD61_5000, 3 << 8, 2 << 8),
+        "HPC0 read": (0xFD36_0000, 3, 0),
+        "HPC0 write": (0xFD36_0014, 3, 0),
+    },
+)
+
+
+def chip_of(die: str) -> Chip:
+    return ZYNQ if die.removeprefix("xc").startswith("7z") else ZYNQ_MP

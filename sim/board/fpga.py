@@ -1,0 +1,106 @@
+"""The board's hardware: physical memory, the clock, and the process that acts as the FPGA."""
+
+import contextlib
+import ctypes
+import mmap
+import os
+import signal
+from pathlib import Path
+from typing import Any
+
+from .chips import chip_of
+from .processes import die_with_parent
+
+PAGE = 4096
+POOL_BYTES = 128 << 20
+REGISTER_BYTES = 0x4000
+SETTINGS = (
+    "fetch_delay_us",
+    "done_clear_delay_us",
+    "finish_delay_us",
+    "random_delays",
+    "never_finishes",
+)
+_ADDRESS_SPACE = 1 << 32
+_HLS_IDLE = 4
+_VTA_INPUT_MHZ = 100
+
+
+class Wires(ctypes.Structure):
+    """As in registers.c."""
+
+    _fields_ = (
+        *((name, ctypes.c_uint32) for name in (*SETTINGS, "busy", "runs", "stray_accesses")),
+        ("allocation_end", ctypes.c_uint32 * (POOL_BYTES // PAGE)),
+    )
+
+
+class Fpga:
+    def __init__(self, memory_file: Path, die: str, register_base: int) -> None:
+        self.chip = chip_of(die)
+        self.register_base = register_base
+        with memory_file.open("w+b") as file:
+            file.truncate(_ADDRESS_SPACE)
+            self._memory = mmap.mmap(file.fileno(), _ADDRESS_SPACE)
+        for address, value in self.chip.reset_values.items():
+            self._word(address).value = value
+        self.wires = Wires.from_buffer(mmap.mmap(-1, ctypes.sizeof(Wires)))
+        self.pid: int | None = None
+
+    def program(self, design: dict[str, Any] | None) -> None:
+        """Stop whatever runs, and start `design`: None is one without a VTA."""
+        if self.pid is not None:
+            with contextlib.suppress(ProcessLookupError, ChildProcessError):
+                if not os.waitpid(self.pid, os.WNOHANG)[0]:
+                    os.kill(self.pid, signal.SIGKILL)
+                    os.waitpid(self.pid, 0)
+        self.pid, self.wires.busy = None, 0
+        self.erase(self.register_base, REGISTER_BYTES)
+        if design is None:
+            return
+        chisel = design["layout"] == "chisel"
+        for block in () if chisel else range(0, REGISTER_BYTES, PAGE):
+            self._word(self.register_base + block).value = _HLS_IDLE
+        run_fpga = ctypes.CDLL(design["library"]).run_fpga
+        self.pid = os.fork()
+        if not self.pid:
+            self._become_fpga(run_fpga, chisel)
+
+    def erase(self, address: int, size: int) -> None:
+        try:
+            self._memory.madvise(mmap.MADV_REMOVE, address, size)
+        except OSError:  # This file system cannot punch holes.
+            self._memory[address : address + size] = bytes(size)
+
+    def why_unreachable(self) -> str | None:
+        """Why an access to VTA's registers would go wrong now, if it would."""
+        if self.pid is None:
+            return "the FPGA is not programmed with VTA"
+        control = self._word(self.chip.clock_register).value
+        divider = (control >> 8 & 63) * (control >> self.chip.second_divider_bit & 63)
+        if divider * _VTA_INPUT_MHZ != self.chip.pll_mhz:
+            mhz = self.chip.pll_mhz / divider if divider else 0
+            return f"FCLK0 is {mhz:.4g} MHz, and VTA's PLL locks only to {_VTA_INPUT_MHZ} MHz"
+        for name, (address, mask, value) in self.chip.ports.items():
+            if self._word(address).value & mask != value:
+                return f"the {name} port is not 128 bits wide"
+        return None
+
+    def _word(self, address: int) -> ctypes.c_uint32:
+        return ctypes.c_uint32.from_buffer(self._memory, address)
+
+    def _become_fpga(self, run_fpga: Any, chisel: bool) -> None:
+        try:
+            die_with_parent()
+            signal.set_wakeup_fd(-1)
+            os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+            run_fpga(
+                ctypes.c_bool(chisel),
+                ctypes.byref(self._word(self.register_base)),
+                ctypes.byref(self.wires),
+                ctypes.byref(self._word(self.chip.pool_base)),
+                ctypes.c_uint32(self.chip.pool_base),
+                ctypes.c_uint32(POOL_BYTES),
+            )
+        finally:
+            os._exit(1)

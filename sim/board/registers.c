@@ -1,0 +1,159 @@
+/* The programmed FPGA: VTA's register block, polled in shared memory, in front of fsim's core.
+ * It runs as a process of its own, from one download to the next. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "fsim.h"
+
+#define READ(place) __atomic_load_n(&(place), __ATOMIC_SEQ_CST)
+#define WRITE(place, value) __atomic_store_n(&(place), value, __ATOMIC_SEQ_CST)
+
+enum { PAGE = 4096, QUEUE_DEPTH = 512 };
+enum { START = 1, DONE = 2, IDLE = 4, AUTO_RESTART = 0x80 };
+
+/* Registers, as indices of 32-bit words. */
+enum {
+  FETCH = 0x0000 / 4,
+  FETCH_COUNT = 0x0010 / 4,
+  FETCH_ADDRESS = 0x0018 / 4,
+  LOAD = 0x1000 / 4,
+  LOAD_INP = 0x1010 / 4,
+  LOAD_WGT = 0x1018 / 4,
+  COMPUTE = 0x2000 / 4,
+  COMPUTE_DONE = 0x2018 / 4,
+  COMPUTE_UOP = 0x2020 / 4,
+  COMPUTE_ACC = 0x2028 / 4,
+  STORE = 0x3000 / 4,
+  STORE_OUT = 0x3010 / 4,
+};
+enum { CONTROL, CYCLES, COUNT, ADDRESS, UOP_BASE, INP_BASE, WGT_BASE, ACC_BASE, OUT_BASE };
+
+/* Shared with the kernel; fpga.py has the same layout. */
+typedef struct {
+  uint32_t fetch_delay_us, done_clear_delay_us, finish_delay_us, random_delays, never_finishes;
+  uint32_t busy, runs, stray_accesses;
+  uint32_t allocation_end[]; /* For each page of the pool; 0 if it is free. */
+} Wires;
+
+typedef struct {
+  uint32_t *registers;
+  Wires *wires;
+  uint8_t *pool;
+  uint32_t pool_base, pool_bytes;
+  Fsim *core;
+} Fpga;
+
+static void nap(uint32_t microseconds) {
+  nanosleep(&(struct timespec){microseconds / 1000000, microseconds % 1000000 * 1000}, NULL);
+}
+
+static void delay(const Fpga *fpga, uint32_t microseconds) {
+  if (READ(fpga->wires->random_delays)) microseconds = random() % 2 * random() % (microseconds + 1);
+  if (microseconds) nap(microseconds);
+}
+
+/* Looks less often the longer it has waited, so that an idle board costs next to nothing. */
+static void await_bits(const Fpga *fpga, int index, uint32_t bits) {
+  for (uint32_t interval = 20; (READ(fpga->registers[index]) & bits) != bits;) {
+    nap(interval);
+    if (interval < 5000) interval += 1 + interval / 64;
+  }
+}
+
+/* Only another download ends this. */
+static _Noreturn void jam(const char *why) {
+  fprintf(stderr, "vta: stuck until it is programmed again: %s\n", why);
+  for (;;) pause();
+}
+
+static void *translate(void *context, uint64_t address, uint64_t size, bool write) {
+  (void)write;
+  const Fpga *fpga = context;
+  uint64_t offset = address - fpga->pool_base;
+  if (offset >= fpga->pool_bytes) return NULL;
+  uint64_t end = READ(fpga->wires->allocation_end[offset / PAGE]);
+  return offset < end && size <= end - offset ? fpga->pool + offset : NULL;
+}
+
+static FsimRun take_start(Fpga *fpga, int count, int address) {
+  WRITE(fpga->wires->busy, 1);
+  WRITE(fpga->wires->runs, fpga->wires->runs + 1);
+  return (FsimRun){.insn_count = READ(fpga->registers[count]),
+                   .insn_address = READ(fpga->registers[address]),
+                   .deadline_seconds = 1e9,
+                   .free_running = true};
+}
+
+static const FsimResult *execute(Fpga *fpga, const FsimRun *run) {
+  const FsimResult *result = fsim_run(fpga->core, run);
+  if (result->status == FSIM_STRAY_ACCESS)
+    WRITE(fpga->wires->stray_accesses, fpga->wires->stray_accesses + 1);
+  if (result->status == FSIM_DEADLOCK) fprintf(stderr, "vta: %s\n", result->message);
+  return result;
+}
+
+/* Returns once the end of the run may be shown. */
+static void wind_down(Fpga *fpga, const FsimResult *result) {
+  if (result->status > FSIM_DEADLOCK || result->fetch_stuck) jam(result->message);
+  if (result->done && READ(fpga->wires->never_finishes)) jam("the fault never_finishes is set");
+  if (result->done) delay(fpga, READ(fpga->wires->finish_delay_us));
+  WRITE(fpga->wires->busy, result->status == FSIM_DEADLOCK);
+}
+
+/* Fetch's start bit stays set while it is busy, so a second start changes nothing. Done keeps its
+ * old value until after fetch is idle again, as when compute's first instruction waits on a load. */
+static void serve_hls(Fpga *fpga) {
+  uint32_t *registers = fpga->registers;
+  await_bits(fpga, FETCH, START);
+  FsimRun run = take_start(fpga, FETCH_COUNT, FETCH_ADDRESS);
+  delay(fpga, READ(fpga->wires->fetch_delay_us));
+  bool fits_the_queues = run.insn_count <= QUEUE_DEPTH;
+  if (fits_the_queues) WRITE(registers[FETCH], IDLE | DONE);
+
+  await_bits(fpga, LOAD, START | AUTO_RESTART);
+  await_bits(fpga, COMPUTE, START | AUTO_RESTART);
+  await_bits(fpga, STORE, START | AUTO_RESTART);
+  run.base.uop = READ(registers[COMPUTE_UOP]);
+  run.base.inp = READ(registers[LOAD_INP]);
+  run.base.wgt = READ(registers[LOAD_WGT]);
+  run.base.acc = READ(registers[COMPUTE_ACC]);
+  run.base.out = READ(registers[STORE_OUT]);
+  delay(fpga, READ(fpga->wires->done_clear_delay_us));
+
+  const FsimResult *result = execute(fpga, &run);
+  if (!fits_the_queues && !result->fetch_stuck) WRITE(registers[FETCH], IDLE | DONE);
+  if (result->compute_started) WRITE(registers[COMPUTE_DONE], 0);
+  wind_down(fpga, result);
+  if (result->done) WRITE(registers[COMPUTE_DONE], 1);
+}
+
+static void serve_chisel(Fpga *fpga) {
+  uint32_t *registers = fpga->registers;
+  await_bits(fpga, CONTROL, START);
+  FsimRun run = take_start(fpga, COUNT, ADDRESS);
+  run.base.uop = READ(registers[UOP_BASE]);
+  run.base.inp = READ(registers[INP_BASE]);
+  run.base.wgt = READ(registers[WGT_BASE]);
+  run.base.acc = READ(registers[ACC_BASE]);
+  run.base.out = READ(registers[OUT_BASE]);
+  delay(fpga, READ(fpga->wires->fetch_delay_us));
+
+  const FsimResult *result = execute(fpga, &run);
+  wind_down(fpga, result);
+  if (!result->finished) jam(result->message);
+  WRITE(registers[CONTROL], DONE);
+}
+
+/* Never returns. The registers already hold their values from reset. */
+__attribute__((visibility("default"))) void run_fpga(bool chisel, uint32_t *registers, Wires *wires,
+                                                     uint8_t *pool, uint32_t pool_base,
+                                                     uint32_t pool_bytes) {
+  Fpga fpga = {registers, wires, pool, pool_base, pool_bytes, NULL};
+  fpga.core = fsim_create(&(FsimSetup){
+      .dialect = chisel ? FSIM_CHISEL : FSIM_HLS, .translate = translate, .context = &fpga});
+  if (!fpga.core) jam("the host is out of memory");
+  srandom((unsigned)getpid());
+  for (;;) (chisel ? serve_chisel : serve_hls)(&fpga);
+}
