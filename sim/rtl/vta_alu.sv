@@ -28,8 +28,8 @@ module vta_alu import vta_pkg::*; (
   always_comb begin
     result_o = '0;
     if (valid_i) begin
+      /* verilator unroll_disable */
       for (int unsigned lane = 0; lane < Batch * Block; lane++) begin
-        /* verilator unroll_disable */
         result_o[lane] = operate(alu_i.op, shift_left, a_i[lane], alu_i.use_imm ? imm : b_i[lane]);
       end
     end

@@ -19,8 +19,9 @@ module vta_gemm import vta_pkg::*; (
 
   always_ff @(posedge clk_i) begin
     if (valid_i) begin
+      // Left rolled, a large array does not swell into a huge C++ function.
+      /* verilator unroll_disable */
       for (int unsigned lane = 0; lane < Batch * Block; lane++) begin
-        /* verilator unroll_disable */
         product_o[lane] <= dot(inp_i[lane / Block], wgt_i[lane % Block]);
       end
     end
