@@ -29,9 +29,8 @@ def symbols(
 ) -> Report:
     """Nothing is loaded. With a `device` that is a board, any path may be "board:/path"."""
     with reporting("symbols", progress) as report:
-        for name, value in dict(
-            files=files, preload=preload, search=search, require=require
-        ).items():
+        lists = {"files": files, "preload": preload, "search": search, "require": require}
+        for name, value in lists.items():
             if isinstance(value, str | Path):
                 raise InputError(f"{name} is one value, {value}, not a list", "put it in a list")
         if not files and not build_dir:

@@ -3,20 +3,22 @@
 import os
 import sys
 from collections.abc import Sequence
+from functools import cached_property
 
 from harness.symbols.system import HOST, File, System
 
 _WHEEL_DEPTH = 8
+_MAX_RECORD_BYTES = 16 << 20
 
 
 class DllSearch:
     def __init__(self, root: File, bits: int, added: Sequence[File], system: System) -> None:
+        self._root = root
         self._listings: dict[File, dict[str, str]] = {}
         self.system_folder = self._system_folder(system, bits)
         on_windows = system is HOST and sys.platform == "win32"
         python = [File(HOST, sys.base_prefix)] if on_windows else []
-        self.wheel_folders = self._wheel_folders(root)
-        folders = [root.parent, *python, *added, *self.wheel_folders, self.system_folder]
+        folders = [root.parent, *python, *added, *self._repair_folders(), self.system_folder]
         self.folders = list(dict.fromkeys(filter(None, folders)))
         entries = os.environ.get("PATH", "").split(os.pathsep) if system is HOST else []
         self.path_folders = [File(HOST, entry.strip('"')) for entry in entries if entry]
@@ -46,13 +48,33 @@ class DllSearch:
         narrow = self._child(windows, "SysWOW64") if bits == 32 else None
         return narrow or self._child(windows, "System32")
 
-    def _wheel_folders(self, root: File) -> list[File]:
+    def _ancestors(self) -> list[File]:
+        folders = [self._root.resolved().parent]
+        while len(folders) < _WHEEL_DEPTH and folders[-1].parent != folders[-1]:
+            folders.append(folders[-1].parent)
+        return folders
+
+    def _repair_folders(self) -> list[File]:
         """NAME.libs beside package NAME, which a repaired wheel adds when it is imported."""
         found = []
-        folder = root.resolved().parent
-        for _ in range(_WHEEL_DEPTH):
+        for folder in self._ancestors():
             if self._child(folder, "__init__.py"):
                 found += [self._child(folder.parent, f"{folder.name}.libs")]
                 found += [self._child(folder, ".libs")]
-            folder = folder.parent
         return [folder for folder in found if folder]
+
+    @cached_property
+    def package_folders(self) -> list[File]:
+        """Where the Python package that installed the DLL keeps others. Its code may add them."""
+        path = self._root.resolved().path
+        for site in self._ancestors():
+            own = path[len(site.path) :].replace(os.sep, "/").lstrip("/")
+            for record in (site / n / "RECORD" for n in site.names() if n.endswith(".dist-info")):
+                content = record.read(0, _MAX_RECORD_BYTES) if record.is_file() else b""
+                lines = content.decode(errors="replace").splitlines()
+                if own in (paths := [line.rsplit(",", 2)[0].strip('"') for line in lines]):
+                    dlls = (
+                        site / each for each in paths if each.lower().endswith((".dll", ".pyd"))
+                    )
+                    return list(dict.fromkeys(dll.parent for dll in dlls))
+        return []

@@ -53,8 +53,14 @@ class Elf:
         self.order = ">" if architecture.big_endian else "<"
         self.word = "Q" if architecture.bits == 64 else "I"
         self.reader: Any = ELFFile(cast(IO[bytes], source))
+
+    def truncation(self) -> str:
         header = self.reader.header
-        source.exactly(header.e_shoff + header.e_shnum * header.e_shentsize, 0)
+        try:
+            self.source.exactly(header.e_shoff + header.e_shnum * header.e_shentsize, 0)
+        except EOFError as error:
+            return str(error)
+        return ""
 
     def rows(self, layout: str, data: bytes) -> Iterator[tuple[int, ...]]:
         return struct.iter_unpack(self.order + layout, data)
@@ -168,6 +174,7 @@ class _Dynamic:
         common: dict[str, Any] = {
             "architecture": elf.architecture,
             "is_program": is_program or bool(self._value("FLAGS_1") & _PIE_FLAG),
+            "truncation": elf.truncation(),
             "has_symbol_table": ".symtab" in sections,
             "has_debug_info": bool({".debug_info", ".zdebug_info"} & sections),
         }
@@ -199,7 +206,7 @@ class _Dynamic:
 
     def _optional_sections(self) -> list[tuple[str, Any]]:
         try:
-            return self._elf.sections()
+            return [] if self._elf.truncation() else self._elf.sections()
         except (EOFError, ValueError, IndexError):
             return []  # The loader never looks at them.
 

@@ -38,8 +38,9 @@ def _not_found(gap: NotFound, process: Process) -> Finding:
         fix = "replace or remove that file: the loader stops at it"
         return finding("damaged-library", owner, chain, cause, fix, library=gap.name)
     looked = [str(folder) for folder in gap.looked_in]
+    looked += [str(File(process.system, "/etc/ld.so.cache"))] if process.ldconfig_folders else []
     near = [f"{file} is built for {built}" for file, built in gap.passed_over]
-    near += _near_misses(gap)
+    near += _near_misses(gap, process)
     cause = f"needs {gap.name}, which is not found on {process.system.name}"
     cause += f"\nlooked in: {', '.join(looked)}" + "".join(f"\nnear miss: {x}" for x in near)
     fix = _LIBRARY_FIXES.get(
@@ -56,15 +57,12 @@ def _stem(name: str) -> str:
     return re.split(r"[-.]\d|\.so|\.a$", name.rpartition("/")[2].lower())[0]
 
 
-def _near_misses(gap: NotFound) -> list[str]:
+def _near_misses(gap: NotFound, process: Process) -> list[str]:
     name = gap.name.rpartition("/")[2]
-    others: list[File] = []
-    ancestor: Loaded | None = gap.needed_by
-    while ancestor:
-        others += [ancestor.file.parent, ancestor.file.parent / "lib"]
-        others += [ancestor.file.parent / "../lib"]
-        others += _runpath_folders(ancestor)
-        ancestor = ancestor.parent
+    others = list(process.ldconfig_folders)
+    for ancestor in gap.needed_by.lineage:
+        home = ancestor.file.parent
+        others += [home, home / "lib", home / "../lib", *_runpath_folders(ancestor)]
     near: dict[tuple[File, str], str] = {}
     for folder in dict.fromkeys([*gap.looked_in, *others]):
         for found in (folder / n for n in folder.names() if _stem(n) == _stem(name)):
@@ -74,6 +72,8 @@ def _near_misses(gap: NotFound) -> list[str]:
                 continue
             elif found.name != name:
                 remark = "has another name or version"
+            elif folder in process.ldconfig_folders and folder not in gap.looked_in:
+                remark = "is not in the loader's cache: run `sudo ldconfig`"
             elif folder not in gap.looked_in:
                 remark = "is in a folder that the loader does not search for this file"
             else:
@@ -127,6 +127,11 @@ def too_old(loaded: Loaded, dependency: Loaded, versions: list[str], system: Sys
 def not_a_library(program: Loaded) -> Finding:
     cause = "is a program, and the loader will not open one as a library"
     return finding("not-a-library", program.file, [], cause, "link it with -shared -fPIC")
+
+
+def truncated_dependency(loaded: Loaded) -> Finding:
+    cause = f"is truncated ({loaded.library.truncation}), though all that the loader reads is there"
+    return finding("damaged-library", loaded.file, loaded.chain, cause, "copy it again", "warning")
 
 
 def text_relocations(loaded: Loaded) -> Finding:

@@ -1,12 +1,14 @@
 """Say whether an ELF library or program will load, and explain each reason why not."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from harness.errors import Finding
 from harness.symbols import explain, wording
 from harness.symbols.loader import Loaded, Process
-from harness.symbols.system import File, System
+from harness.symbols.source import Source, parsing
+from harness.symbols.system import HOST, File, System
 from harness.symbols.tables import Tables
 
 C_LIBRARY = ("libc.so.6",)
@@ -37,9 +39,14 @@ def resolve(
 
     `resident` names the libraries that the process has before that.
     """
+    for each in (*preload, file):
+        if truncation := tables.library(each).truncation:
+            with parsing(Source(each), "ELF file"):
+                raise EOFError(truncation)
     if misfits := list(_misfits([*preload, file], system, tables)):
         return Resolution(misfits, {}, [])
-    process = Process(system, tables, search, copied_alone=for_server)
+    program = _own_python() if for_server and system is HOST else None
+    process = Process(system, tables, search, copied_alone=for_server, program=program)
     findings: list[Finding] = []
     scope: list[Loaded] = []
     for index, each in enumerate([*preload, file]):
@@ -53,6 +60,12 @@ def resolve(
     lookup = [*root.closure(), *scope]
     providers = {name: found for name in require if (found := _provider(lookup, name))}
     return Resolution(findings, providers, scope, root)
+
+
+def _own_python() -> File | None:
+    """conda's Python has an RPATH, so the server finds conda's libraries before the system's."""
+    python = File(HOST, sys.executable)
+    return python if python.is_file() and python.read(0, 4) == b"\x7fELF" else None
 
 
 def _misfits(files: Sequence[File], system: System, tables: Tables) -> Iterator[Finding]:
@@ -79,6 +92,8 @@ def _judge(
     if root.library.is_program:
         yield from explain.interpreter_not_found(root, process.system)
     for loaded in fresh:
+        if loaded.library.truncation:
+            yield explain.truncated_dependency(loaded)
         too_new = _versions_not_found(loaded)
         yield from (explain.too_old(loaded, *pair, process.system) for pair in too_new.items())
         explained = {version for versions in too_new.values() for version in versions}

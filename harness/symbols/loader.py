@@ -1,5 +1,6 @@
 """Find a library's dependencies in the order that glibc's loader does. Nothing is judged here."""
 
+import fnmatch
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -7,9 +8,10 @@ from functools import cached_property
 
 from harness.errors import InputError
 from harness.symbols.architecture import Architecture
+from harness.symbols.ld_cache import read_ld_cache
 from harness.symbols.records import Library
 from harness.symbols.source import Source, identify
-from harness.symbols.system import File, System
+from harness.symbols.system import File, System, ldconfig_folders
 from harness.symbols.tables import Tables
 
 _ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
@@ -24,9 +26,17 @@ class Loaded:
     dependencies: "dict[str, Loaded]" = field(default_factory=dict)
 
     @property
+    def lineage(self) -> "list[Loaded]":
+        """Itself, what first needed it, and so on up."""
+        found = [self]
+        while found[-1].parent:
+            found.append(found[-1].parent)
+        return found
+
+    @property
     def chain(self) -> list[str]:
         """From the file that was asked for down to this one."""
-        return [*(self.parent.chain if self.parent else []), self.file.name]
+        return [loaded.file.name for loaded in reversed(self.lineage)]
 
     def closure(self) -> "list[Loaded]":
         """Itself and all that it needs, breadth first: the order of symbol lookup."""
@@ -49,7 +59,7 @@ class Process:
     """The libraries of one imagined process on `system`.
 
     With `copied_alone`, files from elsewhere arrive without their neighbours, so their $ORIGIN
-    holds nothing.
+    holds nothing. The RPATH of `program`, which opens them, serves them too.
     """
 
     def __init__(
@@ -59,18 +69,31 @@ class Process:
         search: Sequence[File] = (),
         *,
         copied_alone: bool = False,
+        program: File | None = None,
     ) -> None:
         self.system = system
         self.tables = tables
         self.not_found: list[NotFound] = []
         self._search = [*search, *(File(system, path) for path in system.library_path())]
         self._copied_alone = copied_alone
+        self._program = Loaded(program, tables.library(program)) if program else None
         self._by_name: dict[str, Loaded] = {}
         self._by_file: dict[File, Loaded] = {}
 
     @cached_property
-    def default_folders(self) -> list[File]:
-        return [File(self.system, path) for path in self.system.library_folders()]
+    def _ld_cache(self) -> dict[str, list[str]]:
+        return read_ld_cache(self.system)
+
+    @cached_property
+    def ldconfig_folders(self) -> list[File]:
+        """An image that was unpacked but never booted has no cache, so its folders count as is."""
+        paths = ldconfig_folders(self.system) if self._ld_cache else []
+        return [File(self.system, path) for path in paths]
+
+    @cached_property
+    def _default_folders(self) -> list[File]:
+        folders = (File(self.system, path) for path in self.system.library_folders())
+        return [folder for folder in folders if folder not in self.ldconfig_folders]
 
     def load(self, file: File) -> Loaded:
         """As dlopen of a path."""
@@ -111,7 +134,7 @@ class Process:
 
     def _find(self, name: str, needed_by: Loaded) -> Loaded | NotFound:
         gap = NotFound(name, needed_by)
-        for candidate in self._candidates(name, needed_by):
+        for candidate in _once_each(self._candidates(name, needed_by)):
             gap.looked_in.append(candidate.parent)
             if not candidate.is_file():
                 continue
@@ -132,20 +155,37 @@ class Process:
             yield from self._expand([name], needed_by)
             return
         folders: list[File] = []
-        ancestor = None if needed_by.library.runpath else needed_by
-        while ancestor:  # RPATH is inherited; RUNPATH is not, and it cancels its file's RPATH.
-            if not ancestor.library.runpath:
-                folders += self._expand(ancestor.library.rpath, ancestor)
-            ancestor = ancestor.parent
+        if not needed_by.library.runpath:
+            # RPATH is inherited; RUNPATH is not, and it cancels its file's RPATH.
+            for owner in filter(None, (*needed_by.lineage, self._program)):
+                if not owner.library.runpath:
+                    folders += self._expand(owner.library.rpath, owner)
         folders += [*self._search, *self._expand(needed_by.library.runpath, needed_by)]
-        yield from (folder / name for folder in dict.fromkeys(folders))
-        yield from (folder / name for folder in self.default_folders if folder not in folders)
+        yield from (folder / name for folder in folders)
+        yield from (File(self.system, path) for path in self._ld_cache.get(name, []))
+        if name == "libc.so":  # musl's loader is its C library too.
+            loaders = fnmatch.filter(self.system.names_in("/lib"), "ld-musl-*.so.1")
+            machine = needed_by.library.architecture.machine
+            yield from (File(self.system, f"/lib/{each}") for each in loaders if machine in each)
+        yield from (folder / name for folder in self._default_folders)
 
     def _expand(self, paths: Sequence[str], owner: Loaded) -> Iterator[File]:
-        home = owner.file.resolved() if owner.library.is_program else owner.file
+        home = (
+            owner.file.resolved()
+            if paths and (owner.library.is_program or owner is self._program)
+            else owner.file
+        )
         for path in paths:
             path = _LIB.sub(f"lib/{owner.library.architecture.triplet}", path) or "."
             if not _ORIGIN.search(path):
                 yield File(self.system, path)
             elif home.system is self.system or not self._copied_alone:
                 yield File(home.system, home.parent.path.join(_ORIGIN.split(path)))
+
+
+def _once_each(files: Iterator[File]) -> Iterator[File]:
+    seen = set()
+    for file in files:
+        if file not in seen:
+            seen.add(file)
+            yield file

@@ -31,6 +31,7 @@ class Library:
     text_relocations: bool = False
     has_symbol_table: bool = False
     has_debug_info: bool = False
+    truncation: str = ""  # How it is cut short, if only its sections are missing.
 
     def defines(self, name: str, version: str = "") -> bool:
         if not version:

@@ -9,6 +9,7 @@ import fnmatch
 import os
 import platform
 import posixpath
+import re
 import stat
 import sys
 from collections.abc import Sequence
@@ -141,7 +142,7 @@ class Host:
         return [folder or "." for folder in value.split(":")] if value else []
 
     def library_folders(self) -> Sequence[str]:
-        return configured_folders(self)
+        return list(dict.fromkeys([*configured_folders(self), *_own_libc_folder()]))
 
     def stat(self, path: str) -> FileStat | None:
         try:
@@ -183,6 +184,9 @@ class Sysroot(Host):
 
     def library_path(self) -> Sequence[str]:
         return []
+
+    def library_folders(self) -> Sequence[str]:
+        return configured_folders(self)
 
     def real_path(self, path: str) -> str:
         done: list[str] = []
@@ -247,12 +251,32 @@ def architecture_of(
 
 def configured_folders(system: System) -> list[str]:
     """The folders in /etc/ld.so.conf, then those built into the loader."""
+    return list(dict.fromkeys([*ldconfig_folders(system), *_built_in_folders(system)]))
+
+
+def ldconfig_folders(system: System) -> list[str]:
+    """Those whose libraries the loader finds only once `ldconfig` has listed them."""
     folders = _conf_folders(File(system, "/etc/ld.so.conf"), set())
+    built_in = _built_in_folders(system)
+    return [folder for folder in folders if folder not in built_in]
+
+
+def _built_in_folders(system: System) -> list[str]:
+    folders = []
     if architecture := system.architecture:
         folders += [f"/lib/{architecture.triplet}", f"/usr/lib/{architecture.triplet}"]
         if architecture.bits == 64:
             folders += ["/lib64", "/usr/lib64"]
-    return list(dict.fromkeys([*folders, "/lib", "/usr/lib"]))
+    return [*folders, "/lib", "/usr/lib"]
+
+
+def _own_libc_folder() -> list[str]:
+    """Some distributions, such as NixOS, keep the C library in none of the usual folders."""
+    try:
+        mapped = Path("/proc/self/maps").read_text(errors="replace")
+    except OSError:
+        return []
+    return re.findall(r" (/.*)/libc[.-][\w.]*$", mapped, re.MULTILINE)[:1]
 
 
 def _conf_folders(conf: File, seen: set[str]) -> list[str]:

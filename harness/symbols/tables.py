@@ -11,7 +11,7 @@ from harness.symbols.records import Import, Library
 from harness.symbols.source import Source
 from harness.symbols.system import HOST, File
 
-_FORMAT = 1
+_FORMAT = 2
 # A build can replace a small file within one tick of its clock, so its content is the key.
 _HASH_BELOW_BYTES = 1 << 20
 

@@ -109,8 +109,12 @@ class _Walk:
                     self._todo.append((provider, Dependency(f"{dll}.dll", [symbol], delayed)))
 
     def _open(self, user: _Module, name: str, shown: str, delayed: bool) -> Iterator[Finding]:
-        others = []
-        for file in self._places.find(name, self._places.folders):
+        places, others = self._places, []
+        candidates = places.find(name, places.folders)
+        if not candidates and not self._is_supplied(name):
+            candidates = places.find(name, places.package_folders)
+            yield from (_from_own_package(user, file) for file in candidates[:1])
+        for file in candidates:
             try:
                 if identify(Source(file)) != "pe":
                     raise InputError(f"{file} is not a Windows DLL")
@@ -126,10 +130,14 @@ class _Walk:
             others.append(_mixed(user, file, dll.architecture))
         yield from others[:1] or self._not_found(user, name, shown)
 
+    def _is_supplied(self, name: str) -> bool:
+        off_windows = self._places.system_folder is None
+        return bool(_PYTHON.fullmatch(name)) or (off_windows and toolchain.is_part_of_windows(name))
+
     def _not_found(self, user: _Module, name: str, shown: str) -> Iterator[Finding]:
         places, chain = self._places, [*user.chain, shown]
         off_windows = places.system_folder is None
-        if _PYTHON.fullmatch(name) or (off_windows and toolchain.is_part_of_windows(name)):
+        if self._is_supplied(name):
             return
         fix = next((v for k, v in _SOURCES.items() if re.fullmatch(k, name)), _GENERAL_FIX)
         if off_windows and re.fullmatch(_REDISTRIBUTABLE, name) and not name.endswith("d.dll"):
@@ -147,6 +155,10 @@ class _Walk:
         cause = f"needs {shown}, which is not found, so Windows says that it could not find "
         cause += f'{user.chain[0]} "(or one of its dependencies)"\nlooked in: {", ".join(looked)}'
         near = _near_misses(name, places.folders)
+        nearby = [places.folders[0] / each for each in ("bin", "lib", "..", "../bin", "../lib")]
+        near += [
+            f"{each} is in a folder that is not searched" for each in places.find(name, nearby)
+        ]
         if on_path:
             near = [f"{on_path[0]} is only on PATH, which Python 3.8 and later do not search"]
             fix = f"call os.add_dll_directory({on_path[0].parent.path!r}) before loading it "
@@ -167,6 +179,13 @@ def _near_misses(name: str, folders: Sequence[File]) -> list[str]:
     return [
         f"{file} has another name or version" for file in alike if stem(file.name) == stem(name)
     ]
+
+
+def _from_own_package(user: _Module, file: File) -> Finding:
+    cause = f"needs {file}, which the same Python package installed, in a folder that Windows does "
+    cause += "not search: it loads only after the package's own code has added that folder"
+    fix = f"import the package first, or call os.add_dll_directory({file.parent.path!r})"
+    return finding("not-checked", user.file, [*user.chain, file.name], cause, fix, "note")
 
 
 def _mixed(user: _Module, file: File, architecture: Architecture) -> Finding:

@@ -1,10 +1,15 @@
 """Each rule of the loader, with the real loader as the judge where the code can run here."""
 
+import re
 import shutil
+import struct
+import subprocess
+from pathlib import Path
 
 import pytest
 
-from harness.symbols.system import File, Sysroot
+from harness.symbols.ld_cache import read_ld_cache
+from harness.symbols.system import HOST, File, Sysroot
 from tests.symbols.fixtures import (
     ARM,
     ARM_SOFT,
@@ -172,3 +177,34 @@ def test_a_program_needs_its_loader(image):
     assert "ld-musl-armhf.so.1" in error("program", system=image).message
     run("ld.lld", "-static", unit, "-o", "static")
     assert verdict("static", system=image).loads
+
+
+def test_a_dependency_cut_after_its_code_still_loads():
+    leaf = library("libleaf.so", defines("leaf"), flags=["-g"])
+    top = library("top.so", calls("leaf"), leaf, "-rpath=$ORIGIN")
+    leaf.write_bytes(leaf.read_bytes()[:-100])
+    assert not judged(top)
+    assert verdict(top).findings[0].kind == "damaged-library"
+
+
+@pytest.mark.skipif(not Path("/sbin/ldconfig").exists(), reason="needs glibc's /sbin/ldconfig")
+def test_the_loaders_cache_is_read_as_ldconfig_prints_it():
+    printed = subprocess.check_output(["/sbin/ldconfig", "-p"], text=True, timeout=120)
+    rows = re.findall(r"^\t(\S+) \((?!.*hwcap).*\) => (.*)$", printed, re.MULTILINE)
+    read = [(name, path) for name, paths in read_ld_cache(HOST).items() for path in paths]
+    assert rows
+    assert sorted(read) == sorted(rows)
+
+
+def test_a_library_that_ldconfig_has_not_seen(image):
+    def list_only(name):
+        strings = f"{name}\0/opt/board/{name}\0".encode()
+        table = struct.pack("<I24x3I12x", 1, 0, 72, 73 + len(name))
+        (image.root / "etc/ld.so.cache").write_bytes(b"glibc-ld.so.cache1.1" + table + strings)
+
+    leaf = library(image.root / "opt/board/libleaf.so", defines("leaf"), target=ARM)
+    top = library("top.so", calls("leaf"), leaf, target=ARM)
+    list_only("libother.so")
+    assert "run `sudo ldconfig`" in errors(top, system=image)[0].message
+    list_only("libleaf.so")
+    assert not errors(top, system=image)

@@ -114,3 +114,16 @@ def test_a_windows_image_is_searched_for_real(tmp_path, installed):
     tvm = dll("tvm.dll", calls("f"), provider(f"{folder}/msvcp140.dll", "f"))
     found = errors(tvm, system=Sysroot(tmp_path / "image"))
     assert ["Redistributable" in finding.fix for finding in found] == [True] * (not installed)
+
+
+def test_a_dll_from_the_same_package_is_left_to_the_packages_code():
+    helper = provider("site/package/lib/helper.dll", "help")
+    module = dll("site/package/module.pyd", calls("help"), helper)
+    Path("site/package-1.dist-info").mkdir()
+    record = Path("site/package-1.dist-info/RECORD")
+    record.write_text("package/module.pyd,sha256=x,1\n")
+    assert "lib/helper.dll is in a folder that is not searched" in error(module).message
+    record.write_text("package/module.pyd,sha256=x,1\npackage/lib/helper.dll,sha256=y,1\n")
+    found = verdict(module)
+    assert found.loads
+    assert "the same Python package" in found.findings[0].message
