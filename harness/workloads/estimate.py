@@ -11,16 +11,17 @@ from numpy.typing import NDArray
 from harness.isa.instructions import Memory
 from harness.workloads.buffers import Ints, Tiles, capacity
 from harness.workloads.loops import WRITE_SPACING
-from harness.workloads.tiling import OUTPUT_AXES
+from harness.workloads.tiling import OUTPUT_AXES, Axes
 
 Floats = NDArray[np.float64]
 
 _BUS_BYTES = 8
 _LOAD_LATENCY = 28
 _BURST_INTERVAL = 3  # The least time between reads, with eight of them outstanding.
-_STORE_LATENCY = 6
+_STORE_LATENCY = 24
 _ISSUE = 7  # Filling and draining the GEMM or ALU pipeline.
 _FIRST_FETCH = 290
+_STORE_BURST_BEATS = 256
 _PASSES = 5  # Over each output: reset, shift, bias, and the two sides of the clip.
 _PASS_CYCLES = 6  # Adding the bias reads two operands through one port.
 LAST_PIECE = 48  # The last tile is stored in pieces, down to about this many entries.
@@ -54,12 +55,39 @@ def cycles(tiles: Tiles) -> Floats:
         + (new_weights - both) * tile_time(False, True)
         + (1 - new_inputs - new_weights + both) * tile_time(False, False)
     )
-    head = _FIRST_FETCH + _compute_queue_loads(tiles, inputs + weights)
-    head += np.maximum(inputs + weights - tiles.outputs, 0)  # The first reset hides some.
-    pieces = np.log(np.maximum(outputs / LAST_PIECE, 1)) / np.log(1.5)
-    tail = store * np.minimum(LAST_PIECE / outputs, 1) + pieces * (_PASSES - 1) * _ISSUE
-    total: Floats = head + steady + tail - store * (tiles.slots.outputs == 1)
+    # The last step has no load to wait for.
+    steady -= np.maximum(new_inputs * inputs + new_weights * weights - gemm - passes, 0)
+    total: Floats = _head(tiles, inputs, weights) + steady + _tail(tiles, outputs, store)
     return total
+
+
+def _head(tiles: Tiles, inputs: Floats, weights: Floats) -> Floats:
+    """The wait for the first step, less the resets that hide it."""
+    pieces = np.where(tiles.size.groups == 1, tiles.size.out, 1)
+    gemm = tiles.outputs * (tiles.weights // tiles.biases)
+    wait = inputs + np.maximum(weights / pieces, weights - gemm * (1 - 1 / pieces))
+    # The second step's loads cannot start until the first step's have ended.
+    second = np.minimum(inputs + weights, gemm) * (tiles.steps > 1)
+    wait = np.maximum(wait, inputs + weights + second - gemm)
+    resets = tiles.outputs * np.minimum(tiles.slots.outputs, _output_tiles(tiles))
+    start = _FIRST_FETCH + _compute_queue_loads(tiles, inputs + weights)
+    time: Floats = start + np.maximum(wait - resets, 0) + _pieces(pieces) * _ISSUE
+    return time
+
+
+def _tail(tiles: Tiles, outputs: Floats, store: Floats) -> Floats:
+    """How long the last tile's stores outlast its requantising, which runs in pieces."""
+    pieces = _pieces(np.maximum(outputs / LAST_PIECE, 1))
+    last_piece = store * np.minimum(LAST_PIECE / outputs, 1)
+    backlog = store + pieces * _STORE_LATENCY - outputs * (_PASS_CYCLES - 1) * 2 / 3
+    time: Floats = np.maximum(last_piece, backlog) + pieces * (_PASSES - 1) * _ISSUE
+    return np.where(tiles.slots.outputs > 1, time, time - store)
+
+
+def _pieces(ratio: Floats | Ints) -> Floats:
+    """How many more pieces there are when each is half as large again as its neighbour."""
+    count: Floats = np.log(ratio) / np.log(1.5)
+    return count
 
 
 def instructions(tiles: Tiles) -> Floats:
@@ -91,15 +119,25 @@ def _input_planes(tiles: Tiles) -> Ints:
     return tiles.size.batch * tiles.size.groups * tiles.size.inp
 
 
+def _fullness(tiles: Tiles, *axes: str) -> Floats:
+    """The mean tile as a share of a whole one, since those at the edge of an axis are smaller."""
+    share = np.ones(len(tiles.pixels_first))
+    for at in map(Axes._fields.index, axes):
+        share *= tiles.blocking.extents[at] / (tiles.count[at] * tiles.size[at])
+    return share
+
+
 def _input_load(tiles: Tiles) -> Floats:
     rows, columns = tiles.window
     row = np.maximum(columns * _beats(tiles, Memory.INP), _BURST_INTERVAL)
-    time: Floats = _input_planes(tiles) * (_LOAD_LATENCY + rows * row)
+    plane = _LOAD_LATENCY + rows * row * _fullness(tiles, "rows", "cols")
+    time: Floats = _input_planes(tiles) * _fullness(tiles, "batch", "groups", "inp") * plane
     return time
 
 
 def _weight_load(tiles: Tiles) -> Floats:
-    return _LOAD_LATENCY + tiles.weights * _beats(tiles, Memory.WGT)
+    entries = tiles.weights * _fullness(tiles, "groups", "out", "inp", "krows", "kcols")
+    return _LOAD_LATENCY + entries * _beats(tiles, Memory.WGT)
 
 
 def _stores(tiles: Tiles) -> Ints:
@@ -107,9 +145,12 @@ def _stores(tiles: Tiles) -> Ints:
 
 
 def _store(tiles: Tiles) -> Floats:
-    bursts = tiles.size.batch * tiles.biases * np.where(tiles.count.cols > 1, tiles.size.rows, 1)
-    time: Floats = tiles.outputs * (_beats(tiles, Memory.OUT) + 1) + bursts * _STORE_LATENCY
-    return time
+    """Each run of adjacent entries is a burst or more, and each burst waits for its response."""
+    planes = np.where(tiles.count.rows > 1, tiles.biases, 1)
+    runs = tiles.size.batch * np.where(tiles.count.cols > 1, tiles.biases * tiles.size.rows, planes)
+    beats = tiles.outputs * _beats(tiles, Memory.OUT)
+    time: Floats = beats + tiles.outputs + (runs + beats / _STORE_BURST_BEATS) * _STORE_LATENCY
+    return time * _fullness(tiles, *Axes._fields[:OUTPUT_AXES])
 
 
 def _kernel_length(tiles: Tiles) -> Ints:

@@ -36,8 +36,13 @@ class _Slot:
 
 class _Ring:
     def __init__(self, slots: int, entries: int) -> None:
+        self.slots = slots
         self._slots = [_Slot(at * entries) for at in range(slots)]
         self._held: dict[Hashable, _Slot] = {}
+
+    def hold_until(self, index: int) -> None:
+        """Keep the first slot from being filled until an instruction has ended."""
+        self._slots[0].used = index
 
     def find(self, content: Hashable) -> _Slot | None:
         return self._held.get(content)
@@ -75,13 +80,16 @@ class Schedule:
         cuts = Axes(*map(cut, self._extents, self._size))
         tiles = list(self._output_tiles(cuts))
         steps = list(product(cuts.inp, cuts.krows, cuts.kcols))
-        for tile in tiles:
+        # The micro-ops and the bias go first, so that they do not queue behind inputs on the bus.
+        self._load_bias(tiles[0])
+        self._inputs.hold_until(len(self.code.instructions) - 1)
+        # Resetting every slot at the start hides the wait for the first loads.
+        ready = [self._reset(tile) for tile in tiles[: self._outputs.slots]]
+        for at, tile in enumerate(tiles):
             self._load_bias(tile)
-            slot = self._outputs.replace_oldest(tile)
-            entries = (Axis(_volume(tile), dst=1),)
-            self.code.loop(Gemm, MicroOp(slot.base), entries, slot.used, reset=True)
+            slot = ready[at] if at < len(ready) else self._reset(tile)
             for step in steps:
-                self._accumulate(Axes(*(tile + step)), slot.base)
+                self._accumulate(Axes(*(tile + step)), slot.base, at == 0 and step is steps[0])
             base = slot.base
             for piece in _shrinking_pieces(tile) if tile is tiles[-1] else [tile]:
                 slot.used = self._store(piece, base, self._requantise(piece, base))
@@ -98,29 +106,41 @@ class Schedule:
             for groups, out, (batch, rows, cols) in product(cuts.groups, cuts.out, pixels):
                 yield batch, groups, out, rows, cols
 
-    def _accumulate(self, step: Axes[range], base: int) -> None:
+    def _reset(self, tile: Box) -> _Slot:
+        slot = self._outputs.replace_oldest(tile)
+        self.code.loop(Gemm, MicroOp(slot.base), (Axis(_volume(tile), 1),), slot.used, reset=True)
+        return slot
+
+    def _accumulate(self, step: Axes[range], base: int, is_first: bool) -> None:
         rows = self.placement.rows.window(step.rows, step.krows)
         cols = self.placement.cols.window(step.cols, step.kcols)
         inputs = self._load_inputs((step.batch, step.groups, step.inp), rows, cols)
-        weights = self._load_weights((step.groups, step.out, step.inp, step.krows, step.kcols))
+        box = (step.groups, step.out, step.inp, step.krows, step.kcols)
+        held = self._weights.find(box)
+        weights = held or self._weights.replace_oldest(box)
+        free = weights.used
 
         n = Axes(*map(len, step))
         dst = _strides(n[:OUTPUT_AXES])
         src = _strides((n.batch, n.groups, n.inp, rows.span, cols.span))
         wgt = _strides((n.groups, n.out, n.inp, n.krows, n.kcols))
-        nest = (
-            Axis(n.batch, dst[0], src[0]),
-            Axis(n.groups, dst[1], src[1], wgt[0]),
-            Axis(n.out, dst[2], 0, wgt[1]),
-            Axis(n.rows, dst[3], src[3] * self.placement.rows.stride // rows.step),
-            Axis(n.cols, dst[4], self.placement.cols.stride),
-            Axis(n.inp, 0, src[2], wgt[2]),
-            Axis(n.krows, 0, src[3], wgt[3]),
-            Axis(n.kcols, 0, src[4], wgt[4]),
-        )
-        first = MicroOp(base, inputs.base, weights.base)
-        loaded = max(inputs.filled, weights.filled)
-        inputs.used = weights.used = self.code.loop(Gemm, first, nest, loaded)
+        for out in _growing_pieces(step.out) if is_first and n.groups == 1 else [step.out]:
+            done = out.start - step.out.start
+            first = MicroOp(base + done * dst[2], inputs.base, weights.base + done * wgt[1])
+            if not held:
+                weights.filled = self._load_weights((step.groups, out, *box[2:]), first.wgt, free)
+            nest = (
+                Axis(n.batch, dst[0], src[0]),
+                Axis(n.groups, dst[1], src[1], wgt[0]),
+                Axis(len(out), dst[2], 0, wgt[1]),
+                Axis(n.rows, dst[3], src[3] * self.placement.rows.stride // rows.step),
+                Axis(n.cols, dst[4], self.placement.cols.stride),
+                Axis(n.inp, 0, src[2], wgt[2]),
+                Axis(n.krows, 0, src[3], wgt[3]),
+                Axis(n.kcols, 0, src[4], wgt[4]),
+            )
+            loaded = max(inputs.filled, weights.filled)
+            inputs.used = weights.used = self.code.loop(Gemm, first, nest, loaded)
 
     def _load_inputs(self, planes: Box, rows: Window, cols: Window) -> _Slot:
         if slot := self._inputs.find((planes, rows, cols)):
@@ -154,16 +174,11 @@ class Schedule:
             slot.filled = self.code.add(padded, slot.used)
         return slot
 
-    def _load_weights(self, box: Box) -> _Slot:
-        if slot := self._weights.find(box):
-            return slot
-        slot = self._weights.replace_oldest(box)
+    def _load_weights(self, box: Box, base: int, after: int) -> int:
         extents = self._extents
         start, nest = _locate(box, (extents.groups, extents.out, *extents[OUTPUT_AXES:]))
         load = partial(Load, memory_type=Memory.WGT)
-        start += self._dram[Memory.WGT]
-        slot.filled = self.code.copy(load, slot.base, start, nest, slot.used)
-        return slot
+        return self.code.copy(load, base, self._dram[Memory.WGT] + start, nest, after)
 
     def _load_bias(self, tile: Box) -> None:
         shape = (self._extents.groups, self._extents.out)
@@ -198,13 +213,23 @@ class Schedule:
         return self.code.copy(Store, base, self._dram[Memory.OUT] + start, nest, after)
 
 
-def _shrinking_pieces(tile: Box) -> Iterator[Box]:
+def _growing_pieces(blocks: range) -> Iterator[range]:
+    """Nothing precedes the first step to hide its loads, so it starts on part of its weights."""
+    done = 0
+    while done < len(blocks):
+        piece = blocks[done : done + done // 2 + 1]
+        done += len(piece)
+        yield piece
+
+
+def _shrinking_pieces(tile: Box, most: int = 0) -> Iterator[Box]:
     """Nothing follows the last tile to hide its store, so its own requantising must. Storing a
     third takes less time than requantising the next third of what is left."""
-    while _volume(tile) > LAST_PIECE:
+    while _volume(tile) > max(most, LAST_PIECE):
         at, axis = next((at, axis) for at, axis in enumerate(tile) if len(axis) > 1)
         third = max(len(axis) // 3, 1)
-        yield (*tile[:at], axis[:third], *tile[at + 1 :])
+        first = (*tile[:at], axis[:third], *tile[at + 1 :])
+        yield from _shrinking_pieces(first, max(most, _volume(tile) * 2 // 5))
         tile = (*tile[:at], axis[third:], *tile[at + 1 :])
     yield tile
 
