@@ -23,6 +23,7 @@ class Profile:
     clock_mhz: float | None
     timeout: float
     config: Path | None
+    operations: Path | None
     table: Table
     """The whole file. The kind's target takes its own tables, then calls `refuse_unknown`."""
 
@@ -56,5 +57,6 @@ def load_profile(
         clock_mhz=table.positive("clock_mhz", None),
         timeout=table.positive("timeout", _DEFAULT_TIMEOUT_SECONDS),
         config=table.file("config"),
+        operations=table.file("operations"),
         table=table,
     )

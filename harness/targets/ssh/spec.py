@@ -8,12 +8,10 @@ from pathlib import Path
 
 from harness.targets.profile import Profile
 from harness.targets.ssh.options import REGISTER_LAYOUTS
-from harness.tomlfile import Table
 
 MACHINES = ("armv7", "aarch64", "x86_64")
 # pynq is in a virtual environment from image 2.7 on, and in the system's Python before that.
 PYTHONS = ("/usr/local/share/pynq-venv/bin/python3", "/usr/bin/python3")
-_PORTS = ("hpm0_fpd", "hpc0")
 _PAGE_BYTES = 4096
 
 
@@ -27,7 +25,8 @@ class BoardSpec:
     register_base: int
     memory_reach: int
     """The accelerator can address physical memory below this."""
-    port_widths: dict[str, int]
+    port_bits: int | None
+    """On ZynqMP, the width of the two AXI ports that VTA uses."""
     python: tuple[str, ...]
     root: str
     bitstream: Path | None
@@ -44,7 +43,7 @@ class BoardSpec:
             registers=table.choice("registers", REGISTER_LAYOUTS),
             register_base=table.integer("register_base", lowest=_PAGE_BYTES),
             memory_reach=table.integer("memory_reach", lowest=1 << 20, highest=1 << 32),
-            port_widths=_port_widths(table.table("port_widths")),
+            port_bits=table.integer("port_bits", None),
             python=tuple(table.texts("python")) or PYTHONS,
             root=table.text("root", ""),
             bitstream=table.file("bitstream"),
@@ -53,6 +52,8 @@ class BoardSpec:
             raise table.error(
                 "register_base", f"is {spec.register_base:#x}", "give a multiple of 0x1000"
             )
+        if spec.port_bits not in (None, 32, 64, 128):
+            raise table.error("port_bits", f"is {spec.port_bits}", "give 32, 64 or 128")
         table.refuse_unknown()
         if profile.kind == "virtual":
             profile.table.table("virtual")  # Read by whoever starts the board.
@@ -65,12 +66,3 @@ def machine_of(name: str) -> str:
     name = name.lower()
     named = {"arm64": "aarch64", "amd64": "x86_64"}
     return named.get(name, "armv7" if name.startswith("arm") else name)
-
-
-def _port_widths(table: Table) -> dict[str, int]:
-    widths = {port: bits for port in _PORTS if (bits := table.integer(port, None)) is not None}
-    for port, bits in widths.items():
-        if bits not in (32, 64, 128):
-            raise table.error(port, f"is {bits}", "give 32, 64 or 128")
-    table.refuse_unknown()
-    return widths

@@ -1,0 +1,98 @@
+"""A board that we are logged in to, and know to be the right one."""
+
+import contextlib
+import json
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from harness.errors import InfrastructureError, RefusedError
+from harness.resources import PACKAGE
+from harness.targets.base import Request
+from harness.targets.lab import load_lab
+from harness.targets.registry import open_endpoint
+from harness.targets.ssh.endpoint import Endpoint
+from harness.targets.ssh.facts import gather_facts
+from harness.targets.ssh.session import Session
+from harness.targets.ssh.shell import run_script
+from harness.targets.ssh.spec import BoardSpec, machine_of
+from harness.targets.ssh.system import BoardSystem
+from harness.tools import tail
+
+_IMPORT_SECONDS = 120
+
+
+class Board:
+    def __init__(
+        self, request: Request, endpoint: Endpoint, spec: BoardSpec, session: Session
+    ) -> None:
+        self.request, self.endpoint, self.spec, self.session = request, endpoint, spec, session
+        self.root = (endpoint.root or spec.root).rstrip("/")
+        self.facts = gather_facts(session, self.root, spec.python)
+        self._check_identity()
+        session.remember_keys()
+        self.system = BoardSystem(session, f"board {endpoint.identity or session.title}", self.root)
+
+    @property
+    def machine(self) -> str:
+        """What its programs are built for, which a 64-bit kernel does not settle."""
+        found = self.system.architecture
+        return machine_of(found.machine) if found else "unknown"
+
+    @property
+    def python(self) -> str:
+        if self.facts.python is None:
+            raise InfrastructureError(
+                f"{self.session.title} has no Python at {' or '.join(self.spec.python)}",
+                "write a PYNQ image to its card, or set `python` in the profile's [board] table",
+                kind="pynq-missing",
+            )
+        return self.facts.python
+
+    def check_architecture(self) -> None:
+        if self.machine != self.spec.architecture:
+            raise RefusedError(
+                f"{self.session.title} runs {self.machine} programs, and the profile "
+                f"{self.request.profile.name} is for {self.spec.architecture}",
+                "check the address, or choose this board's own profile with --board",
+                kind="wrong-architecture",
+            )
+
+    def survey(self, *, as_root: bool, pynq: bool = False) -> dict[str, Any]:
+        """The agent's own view of the board, its lock and its users. It changes nothing."""
+        source = (PACKAGE / "agent/board/survey.py").read_text(encoding="utf-8")
+        asked = json.dumps({"root": self.root, "pynq": pynq})
+        script = "cd /; exec " + shlex.join([self.python, "-B", "-c", source, asked])
+        seconds = _IMPORT_SECONDS if pynq else 0
+        done = run_script(self.session, script, "run Python", as_root=as_root, seconds=seconds)
+        with contextlib.suppress(ValueError, IndexError, TypeError):
+            return dict(json.loads(done.output.splitlines()[-1]))
+        raise InfrastructureError(
+            f"{self.python} on {self.session.title} cannot run our code:\n{tail(done.log, 5)}",
+            "it must be Python 3.6 or later; write a PYNQ image, 2.5 or later, to the card",
+            kind="pynq-missing",
+        )
+
+    def _check_identity(self) -> None:
+        """Cards cloned from one image share a host key and an address, but not a MAC."""
+        board, found = self.request.lab_board, self.facts
+        if board is None or board.mac is None or board.mac in found.macs:
+            return
+        other = load_lab(board.file).with_mac(found.mac) if found.mac else None
+        raise InfrastructureError(
+            f"the board at {self.session.address} is {other.name if other else 'another one'}, "
+            f"not {board.name}: its MAC address is {found.mac or 'unknown'}, and {board.file} "
+            f"has {board.mac}",
+            "give each board an address of its own; if you replaced this one, remove its `mac` "
+            "line and run bringup",
+            kind="wrong-board",
+        )
+
+
+@contextlib.contextmanager
+def log_in(request: Request) -> Iterator[Board]:
+    """The request's board, real or virtual, with nothing locked, uploaded or programmed."""
+    with open_endpoint(request) as endpoint:
+        spec = BoardSpec.of(request.profile)
+        with Session(request, endpoint) as session:
+            yield Board(request, endpoint, spec, session)

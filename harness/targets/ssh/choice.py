@@ -1,0 +1,91 @@
+"""Which bitstream and library a run on a board uses, and whether they may be used."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.bitstreams.header import die_of
+from harness.bitstreams.manifest import published_bitstreams
+from harness.bitstreams.resolve import Bitstream, resolve_bitstream
+from harness.cache import cache_root
+from harness.errors import RefusedError
+from harness.runtime.board import build_board_driver
+from harness.symbols.gate import GateResult, gate_library
+from harness.symbols.system import File
+from harness.targets.base import Request
+from harness.targets.ssh.board import Board
+from harness.targets.ssh.endpoint import Endpoint
+from harness.targets.ssh.spec import BoardSpec
+from harness.targets.ssh.system import PREFIX
+
+
+@dataclass(frozen=True)
+class Libraries:
+    """A Path is a file to upload, and a File is one that is used where it lies on the board."""
+
+    runtime: Path | File
+    preload: list[Path | File]
+    gate: GateResult
+
+
+def users_bitstream(request: Request, spec: BoardSpec) -> Path | None:
+    lab = request.lab_board
+    named = request.options.ssh.bitstream or (lab.bitstream if lab else None) or spec.bitstream
+    return None if named is None else Path(named)
+
+
+def needs_download(request: Request, endpoint: Endpoint, spec: BoardSpec) -> bool:
+    """Whether choosing the bitstream may take the network, and is better left until logged in."""
+    return not (users_bitstream(request, spec) or endpoint.bitstream) and any(
+        entry.die == die_of(spec.die) and entry.fits(request.config)
+        for entry in published_bitstreams()
+    )
+
+
+def choose_bitstream(request: Request, endpoint: Endpoint, spec: BoardSpec) -> Bitstream:
+    lab, options = request.lab_board, request.options
+    given = users_bitstream(request, spec)
+    layout = options.ssh.registers or (lab.registers if lab else None)
+    made_to_order = given is None and endpoint.bitstream is not None
+    config = options.config or (lab.config if lab else None) or request.profile.config
+    return resolve_bitstream(
+        given or endpoint.bitstream,
+        die=spec.die,
+        config=request.config,
+        layout=layout or spec.registers,
+        config_stated=made_to_order or config is not None,
+        # A profile that names a bitstream speaks for it; any other only knows the usual layout.
+        layout_stated=made_to_order or layout is not None or given == (spec.bitstream or False),
+        progress=request.progress,
+    )
+
+
+def choose_libraries(board: Board) -> Libraries:
+    """Build ours or take the user's, and gate it against the board's own libraries."""
+    request = board.request
+    if request.options.runtime is None:
+        runtime: Path | File = build_board_driver(request.config, board.machine, request.progress)
+    else:
+        runtime = _locate(board, request.options.runtime)
+    preload = [_locate(board, name) for name in request.options.preload]
+    request.progress.status(f"checking the symbols of {runtime.name}")
+    cache = cache_root() / "symbols"
+    gate = gate_library(runtime, preload=preload, system=board.system, cache=cache)
+    if gate.simulated:
+        raise RefusedError(
+            f"the driver in {gate.providers['VTADeviceRun']} is a simulator, so a run on "
+            f"{request.name} would pass without touching the FPGA",
+            "leave out --runtime to use ours, or build yours with USE_VTA_FPGA and the board's "
+            "TARGET in vta_config.json",
+            kind="simulator-library",
+            providers=gate.providers,
+        )
+    return Libraries(runtime, preload, gate)
+
+
+def _locate(board: Board, name: str | Path) -> Path | File:
+    if not str(name).startswith(PREFIX):
+        return Path(name).absolute()
+    path = str(name).removeprefix(PREFIX)
+    if not path.startswith("/"):
+        path = f"{board.facts.home}/{path.removeprefix('~/')}"
+    return File(board.system, path)

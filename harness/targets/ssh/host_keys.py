@@ -1,0 +1,123 @@
+"""Which host key to expect: the lab file's, ours by address, or else OpenSSH's."""
+
+import base64
+import contextlib
+import hashlib
+from pathlib import Path
+
+import paramiko
+
+from harness.errors import HarnessError, InfrastructureError, InputError
+from harness.files import write_atomically
+from harness.targets.base import Request
+from harness.targets.lab import config_folder, update_board
+from harness.targets.ssh.asking import agrees
+from harness.targets.ssh.user_config import Hop
+
+_KEY_TYPES = ("ssh-ed25519", "ssh-rsa", "ecdsa-sha2-nistp")
+
+
+class HostKeys:
+    """The trust in one hop. Keys are lines of the form "TYPE BASE64"."""
+
+    def __init__(self, hop: Hop, request: Request, is_board: bool, pinned: str | None) -> None:
+        self._request = request
+        self._lab_board = request.lab_board if is_board else None
+        self._is_board = is_board
+        self._address = hop.host if hop.port == 22 else f"[{hop.host}]:{hop.port}"
+        self._title = f"{request.name if is_board else 'the jump host'} at {hop.host}:{hop.port}"
+        self.known, self._source = ([pinned], "its endpoint") if pinned else self._look_up(hop)
+
+    def preferred_types(self) -> list[str]:
+        """A server has several keys, and must be asked for one that we can compare."""
+        types = [key.split()[0] for key in self.known]
+        return types + ["rsa-sha2-512", "rsa-sha2-256"] * ("ssh-rsa" in types)
+
+    def verify(self, key: str, *, retrust: bool, remember: bool) -> bool:
+        """Raises unless the key may be trusted. True if it is one that was not known."""
+        if key in self.known:
+            return False
+        retrust = retrust and self._is_board
+        if self.known and not retrust:
+            raise self._changed(key)
+        question = f"{self._title} is new, and its host key is {fingerprint(key)}. Trust it?"
+        if not (retrust or self._request.options.ssh.trust_new_host or agrees(question)):
+            raise InfrastructureError(
+                f"{self._title} is new, and its host key {fingerprint(key)} is not trusted yet",
+                "if that address is your board, add --trust-new-host, or agree at a terminal",
+                kind="host-key-unknown",
+            )
+        return remember
+
+    def remember(self, key: str) -> None:
+        if board := self._lab_board:
+            try:
+                update_board(board.file, board.name, {"host_key": key})
+                return
+            except HarnessError:
+                if board.host_key:  # Otherwise a read-only lab file is no obstacle.
+                    raise
+        path = config_folder() / "known_hosts"
+        kept = [line for line in _lines(path) if line.split()[:1] != [self._address]]
+        write_atomically(path, "\n".join([*kept, f"{self._address} {key}", ""]))
+
+    def _look_up(self, hop: Hop) -> tuple[list[str], str]:
+        if self._lab_board and self._lab_board.host_key:
+            return [self._lab_board.host_key], str(self._lab_board.file)
+        theirs = hop.ssh_config.get("userknownhostsfile", "~/.ssh/known_hosts").split()
+        alias = hop.ssh_config.get("hostkeyalias", self._address)
+        places = [(config_folder() / "known_hosts", self._address)]
+        for path, name in places + [(Path(file).expanduser(), alias) for file in theirs]:
+            if keys := _keys_in(path, name):
+                return keys, str(path)
+        return [], ""
+
+    def _changed(self, key: str) -> InfrastructureError:
+        where = ["--board", str(self._request.options.board)]
+        where += ["--host", host] if (host := self._request.options.ssh.host) else []
+        where += ["--lab", str(lab)] if (lab := self._request.options.lab) else []
+        return InfrastructureError(
+            f"the host key of {self._title} has changed: it is {fingerprint(key)}, and "
+            f"{self._source} has {fingerprint(self.known[0])}; no password was sent",
+            f"if you reflashed its card, run `vta-harness bringup {' '.join(where)} --retrust`; "
+            "if not, another machine has its address"
+            if self._is_board
+            else f"if its owner confirms the new key, remove the old one from {self._source}",
+            kind="host-key-changed",
+        )
+
+
+def as_line(key: paramiko.PKey) -> str:
+    return f"{key.get_name()} {key.get_base64()}"
+
+
+def fingerprint(key: str) -> str:
+    """As `ssh-keygen -l` prints it."""
+    try:
+        digest = hashlib.sha256(base64.b64decode(key.split()[1])).digest()
+    except (ValueError, IndexError):
+        raise InputError(f"{key!r} is not a host key", "remove it, and run bringup") from None
+    return "SHA256:" + base64.b64encode(digest).decode().rstrip("=")
+
+
+def _keys_in(path: Path, name: str) -> list[str]:
+    entries = (words for line in _lines(path) if len(words := line.split()) >= 3)
+    return [
+        f"{kind} {key}"
+        for names, kind, key, *_ in entries
+        if kind.startswith(_KEY_TYPES) and _names_match(names, name)
+    ]
+
+
+def _names_match(names: str, name: str) -> bool:
+    if names.startswith("|1|"):
+        with contextlib.suppress(ValueError, AssertionError):
+            return paramiko.HostKeys.hash_host(name, names) == names
+    return name in names.split(",")
+
+
+def _lines(path: Path) -> list[str]:
+    try:
+        return path.read_text(encoding="utf-8", errors="replace").splitlines()
+    except OSError:
+        return []

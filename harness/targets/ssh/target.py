@@ -1,0 +1,197 @@
+"""A board over SSH: gate and deploy once, then start its agent for each connection."""
+
+import contextlib
+import getpass
+import json
+import os
+import shlex
+import socket
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from harness.bitstreams.resolve import Bitstream
+from harness.errors import Finding, InputError
+from harness.rpc.bundle import agent_bundle
+from harness.rpc.client import Client
+from harness.rpc.device import Device
+from harness.symbols.system import File
+from harness.targets.base import Request, Target
+from harness.targets.lab import lab_path
+from harness.targets.ssh import choice
+from harness.targets.ssh.address import parse_address
+from harness.targets.ssh.board import Board
+from harness.targets.ssh.deploy import Parcel, deploy, hashes_of, verification
+from harness.targets.ssh.endpoint import Endpoint
+from harness.targets.ssh.facts import START_UP_FILES
+from harness.targets.ssh.link import BoardLink
+from harness.targets.ssh.probe import probe
+from harness.targets.ssh.session import MIN_PATIENCE_SECONDS, Session
+from harness.targets.ssh.spec import BoardSpec
+from harness.targets.ssh.user_config import is_alias
+
+# The agent allows each call into pynq 120 s, and then explains it better than we could.
+_START_SECONDS = 130
+
+
+class SshTarget(Target):
+    checks_first = True
+
+    def __init__(self, board: Board, bitstream: Bitstream, libraries: choice.Libraries) -> None:
+        """Uploads what the board lacks. The FPGA is not touched until `connect`."""
+        super().__init__(board.request)
+        self.board, self.bitstream, self.gate = board, bitstream, libraries.gate
+        self.simulated, self.machine = board.endpoint.simulated, board.machine
+        self.warn = board.request.progress.finding
+        self.facts: dict[str, Any] = {}
+        """What the agent reported when it last started."""
+        self._warned: set[str] = set()
+        users_own = choice.users_bitstream(self.request, board.spec) is not None
+        self._must_probe = users_own and bitstream.published is None
+        self._deploy(libraries)
+
+    @contextlib.contextmanager
+    def connect(self) -> Iterator[Device]:
+        if self._must_probe:
+            self.probe()
+        with self._start() as device:
+            yield device
+
+    def probe(self) -> None:
+        """Refuse a bitstream whose ISA or shape is not the one that was stated."""
+        self.request.progress.status(f"probing {self.bitstream.path.name}")
+        name = f"bitstream {self.bitstream.path}"
+        probe(lambda: self._start(probing=True), self.request.config, name)
+        self._must_probe = False
+        self.provenance["probed"] = True
+
+    def _deploy(self, libraries: choice.Libraries) -> None:
+        board, files = self.board, [*libraries.preload, libraries.runtime]
+        sent = {file: Parcel.of(board, file) for file in files if isinstance(file, Path)}
+        self._agent = Parcel.of(board, agent_bundle())
+        self._code = [self._agent, *sent.values()]
+        self._design = Parcel.of(board, self.bitstream.path)
+        self._paths = [each.path if isinstance(each, File) else sent[each].remote for each in files]
+        uploaded = deploy(board, [*self._code, self._design])
+        in_place = [file.path for file in files if isinstance(file, File)]
+        hashes = hashes_of(board, in_place) if in_place else {}
+        hashes |= {parcel.remote: parcel.sha256 for parcel in sent.values()}
+        *preloaded, library = self._paths
+        published = self.bitstream.published
+        self.provenance |= {
+            "address": board.session.address,
+            "mac": board.facts.mac,
+            "machine": self.machine,
+            "library": str(libraries.runtime),
+            "library_sha256": hashes.get(library),
+            "bitstream": published.file if published else str(self.bitstream.path),
+            "bitstream_sha256": self.bitstream.sha256,
+            "registers": self.bitstream.layout,
+            "uploaded": uploaded,
+        }
+        if preloaded:
+            self.provenance["preload"] = {path: hashes.get(path) for path in preloaded}
+
+    @contextlib.contextmanager
+    def _start(self, *, probing: bool = False) -> Iterator[Device]:
+        request = self.request
+        request.progress.status("starting the server")
+        link = BoardLink(self.board, self._script())
+        try:
+            self._record(link.await_ready(_START_SECONDS, request.progress))
+            with contextlib.closing(Client(link, self.board.session.patience)) as client:
+                *preload, library = self._paths
+                link.expects_faults = probing
+                yield Device.open(
+                    client, request.config, request.timeout, library=library, preload=preload
+                )
+        finally:
+            link.end()
+
+    def _script(self) -> str:
+        """sudo drops the environment, and a command's shell never read the start-up files."""
+        files = shlex.join(self.board.root + name for name in START_UP_FILES)
+        agent = [self.board.python, self._agent.remote, json.dumps(self._settings())]
+        return (
+            f'for file in {files}; do [ -r "$file" ] && . "$file"; done </dev/null >&2; '
+            f"{verification(self._code)} && exec {shlex.join(agent)}"
+        )
+
+    def _settings(self) -> dict[str, Any]:
+        spec = self.board.spec
+        board = {
+            "bitstream": self._design.remote,
+            "bitstream_sha256": self.bitstream.sha256,
+            "layout": self.bitstream.layout,
+            "register_base": spec.register_base,
+            "fclk_mhz": spec.fclk_mhz,
+            "port_bits": spec.port_bits,
+            "memory_limit": spec.memory_reach,
+            "alignment": self.request.config.alignment,
+            "holder": _holder(),
+            "wait_seconds": self.request.options.ssh.wait,
+            "root": self.board.root,
+        }
+        return {"silence_seconds": MIN_PATIENCE_SECONDS, "board": board}
+
+    def _record(self, facts: dict[str, Any]) -> None:
+        self.facts = facts
+        self.provenance["system"] = {key: facts[key] for key in facts if key != "warnings"}
+        for warning in facts["warnings"]:
+            if warning["message"] not in self._warned:
+                self._warned.add(warning["message"])
+                self.warn(Finding(severity="warning", **warning))
+
+
+@contextlib.contextmanager
+def open_target(request: Request) -> Iterator[SshTarget]:
+    with open_endpoint(request) as endpoint, open_board(request, endpoint) as target:
+        yield target
+
+
+@contextlib.contextmanager
+def open_endpoint(request: Request) -> Iterator[Endpoint]:
+    """From --host, the lab file, or an entry of the board's name in ~/.ssh/config."""
+    BoardSpec.of(request.profile)  # A broken profile is the first thing to mend.
+    lab, options = request.lab_board, request.options
+    if request.host is None and not is_alias(request.name):
+        raise InputError(
+            f"there is no address for {request.name}: it is not in the lab file "
+            f"{lab_path(options.lab)} or in ~/.ssh/config",
+            f"give --host [USER@]HOST[:PORT] (with make, HOST=...); `vta-harness bringup --board "
+            f"{options.board} --host ADDRESS` checks the board and remembers it",
+            kind="no-address",
+        )
+    user, host, port = parse_address(request.host or request.name)
+    key_file = options.ssh.identity or (lab.identity if lab else None)
+    yield Endpoint(
+        host=host,
+        port=port,
+        user=user or (parse_address(lab.host).user if lab and lab.host else None),
+        key_file=None if key_file is None else Path(key_file),
+        simulated=request.profile.kind == "virtual",
+        root=(lab.root if lab else None) or "",
+    )
+
+
+@contextlib.contextmanager
+def open_board(request: Request, endpoint: Endpoint) -> Iterator[SshTarget]:
+    spec = BoardSpec.of(request.profile)
+    bitstream = None
+    if not choice.needs_download(request, endpoint, spec):
+        bitstream = choice.choose_bitstream(request, endpoint, spec)
+    with Session(request, endpoint) as session:
+        board = Board(request, endpoint, spec, session)
+        board.check_architecture()
+        libraries = choice.choose_libraries(board)
+        bitstream = bitstream or choice.choose_bitstream(request, endpoint, spec)
+        yield SshTarget(board, bitstream, libraries)
+
+
+def _holder() -> str:
+    """Who others are told has the board."""
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError, ImportError):  # A container's user may have no name.
+        user = "someone"
+    return f"{user}@{socket.gethostname()} (process {os.getpid()})"
