@@ -93,7 +93,7 @@ class Kernel:
     def on_faults(self, **faults: Any) -> None:
         self.faults = faults
         for name in SETTINGS:
-            setattr(self._fpga.wires, name, int(faults[name]))
+            setattr(self._fpga.wires, name, int(faults.get(name, 0)))
         self._publish_memory()
 
     def on_state(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@
 #define READ(place) __atomic_load_n(&(place), __ATOMIC_SEQ_CST)
 #define WRITE(place, value) __atomic_store_n(&(place), value, __ATOMIC_SEQ_CST)
 
-enum { PAGE = 4096, QUEUE_DEPTH = 512 };
+enum { PAGE = 4096, QUEUE_DEPTH = 512, LONGEST_NAP_US = 5000 };
 enum { START = 1, DONE = 2, IDLE = 4, AUTO_RESTART = 0x80 };
 
 /* Registers, as indices of 32-bit words. */
@@ -46,19 +46,22 @@ typedef struct {
 } Fpga;
 
 static void nap(uint32_t microseconds) {
-  nanosleep(&(struct timespec){microseconds / 1000000, microseconds % 1000000 * 1000}, NULL);
+  nanosleep(&(struct timespec){.tv_nsec = microseconds * 1000}, NULL);
 }
 
-static void delay(const Fpga *fpga, uint32_t microseconds) {
-  if (READ(fpga->wires->random_delays)) microseconds = random() % 2 * random() % (microseconds + 1);
-  if (microseconds) nap(microseconds);
+/* Lowering the setting cuts a delay short, so that a run can be held and then let go. */
+static void delay(const Fpga *fpga, const uint32_t *setting) {
+  uint64_t wanted = READ(*setting);
+  if (READ(fpga->wires->random_delays)) wanted = random() % 2 ? random() % (wanted + 1) : 0;
+  for (uint64_t waited = 0; waited < wanted && waited < READ(*setting); waited += LONGEST_NAP_US)
+    nap(wanted - waited < LONGEST_NAP_US ? wanted - waited : LONGEST_NAP_US);
 }
 
 /* Looks less often the longer it has waited, so that an idle board costs next to nothing. */
 static void await_bits(const Fpga *fpga, int index, uint32_t bits) {
   for (uint32_t interval = 20; (READ(fpga->registers[index]) & bits) != bits;) {
     nap(interval);
-    if (interval < 5000) interval += 1 + interval / 64;
+    if (interval < LONGEST_NAP_US) interval += 1 + interval / 64;
   }
 }
 
@@ -98,7 +101,7 @@ static const FsimResult *execute(Fpga *fpga, const FsimRun *run) {
 static void wind_down(Fpga *fpga, const FsimResult *result) {
   if (result->status > FSIM_DEADLOCK || result->fetch_stuck) jam(result->message);
   if (result->done && READ(fpga->wires->never_finishes)) jam("the fault never_finishes is set");
-  if (result->done) delay(fpga, READ(fpga->wires->finish_delay_us));
+  if (result->done) delay(fpga, &fpga->wires->finish_delay_us);
   WRITE(fpga->wires->busy, result->status == FSIM_DEADLOCK);
 }
 
@@ -108,7 +111,7 @@ static void serve_hls(Fpga *fpga) {
   uint32_t *registers = fpga->registers;
   await_bits(fpga, FETCH, START);
   FsimRun run = take_start(fpga, FETCH_COUNT, FETCH_ADDRESS);
-  delay(fpga, READ(fpga->wires->fetch_delay_us));
+  delay(fpga, &fpga->wires->fetch_delay_us);
   bool fits_the_queues = run.insn_count <= QUEUE_DEPTH;
   if (fits_the_queues) WRITE(registers[FETCH], IDLE | DONE);
 
@@ -120,7 +123,7 @@ static void serve_hls(Fpga *fpga) {
   run.base.wgt = READ(registers[LOAD_WGT]);
   run.base.acc = READ(registers[COMPUTE_ACC]);
   run.base.out = READ(registers[STORE_OUT]);
-  delay(fpga, READ(fpga->wires->done_clear_delay_us));
+  delay(fpga, &fpga->wires->done_clear_delay_us);
 
   const FsimResult *result = execute(fpga, &run);
   if (!fits_the_queues && !result->fetch_stuck) WRITE(registers[FETCH], IDLE | DONE);
@@ -138,7 +141,7 @@ static void serve_chisel(Fpga *fpga) {
   run.base.wgt = READ(registers[WGT_BASE]);
   run.base.acc = READ(registers[ACC_BASE]);
   run.base.out = READ(registers[OUT_BASE]);
-  delay(fpga, READ(fpga->wires->fetch_delay_us));
+  delay(fpga, &fpga->wires->fetch_delay_us);
 
   const FsimResult *result = execute(fpga, &run);
   wind_down(fpga, result);

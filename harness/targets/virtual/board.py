@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from harness.cache import cache_root, cached, fingerprint
 from harness.errors import InfrastructureError
 from harness.files import sha256_of
 from harness.isa.config import Config
@@ -26,10 +27,11 @@ from harness.targets.virtual import card
 from harness.targets.virtual.design import build_register_model, synthetic_bitstream
 from harness.targets.virtual.faults import Faults
 from harness.targets.virtual.sshd import USER, Sshd, new_key
-from harness.targets.virtual.userland import prepare_userland
-from harness.tools import kill_group, tail
+from harness.targets.virtual.userland import Userland, prepare_userland
+from harness.tools import kill_group, run_tool, tail
 
 _REPLY_SECONDS = 60
+_FIRST_IMPORT_SECONDS = 900
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,6 +183,7 @@ class VirtualBoard:
         self.python = self.root / card.VENV / "bin/python3"
         self.key_file = self.folder / "key"
         card.write_card(self.folder, userland, self.spec.model or "Unknown", self.mac)
+        self._try_pynq(userland)
         self._write_account()
         settings = {
             "die": self.spec.die,
@@ -195,6 +198,23 @@ class VirtualBoard:
         self.bitstream = self.make_bitstream()
         self._boot(stack)
         self.set_faults()
+
+    def _try_pynq(self, userland: Userland) -> None:
+        """The first import compiles every module, which under qemu could outlast a deadline."""
+
+        def import_once(marker: Path) -> None:
+            self.progress.status("building the virtual board's Python modules")
+            run_tool(
+                [self.python, "-E", "-c", "import pynq"],
+                f"import pynq on a virtual {self.spec.architecture} board",
+                timeout=_FIRST_IMPORT_SECONDS,
+                env={"XILINX_XRT": "/usr"},
+                cwd=marker,
+                fix=f"delete {cache_root()} and run again; if that fails, report the lines above",
+            )
+
+        key = fingerprint(map(str, [userland.python, *userland.packages, *userland.emulator]))
+        cached("virtual-pythons", key, import_once)
 
     def _write_account(self) -> None:
         (self.folder / "authorized_keys").write_text(new_key(self.key_file) + "\n")
