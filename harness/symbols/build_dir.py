@@ -64,6 +64,11 @@ def check_build_dir(folder: File) -> list[Finding]:
 
 def check_build(build: Build) -> list[Finding]:
     settings = cmake.read_settings(build.config) if build.config else {}
+    if not (settings or build.cache or build.libraries):
+        raise InputError(
+            f"{build.folder} holds no settings and no VTA library, so there is nothing to check",
+            "name the folder that cmake ran in; its config.cmake should have set() lines",
+        )
     return [
         *_driverless(build, settings),
         *_repeats(build, settings),

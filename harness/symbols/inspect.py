@@ -56,7 +56,10 @@ def inspect_files(
 
 
 def _build_verdict(build: Build, libraries: list[Verdict]) -> Verdict:
-    findings = check_build(build)
+    try:
+        findings = check_build(build)
+    except InputError as error:
+        return Verdict(str(build.folder), error.findings, unreadable=True)
     if libraries and all(verdict.loads for verdict in libraries):
         # What is built does load; the settings threaten only the next build.
         findings = [

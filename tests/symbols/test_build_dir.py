@@ -101,6 +101,11 @@ def test_a_bad_vta_config_is_bad_input(text):
     assert "vta_config.json" in report.findings[0].message
 
 
+def test_an_empty_build_is_not_a_pass():
+    write("build/config.cmake", "# Nothing yet.\n")
+    assert symbols(build_dir="build").exit_code == 2
+
+
 def test_a_driver_with_no_runtime():
     alone = library("libvta.so", DRIVER)
     found = verdict(alone)
