@@ -12,11 +12,21 @@
 
 enum { NOBODY = 65534 };
 
+static char *user, *password, *home, *empty_folder;
+
+/* Copied at once, since sshd replaces its environment before it serves SFTP. */
+__attribute__((constructor)) static void read_settings(void) {
+  user = strdup(getenv("BOARD_USER"));
+  password = strdup(getenv("BOARD_PASSWORD"));
+  home = strdup(getenv("BOARD_HOME"));
+  empty_folder = strdup(getenv("BOARD_EMPTY_FOLDER"));
+}
+
 static char *password_hash(void) {
   static char *hash;
   char *(*hash_with)(const char *, const char *) = dlsym(RTLD_DEFAULT, "crypt");
   if (!hash && hash_with) {
-    const char *made = hash_with(getenv("BOARD_PASSWORD"), "$6$rounds=1000$virtual$");
+    const char *made = hash_with(password, "$6$rounds=1000$virtual$");
     if (made) hash = strdup(made);
   }
   return hash ? hash : "*";
@@ -24,8 +34,8 @@ static char *password_hash(void) {
 
 static struct passwd *account(void) {
   static struct passwd entry = {.pw_gecos = "", .pw_shell = "/bin/sh"};
-  entry.pw_name = getenv("BOARD_USER");
-  entry.pw_dir = getenv("BOARD_HOME");
+  entry.pw_name = user;
+  entry.pw_dir = home;
   entry.pw_passwd = password_hash();
   entry.pw_uid = getuid();
   entry.pw_gid = getgid();
@@ -34,7 +44,7 @@ static struct passwd *account(void) {
 
 EXPORT struct passwd *getpwnam(const char *name) {
   static struct passwd unprivileged = {"sshd", "*", NOBODY, NOBODY, "", "/", "/bin/false"};
-  if (!strcmp(name, getenv("BOARD_USER"))) return account();
+  if (!strcmp(name, user)) return account();
   return strcmp(name, unprivileged.pw_name) ? NULL : &unprivileged;
 }
 
@@ -47,7 +57,7 @@ EXPORT void *getspnam(const char *name) {
 
 /* Run as root, sshd confines a login to an empty folder that only its system service creates. */
 static const char *moved(const char *path) {
-  return strcmp(path, "/run/sshd") ? path : getenv("BOARD_EMPTY_FOLDER");
+  return strcmp(path, "/run/sshd") ? path : empty_folder;
 }
 
 EXPORT int chroot(const char *path) { return NEXT(chroot)(moved(path)); }
