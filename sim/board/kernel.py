@@ -26,7 +26,9 @@ class Kernel:
 
     def __init__(self, folder: Path, board: dict[str, Any]) -> None:
         self._folder, self._root, self._die = folder, folder / "root", board["die"]
-        self._fpga = Fpga(self._root / "dev/mem", board["die"], board["register_base"])
+        self._fpga = Fpga(folder / "memory", board["die"], board["register_base"])
+        # Under a second name, so that we do not show as a program that has /dev/mem open.
+        os.link(folder / "memory", self._root / "dev/mem")
         self._buffers: dict[int, Buffer] = {}
         self._violations: list[str] = []
         self._downloads = 0

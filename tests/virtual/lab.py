@@ -45,7 +45,7 @@ class Lab:
 
     @contextlib.contextmanager
     def mid_run(self, *flags, **changes):
-        """A command whose program the FPGA has started, and finishes only once the faults are cleared."""
+        """A command whose program the FPGA holds until the faults are cleared."""
         self.board.set_faults(finish_delay_us=FOR_GOOD_US)
         report = self.folder / "background.json"
         with subprocess.Popen(

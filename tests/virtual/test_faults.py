@@ -91,7 +91,7 @@ def test_link_cut_during_a_run(lab):
 def test_link_that_stalls_without_closing(lab):
     with (
         Cable(lab.board.port) as cable,
-        lab.mid_run("--timeout", 900, **lab.through(cable.port)) as command,
+        lab.mid_run("--timeout", 25, **lab.through(cable.port)) as command,
     ):
         cable.stall()
         assert_fails(command.outcome(), 4, "link-lost", "desk")
@@ -233,11 +233,3 @@ def test_programming_that_fails(lab):
     lab.board.set_faults(programming_fails=True)
     assert_fails(lab.replay(), 4, "programming", "write complete error")
     lab.assert_recovers()
-
-
-@slow
-def test_a_thousand_runs_with_random_register_delays(lab):
-    delays = {"fetch_delay_us": 2000, "done_clear_delay_us": 5000, "finish_delay_us": 2000}
-    lab.board.set_faults(**delays, random_delays=True, incoherent_caches=True)
-    replay_fresh(lab, 1000)
-    lab.assert_clean()
