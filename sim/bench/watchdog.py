@@ -112,7 +112,7 @@ class Watchdog:
     def _on_chip_cycles(self) -> int:
         """The longest that this program could keep a sound design off the bus."""
         steps = sum(map(_steps, self._instructions))
-        return steps * _CYCLES_PER_STEP + self._count * _CYCLES_PER_INSTRUCTION
+        return steps * _CYCLES_PER_STEP + len(self._instructions) * _CYCLES_PER_INSTRUCTION
 
 
 def _steps(item: Instruction) -> int:

@@ -24,10 +24,10 @@ PROGRAM = "simulator"
 _VERILATE = ["--cc", "--vpi", "-O3", "--x-initial", "unique", "--x-assign", "unique"]
 _NAMES = ["--prefix", "Vbench", "--top-module", "vta_bench"]
 _TRACE = {None: [], "vcd": ["--trace"], "fst": ["--trace-fst"]}
-_OPTIMISE = ["-O2"]
+OPTIMISE = ["-O2"]
 # These run only when cocotb does, so compiling them fast matters more than running them fast.
 _COLD_RUNTIME = ("verilated_vpi", "verilated_dpi", "verilated_threads")
-RECIPE = repr([_VERILATE, _NAMES, _TRACE, _OPTIMISE])
+RECIPE = repr([_VERILATE, _NAMES, _TRACE, OPTIMISE])
 
 
 def bench_files() -> list[Path]:
@@ -106,7 +106,7 @@ def _design_jobs(compiler: Compiler, work: Path, waves: str | None) -> list[Call
             compiler.compile, write_unit(work / f"{name}.cpp", unit), work / f"{name}.o", options
         )
         for name, unit, options in [
-            ("hot", hot, [*flags, *_OPTIMISE]),
+            ("hot", hot, [*flags, *OPTIMISE]),
             ("cold", cold, [*flags, "-O0"]),
         ]
     ]

@@ -14,7 +14,8 @@ BUS_WIDTHS = (32, 64, 128, 256, 512, 1024)
 _SUFFIX = r"(?:_[io]|_in|_out)?"
 _CLOCK = re.compile(rf"(?:.*_)?(?:a?clk|clock){_SUFFIX}", re.IGNORECASE)
 _RESET = re.compile(
-    rf"(?:.*_)?(?P<before>n)?[as]?(?:rst|reset)(?P<after>_?n|_ni|_b|_l)?{_SUFFIX}", re.IGNORECASE
+    rf"(?:.*?_)??(?P<before>n_?)?[as]?(?:rst|reset)(?P<after>_?n|_ni|_b|_l)?{_SUFFIX}",
+    re.IGNORECASE,
 )
 _AXI = re.compile(
     r"(?P<prefix>(?:.*?_)??)(?P<channel>aw|ar|w|r|b)(?P<style>_bits_|_|)"
@@ -101,7 +102,9 @@ class Wiring:
 
 def wire(top: str, ports: Sequence[Port]) -> Wiring:
     """Inputs that the bench does not know are tied to 0, and such outputs are left open."""
-    connections = {port.name: "'0" if port.direction == "input" else "" for port in ports}
+    connections = {
+        port.name: "'0" if port.direction == "input" and port.bits else "" for port in ports
+    }
     ties: dict[str, str] = {}
     problems = _wire_clock_and_reset(ports, connections)
     buses = _find_buses(ports)

@@ -19,12 +19,24 @@ from harness.targets.tsim.elaborate import Rtl
 from harness.targets.tsim.launch import library_options
 from harness.targets.tsim.settings import Settings, Waves
 from harness.targets.tsim.simulator import Simulator, get_simulator
-from harness.targets.tsim.sources import choose_rtl
+from harness.targets.tsim.sources import REFERENCE_TOP, choose_rtl
 from harness.targets.tsim.verilator import Verilator, find_verilator
 
 _DRIVER_SOURCES = [RUNTIME / name for name in ("tsim_driver.c", "sim_memory.c", "fault.c")]
 _DEFAULT_CLOCK_MHZ = 100
+_USUAL_DATA_BITS = 64
 _EXIT_SECONDS = 15
+_TIMING = ("mem_latency", "mem_data_bits", "mem_outstanding", "stall_seed")
+
+
+class TsimTarget(LocalTarget):
+    @property
+    def identity(self) -> str:
+        """Leaves out the RTL's hash, so that an edited design can be held to its old figures."""
+        top, bench = self.provenance["rtl_top"], self.provenance["bench"]
+        usual = dataclasses.asdict(Settings(mem_data_bits=_USUAL_DATA_BITS))
+        changes = [f"{name}={bench[name]}" for name in _TIMING if bench[name] != usual[name]]
+        return " ".join([super().identity, *([top] if top != REFERENCE_TOP else []), *changes])
 
 
 @contextlib.contextmanager
@@ -58,14 +70,14 @@ def open_target(request: Request) -> Iterator[LocalTarget]:
             log=log,
             scratch=Path(scratch),
         )
-        target = LocalTarget(request, _library(request), launch)
+        target = TsimTarget(request, _library(request), launch)
         target.provenance |= _provenance(verilator, rtl, simulator, settings)
         try:
             yield target
         finally:
             _await_simulator(log)
             if options.sim_log and log.exists():
-                _keep_log(log, Path(options.sim_log))
+                write_atomically(Path(options.sim_log), log.read_bytes())
         if waves:
             _announce(waves, request)
 
@@ -105,10 +117,6 @@ def _await_simulator(log: Path) -> None:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 return
             time.sleep(0.005)
-
-
-def _keep_log(log: Path, destination: Path) -> None:
-    write_atomically(destination, log.read_bytes())
 
 
 def _announce(waves: Waves, request: Request) -> None:
