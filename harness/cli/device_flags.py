@@ -22,6 +22,7 @@ def add_device_flags(parser: argparse.ArgumentParser) -> None:
     add("--preload", action="append", metavar="LIB", help="a library to load before it")
     add("--timeout", type=float, metavar="SECONDS", help="how long one run may take")
     add("--dialect", choices=list(map(str, Dialect)), help="whose quirks the device has")
+    add("--operations", metavar="FILE.py", help="ALU operations that your hardware adds")
     add("--lab", metavar="FILE", help="the lab file")
     add("--skip-check", action="store_true", help="run programs without checking them first")
     add_tsim_flags(parser)

@@ -4,6 +4,8 @@ import io
 import json
 import math
 import zipfile
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,8 @@ from harness.files import read_bytes, write_atomically
 from harness.isa.config import Config
 from harness.isa.instructions import INSTRUCTION_BYTES
 from harness.isa.program import MAX_IMAGE_BYTES, MAX_INSTRUCTIONS, Bytes, Program
+
+Source = str | Path | Program
 
 FORMAT = 1
 _MAX_TEXT_BYTES = 1 << 20
@@ -32,6 +36,20 @@ def save_program(program: Program, path: str | Path) -> None:
     archive = io.BytesIO()
     np.savez_compressed(archive, **fields)
     write_atomically(Path(path), archive.getvalue())
+
+
+def load_programs(sources: Sequence[Source]) -> list[Program]:
+    """All of them before any runs, so that a bad file costs no time on a device."""
+    if isinstance(sources, str | Path):
+        raise InputError(f"{sources} is one path, not a list of them", "put it in a list")
+    programs = [each if isinstance(each, Program) else load_program(each) for each in sources]
+    for name, count in Counter((each.name, each.config) for each in programs).items():
+        if count > 1:
+            raise InputError(
+                f"{count} programs are named {name[0]}, so their results could not be told apart",
+                "rename all but one, or run them separately",
+            )
+    return programs
 
 
 def load_program(path: str | Path) -> Program:

@@ -58,6 +58,12 @@ class Stream:
         last = first + (rows - 1) * self.column("mem", "x_stride") + width
         return first * self.element_bytes * moves, last * self.element_bytes * moves
 
+    def bytes_read(self) -> int:
+        """What crosses the bus toward the device, instructions included."""
+        elements = self.column("mem", "y_size") * self.column("mem", "x_size")
+        loaded = (elements * self.element_bytes)[self.opcode == Opcode.LOAD]
+        return int(loaded.sum()) + self._words.nbytes
+
     def gemm_micro_ops(self) -> int:
         """How many micro-ops multiply; those that only reset do no useful work."""
         useful = (self.opcode == Opcode.GEMM) & (self.column("gemm", "reset") == 0)

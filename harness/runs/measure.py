@@ -1,7 +1,7 @@
 """Run one layer or program several times, verify each run, and sum them up as a result."""
 
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from harness.errors import Finding, InputError
@@ -19,16 +19,24 @@ MAX_REPEAT = 100_000
 class Case:
     name: str
     program: Callable[[int], Program]
-    """The program for each repeat, counting from 0."""
+    """The program for each repeat, counting from 0. Only its data may vary."""
     next_step: Callable[[Program, int], str]
     """Given a program that failed and its repeat, keeps it and says how to run it again."""
     ops: int | None = None
     locate: Locate | None = None
 
 
+def check_range(flag: str, value: int, lowest: int, highest: int) -> None:
+    if not lowest <= value <= highest:
+        raise InputError(f"{flag} is {value}", f"give {lowest} to {highest}")
+
+
 def check_repeat(repeat: int) -> None:
-    if not 1 <= repeat <= MAX_REPEAT:
-        raise InputError(f"--repeat is {repeat}", f"give 1 to {MAX_REPEAT}")
+    check_range("--repeat", repeat, 1, MAX_REPEAT)
+
+
+def check_seed(seed: int) -> None:
+    check_range("--seed", seed, 0, (1 << 63) - 1)
 
 
 def measure(runner: Runner, case: Case, repeat: int) -> Result:
@@ -36,16 +44,19 @@ def measure(runner: Runner, case: Case, repeat: int) -> Result:
     request = runner.target.request
     runs: list[Figures] = []
     findings: list[Finding] = []
+    warnings: list[Finding] = []
     for index in range(repeat):
         label = f"{case.name}, repeat {index + 1} of {repeat}" if repeat > 1 else case.name
         request.progress.status(f"running {label}")
         program = case.program(index)
-        outcome = runner.run(program, case.locate)
+        outcome = runner.run(program, case.locate, check=index == 0)
+        warnings += _attribute(outcome.warnings, case.name, case, "")
         runs += filter(None, [outcome.figures])
         if outcome.findings:
             findings = _attribute(outcome.findings, label, case, case.next_step(program, index))
             break
-    micro_ops = Stream.of(program).gemm_micro_ops()
+    stream = Stream.of(program)
+    micro_ops = stream.gemm_micro_ops()
     result = Result(
         name=case.name,
         passed=not findings,
@@ -53,15 +64,23 @@ def measure(runner: Runner, case: Case, repeat: int) -> Result:
         simulated=runner.target.simulated,
         config=str(request.config),
         ops=micro_ops * request.config.ops_per_micro_op if case.ops is None else case.ops,
-        findings=findings,
-        details={"identity": runner.target.identity, "micro_ops": micro_ops},
+        findings=findings + warnings,
+        details={
+            "identity": runner.target.identity,
+            "micro_ops": micro_ops,
+            "bytes_read": stream.bytes_read(),
+            "peak_ops_per_cycle": request.config.ops_per_micro_op,
+            "bus_bits": runner.target.bus_bits,
+        },
     )
     if runs:
         _add_figures(result, runs, runner)
     return result
 
 
-def _attribute(findings: list[Finding], label: str, case: Case, next_step: str) -> list[Finding]:
+def _attribute(
+    findings: Sequence[Finding], label: str, case: Case, next_step: str
+) -> list[Finding]:
     return [
         replace(
             finding,

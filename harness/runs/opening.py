@@ -16,7 +16,9 @@ _BUILT_FOR = "check that the library was built for this config and ISA; --config
 
 @contextlib.contextmanager
 def open_runner(request: Request, report: Report) -> Iterator[Runner]:
+    operations = [operation.name for operation in request.operations]
     with open_target(request) as target, Runner(target) as runner:
+        target.warn = report.note
         target.provenance |= {
             "board": request.name,
             "identity": target.identity,
@@ -24,6 +26,7 @@ def open_runner(request: Request, report: Report) -> Iterator[Runner]:
             "dialect": request.dialect.value,
             "clock_mhz": request.profile.clock_mhz,
             "config": request.config.to_dict(),
+            "operations": operations,
             "check_skipped": request.options.skip_check,
         }
         report.run.setdefault("devices", []).append(target.provenance)

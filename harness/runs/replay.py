@@ -1,22 +1,18 @@
 """Run program files and compare all of memory."""
 
-import shlex
-from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 
-from harness.errors import Finding, InputError, RefusedError
+from harness.errors import Finding, RefusedError
 from harness.isa.program import Program
-from harness.isa.program_file import load_program
+from harness.isa.program_file import Source, load_programs
 from harness.progress import SILENT, Progress
 from harness.results import Report, Result, reporting
+from harness.runs.failures import replay_command
 from harness.runs.measure import Case, check_repeat, measure
 from harness.runs.opening import open_runner
 from harness.targets.base import Request
-from harness.targets.options import DeviceOptions, as_flags
+from harness.targets.options import DeviceOptions
 from harness.targets.registry import resolve
-
-Source = str | Path | Program
 
 
 def replay(
@@ -45,24 +41,6 @@ def replay(
                     _compare_counters(program, result)
                     report.add(result)
     return report
-
-
-def load_programs(sources: Sequence[Source]) -> list[Program]:
-    """All of them before any runs, so that a bad file costs no time on a device."""
-    if isinstance(sources, str | Path):
-        raise InputError(f"{sources} is one path, not a list of them", "put it in a list")
-    programs = [each if isinstance(each, Program) else load_program(each) for each in sources]
-    for name, count in Counter((each.name, each.config) for each in programs).items():
-        if count > 1:
-            raise InputError(
-                f"{count} programs are named {name[0]}, so their results could not be told apart",
-                "rename all but one, or run them separately",
-            )
-    return programs
-
-
-def replay_command(path: str | Path, device: DeviceOptions) -> str:
-    return shlex.join(["vta-harness", "replay", str(path), *as_flags(device)])
 
 
 def _request_for(program: Program, device: DeviceOptions, progress: Progress) -> Request:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from harness.isa.program import Bytes, Program
 from harness.isa.survey import Stream, escapes
 from harness.rpc.device import Allocation, Device, Figures
 from harness.runs.compare import Locate, compare_output, compare_surroundings
+from harness.runs.precheck import precheck
 from harness.targets.base import Target
 
 GUARD_BYTES = 4096
@@ -27,6 +28,7 @@ class Outcome:
     figures: Figures | None
     output: Bytes | None
     findings: list[Finding]
+    warnings: Sequence[Finding] = ()
 
 
 class Runner(contextlib.AbstractContextManager["Runner"]):
@@ -57,8 +59,11 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
         self._device = None
         self._connection.close()
 
-    def run(self, program: Program, locate: Locate | None = None) -> Outcome:
-        """What is wrong with the device or program comes back as findings; the rest raises."""
+    def run(self, program: Program, locate: Locate | None = None, *, check: bool = True) -> Outcome:
+        """What is wrong with the device or program comes back as findings; the rest raises.
+
+        `check=False` is for instructions that have already passed the static check.
+        """
         config = self.target.request.config
         if program.config != config:
             raise RefusedError(
@@ -67,14 +72,16 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
                 kind="config-mismatch",
             )
         device, strays = self.device, escapes(program)
-        if strays and not device.catches_strays:
-            return Outcome(None, None, strays)
+        blocking, warnings = precheck(program, self.target, device) if check else ([], [])
+        if blocking or (strays and not device.catches_strays):
+            return Outcome(None, None, blocking or strays)
         try:
             outcome = self._execute(device, program, locate)
         except DeviceError as error:
-            return Outcome(None, None, error.findings)
+            races = [warning for warning in warnings if warning.kind == "race"]
+            return Outcome(None, None, error.findings, races)
         # A stray that lands in the guard band is invisible to the device.
-        return Outcome(outcome.figures, outcome.output, strays or outcome.findings)
+        return replace(outcome, findings=strays or outcome.findings, warnings=warnings)
 
     def _execute(self, device: Device, program: Program, locate: Locate | None) -> Outcome:
         stream, alignment = Stream.of(program), program.config.alignment

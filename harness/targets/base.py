@@ -1,12 +1,16 @@
 """What every kind of target is given, and what it gives back."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+from harness.errors import Finding
 from harness.isa.config import Config
 from harness.isa.instructions import Dialect
+from harness.isa.operations import AluOperation, load_operations
 from harness.progress import Progress
 from harness.rpc.device import Device
 from harness.targets.lab import LabBoard
@@ -32,6 +36,11 @@ class Request:
         """The board's address as --host or the lab file gives it."""
         return self.options.ssh.host or (self.lab_board.host if self.lab_board else None)
 
+    @cached_property
+    def operations(self) -> tuple[AluOperation, ...]:
+        """The ALU operations that this device adds."""
+        return load_operations(self.options.operations or self.profile.operations)
+
 
 class Target(ABC):
     """A device whose library is built, gated and in place."""
@@ -42,9 +51,12 @@ class Target(ABC):
     """Whether a program must pass the static check before it is sent."""
     machine = "host"
     """What code for the server's side is built for, as `runtime.build` names it."""
+    bus_bits: int | None = None
+    """The width of the device's memory port, where it has one."""
 
     def __init__(self, request: Request) -> None:
         self.request = request
+        self.warn: Callable[[Finding], None] = request.progress.finding
         self.provenance: dict[str, Any] = {}
         """Hashes, versions and settings that the result file records."""
 

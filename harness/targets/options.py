@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.isa.config import Config
+from harness.isa.operations import Operations
 from harness.targets.ssh.options import SshOptions
 from harness.targets.tsim.options import TsimOptions
 
@@ -20,6 +21,7 @@ class DeviceOptions:
     preload: Sequence[str | Path] = ()
     timeout: float | None = None
     dialect: str | None = None
+    operations: Operations = None
     lab: str | Path | None = None
     skip_check: bool = False
     tsim: TsimOptions = field(default_factory=TsimOptions)
@@ -31,13 +33,14 @@ def as_flags(options: Any) -> list[str]:
     words, defaults = [], type(options)()
     for name in (each.name for each in fields(options)):
         value, flag = getattr(options, name), "--" + name.replace("_", "-")
-        if value == getattr(defaults, name) or isinstance(value, Config):
+        if value == getattr(defaults, name):
             continue
-        if is_dataclass(value):
+        if isinstance(value, TsimOptions | SshOptions):
             words += as_flags(value)
         elif value is True:
             words.append(flag)
         else:
             for item in value if isinstance(value, list | tuple) else [value]:
-                words += [flag, str(item)]
+                # A config or an operation that was made in Python has no words.
+                words += [] if is_dataclass(item) else [flag, str(item)]
     return words

@@ -1,0 +1,41 @@
+import argparse
+
+from harness.isa.instructions import Dialect
+from harness.progress import Progress
+from harness.report.terminal import Terminal
+from harness.results import Report, Result
+from harness.runs.check import check
+
+
+class Display(Terminal):
+    def show_result(self, result: Result) -> None:
+        for line in result.details.get("listing", []):
+            self.line(line)
+        super().show_result(result)
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("programs", nargs="+", metavar="PROGRAM", help="a program file (.npz)")
+    add(
+        "--for",
+        dest="dialect",
+        choices=list(map(str, Dialect)),
+        help="add what this hardware does differently",
+    )
+    add("--board", default="fsim", metavar="NAME|FILE.toml", help="take --for from this profile")
+    add("--lab", metavar="FILE", help="the lab file")
+    add("--operations", metavar="FILE.py", help="ALU operations that your hardware adds")
+    add("--list", action="store_true", help="disassemble each program")
+
+
+def run(args: argparse.Namespace, terminal: Progress) -> Report:
+    return check(
+        args.programs,
+        dialect=args.dialect,
+        board=args.board,
+        lab=args.lab,
+        operations=args.operations,
+        listing=args.list,
+        progress=terminal,
+    )

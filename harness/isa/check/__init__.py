@@ -1,0 +1,46 @@
+"""Prove a program's ordering without running it."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+
+from harness.errors import Finding
+from harness.isa.check.footprints import Footprints
+from harness.isa.check.ordering import Ordering
+from harness.isa.check.portability import portability
+from harness.isa.check.races import buffer_races, memory_races, stores_behind_finish
+from harness.isa.check.unwritten import unwritten_reads
+from harness.isa.instructions import Dialect
+from harness.isa.listing import Listing
+from harness.isa.operations import AluOperation
+from harness.isa.program import Program
+from harness.isa.survey import escapes
+
+MAX_FINDINGS = 20
+"""Of each sort. One missing token can make thousands of races."""
+
+
+def check_program(
+    program: Program, dialect: Dialect = Dialect.SIM, operations: Sequence[AluOperation] = ()
+) -> list[Finding]:
+    """Errors first. `dialect` adds what that hardware does differently."""
+    listing = Listing(program, operations)
+    order, footprints = Ordering(listing), Footprints(listing)
+    sorts: list[Iterable[Finding]] = [
+        order.findings(),
+        escapes(program),
+        footprints.findings,
+        itertools.chain(buffer_races(order, footprints), memory_races(order)),
+        stores_behind_finish(order),
+        unwritten_reads(order, footprints),
+        *portability(dialect, order, footprints),
+    ]
+    findings = [finding for sort in sorts for finding in _capped(sort)]
+    return sorted(findings, key=lambda finding: finding.severity != "error")
+
+
+def _capped(findings: Iterable[Finding]) -> list[Finding]:
+    first = list(itertools.islice(findings, MAX_FINDINGS + 1))
+    if len(first) > MAX_FINDINGS:
+        message = f"only the first {MAX_FINDINGS} findings of kind {first[-1].kind} are shown"
+        first[-1] = Finding("more", message, "mend those, and check again", "note")
+    return first

@@ -1,0 +1,156 @@
+"""Which on-chip entries each instruction reads and writes."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.errors import Finding, Severity
+from harness.isa.check import entries
+from harness.isa.check.entries import Entries
+from harness.isa.instructions import (
+    Alu,
+    Gemm,
+    Load,
+    Loop,
+    Memory,
+    MicroOp,
+    Store,
+    Transfer,
+    Unknown,
+)
+from harness.isa.listing import Listing
+
+Access = Mapping[Memory, Entries]
+_UNKNOWN = -1
+_BUFFER_LOADED: dict[int, Memory] = {
+    **{memory: memory for memory in (Memory.UOP, Memory.WGT, Memory.INP, Memory.ACC)},
+    Memory.ACC_8BIT: Memory.ACC,
+}
+
+
+class Footprints:
+    """`reads` and `writes` are by instruction. A STORE counts as reading the accumulators."""
+
+    def __init__(self, listing: Listing) -> None:
+        self.listing = listing
+        self.findings: list[Finding] = []
+        self.reads: list[Access] = []
+        self.writes: list[Access] = []
+        self._config = listing.program.config
+        self._depths = {memory: self._config.depth(memory) for memory in Memory}
+        self._micro_op_buffer = np.full(self._depths[Memory.UOP], _UNKNOWN, np.int64)
+        self._encoded: dict[int, tuple[int, ...]] = {}
+        self._decode = cache(self._config.encoding.decode_micro_op)
+        self._indices = cache(self._indices_of)
+        self._stepped = cache(entries.stepped)
+        for index in range(len(listing.instructions)):
+            reads, writes = self._of(index)
+            self.reads.append(reads)
+            self.writes.append(writes)
+
+    def micro_ops(self, index: int) -> list[MicroOp]:
+        """Those that a GEMM or ALU instruction runs; none if they are not known."""
+        return [self._decode(bits) for bits in self._encoded.get(index, ())]
+
+    def _of(self, index: int) -> tuple[Access, Access]:
+        instruction = self.listing.instructions[index]
+        if isinstance(instruction, Loop):
+            return self._of_loop(index, instruction)
+        if isinstance(instruction, Unknown):
+            self._report(index, "unknown-operation", "is no VTA instruction", "use opcodes 0 to 4")
+        elif isinstance(instruction, Load) and instruction.memory_type not in _BUFFER_LOADED:
+            fix = "load UOP, WGT, INP, ACC or ACC_8BIT, and check the ISA version"
+            self._report(index, "unknown-operation", "names no buffer that can be loaded", fix)
+        elif isinstance(instruction, Load) and instruction.x_size:
+            buffer, (rows, width) = _BUFFER_LOADED[instruction.memory_type], _padded(instruction)
+            written = self._span(index, buffer, instruction.sram_base, rows * width)
+            if buffer is Memory.UOP and written:
+                self._load_micro_ops(instruction)
+            return {}, {buffer: written}
+        elif isinstance(instruction, Store):
+            count = instruction.y_size * instruction.x_size
+            return {Memory.ACC: self._span(index, Memory.ACC, instruction.sram_base, count)}, {}
+        return {}, {}
+
+    def _of_loop(self, index: int, loop: Loop) -> tuple[Access, Access]:
+        if isinstance(loop, Alu) and loop.alu_opcode not in self.listing.alu_names:
+            fix = "if your hardware has it, declare it with --operations"
+            self._report(index, "unknown-operation", "is no known ALU operation", fix)
+        count = (loop.uop_end - loop.uop_bgn) * bool(loop.iter_out and loop.iter_in)
+        if not (used := self._span(index, Memory.UOP, loop.uop_bgn, max(count, 0))):
+            return {}, {}
+        micro_ops = tuple(self._micro_op_buffer[loop.uop_bgn : loop.uop_end].tolist())
+        reads: dict[Memory, Entries] = defaultdict(int, {Memory.UOP: used})
+        if _UNKNOWN in micro_ops:
+            return reads, {}
+        self._encoded[index] = micro_ops
+        touched = {
+            field: (buffer, self._walk(index, loop, buffer, field, micro_ops))
+            for field, buffer in _operands(loop)
+        }
+        if not (isinstance(loop, Gemm) and loop.reset):
+            for buffer, walked in touched.values():
+                reads[buffer] |= walked
+        return reads, {Memory.ACC: touched["dst"][1]}
+
+    def _walk(
+        self, index: int, loop: Loop, buffer: Memory, field: str, micro_ops: tuple[int, ...]
+    ) -> Entries:
+        starts = self._indices(micro_ops, field)
+        outer, inner = (getattr(loop, f"{field}_factor_{level}") for level in ("out", "in"))
+        last = starts.bit_length() - 1 + (loop.iter_out - 1) * outer + (loop.iter_in - 1) * inner
+        if not self._fits(index, buffer, last):
+            return 0
+        return self._stepped(self._stepped(starts, loop.iter_in, inner), loop.iter_out, outer)
+
+    def _indices_of(self, micro_ops: tuple[int, ...], field: str) -> Entries:
+        return entries.of(map(self._config.encoding.layouts["uop"][field].read, micro_ops))
+
+    def _span(self, index: int, buffer: Memory, first: int, count: int) -> Entries:
+        fits = count and self._fits(index, buffer, first + count - 1)
+        return entries.span(first, count) if fits else 0
+
+    def _fits(self, index: int, buffer: Memory, last: int) -> bool:
+        if last >= (depth := self._depths[buffer]):
+            cause = f"reaches entry {last} of the {buffer.name} buffer, which has {depth}"
+            fix = "use smaller tiles, or the config that the program was made for"
+            self._report(index, "out-of-range", cause, fix, buffer=buffer.name)
+        return last < depth
+
+    def _load_micro_ops(self, load: Load) -> None:
+        dram = self.listing.program.dram
+        words = dram[: len(dram) // 4 * 4].view("<u4")
+        rows, width = _padded(load)
+        tile: NDArray[np.int64] = np.zeros((rows, width), np.int64)
+        for row in range(load.y_size):
+            source = words[load.dram_base + row * load.x_stride :][: load.x_size]
+            target = tile[load.y_pad_0 + row, load.x_pad_0 :][: load.x_size]
+            target[:] = source if len(source) == load.x_size else _UNKNOWN
+        self._micro_op_buffer[load.sram_base :][: rows * width] = tile.ravel()
+
+    def _report(self, index: int, kind: str, cause: str, fix: str, **details: str) -> None:
+        self.findings.append(about(self.listing, index, kind, cause, fix, "error", **details))
+
+
+def about(
+    listing: Listing, index: int, kind: str, cause: str, fix: str, severity: Severity, **more: str
+) -> Finding:
+    """A finding whose message starts with the instruction's name."""
+    message = f"{listing.name(index)} {cause}"
+    return Finding(kind, message, fix, severity, {"instruction": index, **more})
+
+
+def _padded(load: Transfer) -> tuple[int, int]:
+    return load.y_pad_0 + load.y_size + load.y_pad_1, load.x_pad_0 + load.x_size + load.x_pad_1
+
+
+def _operands(loop: Loop) -> Iterator[tuple[str, Memory]]:
+    yield "dst", Memory.ACC
+    if isinstance(loop, Alu) and not loop.use_imm:
+        yield "src", Memory.ACC
+    elif isinstance(loop, Gemm) and not loop.reset:
+        yield "src", Memory.INP
+        yield "wgt", Memory.WGT

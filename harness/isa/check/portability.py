@@ -1,0 +1,186 @@
+"""What the HLS and Chisel designs do differently from the functional simulator."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+
+from harness.errors import Finding, Severity
+from harness.isa.check import entries
+from harness.isa.check.footprints import Footprints, about
+from harness.isa.check.ordering import Ordering, destinations, sources
+from harness.isa.instructions import (
+    Alu,
+    AluOp,
+    Dialect,
+    Gemm,
+    Load,
+    Loop,
+    Memory,
+    MicroOp,
+    Queue,
+    Store,
+)
+from harness.isa.listing import Listing
+
+CHISEL_TOKEN_LIMIT = 255
+CHISEL_MICRO_OPS = 2048
+SHIFTS = {Dialect.HLS: range(-16, 16), Dialect.CHISEL: range(-31, 32)}
+# The least distance, in micro-ops, from writing an accumulator entry to using it again.
+_SAFE_DISTANCE = {
+    (Dialect.HLS, Gemm): 3,
+    (Dialect.HLS, Alu): 3,
+    (Dialect.CHISEL, Alu): 2,
+}
+
+_Difference = tuple[Severity, str, str]
+"""An error is certain to go wrong; a warning depends on the data, or on the build."""
+
+
+def portability(
+    dialect: Dialect, order: Ordering, footprints: Footprints
+) -> list[Iterable[Finding]]:
+    """The errors and the warnings, apart, so that many of one cannot crowd out the other."""
+    listing = order.listing
+    if dialect is Dialect.SIM:
+        found = list(_simulator_stores(listing))
+    else:
+        rules = _Rules(dialect, footprints)
+        found = [
+            _not_portable(listing, index, difference)
+            for index in range(len(listing.instructions))
+            for difference in rules.differences(index)
+        ]
+        found += stale_stores(dialect, order, footprints)
+        found += _token_overflows(order) if dialect is Dialect.CHISEL else []
+    return [[f for f in found if f.severity == severity] for severity in ("error", "warning")]
+
+
+class _Rules:
+    def __init__(self, dialect: Dialect, footprints: Footprints):
+        self._dialect, self._footprints = dialect, footprints
+
+    def differences(self, index: int) -> Iterator[_Difference]:
+        instruction = self._footprints.listing.instructions[index]
+        if isinstance(instruction, Load):
+            yield from self._of_load(instruction)
+        if isinstance(instruction, Alu):
+            yield from self._of_alu(instruction, self._footprints.micro_ops(index))
+        if isinstance(instruction, Loop):
+            yield from self._of_loop(instruction, self._footprints.micro_ops(index))
+
+    def _of_load(self, load: Load) -> Iterator[_Difference]:
+        padded = any((load.y_pad_0, load.y_pad_1, load.x_pad_0, load.x_pad_1))
+        if load.memory_type == Memory.ACC_8BIT:
+            yield "error", f"is not implemented by {self._dialect}", "load 32-bit values into ACC"
+        elif self._dialect is not Dialect.HLS:
+            return
+        elif padded and not load.x_size and load.memory_type == Memory.INP:
+            yield "error", "moves no data, yet hls writes its padding", "set its pads to 0"
+        elif padded and load.x_size and load.memory_type != Memory.INP:
+            yield "error", "pads, which the hls bitstreams do for INP alone", "pad it in memory"
+        elif load.memory_type == Memory.UOP and load.x_size and load.y_size != 1:
+            yield "error", f"has {load.y_size} rows; hls loads one", "load one row at a time"
+
+    def _of_alu(self, alu: Alu, micro_ops: Sequence[MicroOp]) -> Iterator[_Difference]:
+        shifts = SHIFTS[self._dialect]
+        allowed = f"{self._dialect} shifts by {shifts[0]} to {shifts[-1]} alone"
+        if alu.alu_opcode == AluOp.MUL and self._footprints.listing.has_stock_mul:
+            fix = "do without it, or declare it with --operations if your hardware has it"
+            yield "error", f"is not implemented by {self._dialect}", fix
+        elif alu.alu_opcode == AluOp.SHR and alu.use_imm and alu.imm not in shifts:
+            yield "error", f"shifts by {alu.imm}, and {allowed}", "shift in two steps"
+        elif alu.alu_opcode == AluOp.SHR and not (alu.use_imm and alu.imm >= 0):
+            cause = "shifts by a negative amount, or by one from memory"
+            yield "warning", cause, "only 0 to 15 means the same on every device"
+        if self._dialect is Dialect.CHISEL and alu.use_imm:
+            steps = (alu.dst_factor_out - alu.src_factor_out) * (alu.iter_out > 1) or (
+                alu.dst_factor_in - alu.src_factor_in
+            ) * (alu.iter_in > 1)
+            if steps or any(op.src != op.dst for op in micro_ops):
+                cause = "has an immediate, with which upstream's Chisel design reads src, not dst"
+                yield "warning", cause, "make src equal dst, in the micro-ops and the factors"
+
+    def _of_loop(self, loop: Loop, micro_ops: Sequence[MicroOp]) -> Iterator[_Difference]:
+        if self._dialect is Dialect.CHISEL and loop.uop_end > CHISEL_MICRO_OPS:
+            cause = f"uses micro-op {loop.uop_end - 1}; some Chisel builds hold {CHISEL_MICRO_OPS}"
+            yield "warning", cause, f"keep to the first {CHISEL_MICRO_OPS}"
+        empty = loop.uop_end <= loop.uop_bgn or not loop.iter_out or not loop.iter_in
+        if self._dialect is Dialect.CHISEL and empty:
+            cause = "has an empty loop, on which upstream's Chisel design wraps its counters"
+            yield "warning", cause, "carry its tokens on a LOAD with x_size 0"
+        distance = _SAFE_DISTANCE.get((self._dialect, type(loop)), 0)
+        if distance and not loop.reset and reuses_within(loop, micro_ops, distance):
+            cause = (
+                f"uses an accumulator entry again within {distance - 1} micro-op(s) of writing "
+                f"it, and {self._dialect} may read the old value"
+            )
+            yield "warning", cause, f"keep them {distance} micro-ops apart"
+
+
+def reuses_within(loop: Loop, micro_ops: Sequence[MicroOp], distance: int) -> bool:
+    """Whether an accumulator entry is used less than `distance` micro-ops after its write."""
+    # Indices are linear in both loops, so their first and last few rounds show every case.
+    ends = {*range(distance), *range(loop.iter_in - distance, loop.iter_in)}
+    inner = sorted(step for step in ends if 0 <= step < loop.iter_in)
+    written: dict[int, int] = {}
+    rounds = itertools.product(range(min(loop.iter_out, distance)), inner, enumerate(micro_ops))
+    for outer, step, (place, op) in rounds:
+        now = (outer * loop.iter_in + step) * len(micro_ops) + place
+        used = [op.dst + outer * loop.dst_factor_out + step * loop.dst_factor_in]
+        if isinstance(loop, Alu) and not loop.use_imm:
+            used.append(op.src + outer * loop.src_factor_out + step * loop.src_factor_in)
+        if any(now - written.get(entry, -distance) < distance for entry in used):
+            return True
+        written[used[0]] = now
+    return False
+
+
+def stale_stores(dialect: Dialect, order: Ordering, footprints: Footprints) -> Iterator[Finding]:
+    """Hardware stores from a buffer of its own, which loads and resets do not fill."""
+    listing, computing = order.listing, order.members[Queue.COMPUTE]
+    counted = stale = 0
+    for index, clock in zip(order.started(Queue.STORE), order.clocks[Queue.STORE], strict=True):
+        for writer in computing[counted : clock[Queue.COMPUTE]]:
+            instruction = listing.instructions[writer]
+            written = footprints.writes[writer].get(Memory.ACC, 0)
+            fills = isinstance(instruction, Alu) or (
+                isinstance(instruction, Gemm) and not instruction.reset
+            )
+            stale = stale & ~written if fills else stale | written
+        counted = clock[Queue.COMPUTE]
+        if both := stale & footprints.reads[index].get(Memory.ACC, 0):
+            cause = (
+                f"stores {entries.describe(both)} straight after a load or reset, and {dialect} "
+                "stores only what a GEMM or ALU operation has produced"
+            )
+            yield _not_portable(
+                listing, index, ("error", cause, "add 0 to them with the ALU first")
+            )
+
+
+def _token_overflows(order: Ordering) -> Iterator[Finding]:
+    instructions = order.listing.instructions
+    for source, queue in ((0, 1), (1, 0), (1, 2), (2, 1)):
+        pops = (source in sources(instructions[index], queue) for index in order.members[queue])
+        popped, pushed = list(itertools.accumulate(pops, initial=0)), 0
+        for index, clock in zip(order.members[source], order.clocks[source], strict=False):
+            pushed += queue in destinations(instructions[index], source)
+            if pushed - popped[clock[queue]] > CHISEL_TOKEN_LIMIT:
+                cause = f"may push with {CHISEL_TOKEN_LIMIT} tokens queued; chisel would lose it"
+                fix = "make it wait for the queue that pops them"
+                yield _not_portable(order.listing, index, ("error", cause, fix))
+                break
+
+
+def _simulator_stores(listing: Listing) -> Iterator[Finding]:
+    out = Memory.OUT & listing.program.config.encoding.layouts["mem"]["memory_type"].mask
+    for index, store in enumerate(listing.instructions):
+        if isinstance(store, Store) and store.x_size:
+            pads = store.y_pad_0, store.y_pad_1, store.x_pad_0, store.x_pad_1
+            if store.memory_type != out or any(pads):
+                cause = "has pads or a type other than OUT, which only hardware ignores"
+                yield _not_portable(listing, index, ("warning", cause, "use type OUT and no pads"))
+
+
+def _not_portable(listing: Listing, index: int, difference: _Difference) -> Finding:
+    severity, cause, fix = difference
+    return about(listing, index, "not-portable", cause, fix, severity)

@@ -1,0 +1,126 @@
+"""Pairs of instructions that touch the same place, one of them writing, in no fixed order."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from harness.errors import Finding
+from harness.isa.check import entries
+from harness.isa.check.footprints import Footprints, about
+from harness.isa.check.ordering import Ordering
+from harness.isa.instructions import Memory, Queue, Store, Transfer
+from harness.isa.survey import Column, Stream
+
+# The buffers that two queues share: (the queue that writes, the queue that reads).
+SHARED = {
+    Memory.INP: (Queue.LOAD, Queue.COMPUTE),
+    Memory.WGT: (Queue.LOAD, Queue.COMPUTE),
+    Memory.ACC: (Queue.COMPUTE, Queue.STORE),
+}
+
+
+def buffer_races(order: Ordering, footprints: Footprints) -> Iterator[Finding]:
+    for buffer, (writing, reading) in SHARED.items():
+        writers = order.started(writing)
+        written = [footprints.writes[index].get(buffer, 0) for index in writers]
+        union = entries.SlidingUnion(written)
+        for position, reader in enumerate(order.started(reading)):
+            if not (read := footprints.reads[reader].get(buffer, 0)):
+                continue
+            window = order.unordered(reading, position, writing)
+            if not read & union.over(window.start, window.stop):
+                continue
+            for place in window:
+                if both := read & written[place]:
+                    where = f"{entries.describe(both)} of the {buffer.name} buffer"
+                    details = {"buffer": buffer.name, "entries": entries.runs(both)}
+                    yield _race(order, writers[place], reader, where, details)
+
+
+def memory_races(order: Ordering) -> Iterator[Finding]:
+    stream = Stream.of(order.listing.program)
+    first, end = stream.memory_spans()
+    stores = np.array(order.started(Queue.STORE), np.int64)
+    contested = _overlaps_any(first, end, first[stores], end[stores]) & ~stream.is_store
+    for queue in (Queue.LOAD, Queue.COMPUTE):
+        members = order.started(queue)
+        for position in map(int, np.flatnonzero(contested[members])):
+            load = members[position]
+            window = order.unordered(queue, position, Queue.STORE)
+            # Micro-ops must be the image's own, so for them earlier stores matter too.
+            micro_ops = stream.memory[load] == Memory.UOP
+            start = 0 if micro_ops else window.start
+            near = stores[start : window.stop]
+            for place in np.flatnonzero((first[near] < end[load]) & (end[near] > first[load])):
+                store = int(near[place])
+                if (address := _first_shared_byte(order, stream, store, load)) is None:
+                    continue
+                if start + place in window:
+                    details = {"buffer": "memory", "address": address}
+                    yield _race(order, store, load, f"memory from byte {address:#x}", details)
+                else:
+                    yield _computed_micro_ops(order, store, load)
+
+
+def stores_behind_finish(order: Ordering) -> Iterator[Finding]:
+    """FINISH stands for the host reading all of memory."""
+    if order.finish is None or order.finish >= len(order.clocks[Queue.COMPUTE]):
+        return
+    finish = order.members[Queue.COMPUTE][order.finish]
+    complete = order.clocks[Queue.COMPUTE][order.finish][Queue.STORE]
+    for index in order.members[Queue.STORE][complete:]:
+        store = order.listing.instructions[index]
+        if isinstance(store, Store) and store.x_size and store.y_size:
+            yield Finding(
+                "race",
+                f"{order.listing.name(index)} may still be writing memory when "
+                f"{order.listing.name(finish)} tells the host to read it",
+                "set push_prev on the last store, and pop_next before FINISH",
+                details={"instructions": sorted([index, finish]), "buffer": "memory"},
+            )
+
+
+def _race(
+    order: Ordering, writer: int, reader: int, where: str, details: Mapping[str, object]
+) -> Finding:
+    listing = order.listing
+    earlier, later = sorted([writer, reader])
+    source, queue = (listing.instructions[index].queue for index in (earlier, later))
+    push, pop = ("push_next", "pop_prev") if source < queue else ("push_prev", "pop_next")
+    via = ", passing the token on through compute" if abs(source - queue) == 2 else ""
+    return Finding(
+        "race",
+        f"{listing.name(writer)} writes and {listing.name(reader)} reads {where}, "
+        "and no token orders them",
+        f"if {earlier} is to go first, set {push} on it and {pop} on {later}{via}",
+        details={"instructions": [earlier, later], **details},
+    )
+
+
+def _computed_micro_ops(order: Ordering, store: int, load: int) -> Finding:
+    cause = (
+        f"takes micro-ops that {order.listing.name(store)} wrote, "
+        "so what they touch cannot be known without running"
+    )
+    fix = "keep micro-ops in memory that no store writes"
+    return about(order.listing, load, "unprovable", cause, fix, "error")
+
+
+def _overlaps_any(first: Column, end: Column, others_first: Column, others_end: Column) -> Column:
+    """Which of the spans `first` to `end` meet one of the others."""
+    by_start = np.argsort(others_first)
+    reach = np.concatenate([[0], np.maximum.accumulate(others_end[by_start])])
+    return np.asarray(reach[np.searchsorted(others_first[by_start], end)] > first)
+
+
+def _first_shared_byte(order: Ordering, stream: Stream, store: int, load: int) -> int | None:
+    def rows(index: int) -> tuple[Column, Column]:
+        transfer, size = order.listing.instructions[index], int(stream.element_bytes[index])
+        assert isinstance(transfer, Transfer)
+        starts = (transfer.dram_base + np.arange(transfer.y_size) * transfer.x_stride) * size
+        return starts, starts + transfer.x_size * size
+
+    (read_from, read_to), (written_from, written_to) = rows(load), rows(store)
+    for row in np.flatnonzero(_overlaps_any(read_from, read_to, written_from, written_to)):
+        return int(max(read_from[row], written_from[written_to > read_from[row]][0]))
+    return None

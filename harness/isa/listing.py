@@ -1,0 +1,51 @@
+"""Instructions as text."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+
+from harness.isa.instructions import Alu, AluOp, Gemm, Instruction, Load, Memory, Transfer, Unknown
+from harness.isa.operations import AluOperation, operation_names
+from harness.isa.program import Program
+
+_TOKEN_FLAGS = ("pop_prev", "pop_next", "push_prev", "push_next")
+_IN_MNEMONIC = {"memory_type", "alu_opcode", "opcode", "use_imm", "imm", "reset", *_TOKEN_FLAGS}
+
+
+class Listing:
+    """A program's decoded instructions, and what to call each."""
+
+    def __init__(self, program: Program, operations: Sequence[AluOperation] = ()) -> None:
+        self.program = program
+        self.instructions = program.instructions()
+        self.alu_names = operation_names(program.config, operations)
+        self.has_stock_mul = all(operation.opcode != AluOp.MUL for operation in operations)
+
+    def name(self, index: int) -> str:
+        return f"instruction {index} ({self._mnemonic(self.instructions[index])})"
+
+    def lines(self) -> Iterator[str]:
+        """Fields that are 0 are left out."""
+        for index, instruction in enumerate(self.instructions):
+            words = [
+                f"{field.name}={value}"
+                for field in fields(instruction)
+                if field.name not in _IN_MNEMONIC and (value := getattr(instruction, field.name))
+            ]
+            if isinstance(instruction, Alu) and instruction.use_imm:
+                words.append(f"imm={instruction.imm}")
+            words += [flag for flag in _TOKEN_FLAGS if getattr(instruction, flag)]
+            queue, mnemonic = instruction.queue.name.lower(), self._mnemonic(instruction)
+            yield f"{index:>6}  {queue:<7}  {mnemonic:<13}  {' '.join(words)}".rstrip()
+
+    def _mnemonic(self, instruction: Instruction) -> str:
+        kind = type(instruction).__name__.upper()
+        if isinstance(instruction, Load):
+            known = instruction.memory_type < len(Memory)
+            kind += f" {Memory(instruction.memory_type).name if known else instruction.memory_type}"
+        if isinstance(instruction, Transfer) and not instruction.x_size:
+            return f"{kind} no-op"
+        if isinstance(instruction, Alu):
+            return f"ALU {self.alu_names.get(instruction.alu_opcode, instruction.alu_opcode)}"
+        if isinstance(instruction, Gemm) and instruction.reset:
+            return "GEMM reset"
+        return f"opcode {instruction.opcode}" if isinstance(instruction, Unknown) else kind

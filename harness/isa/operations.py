@@ -1,0 +1,94 @@
+"""ALU operations that users add to their own hardware."""
+
+from __future__ import annotations
+
+import runpy
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.errors import InputError
+from harness.files import read_text
+from harness.isa.config import Config
+from harness.isa.instructions import AluOp
+
+Lanes = NDArray[np.int32]
+
+
+@dataclass(frozen=True)
+class AluOperation:
+    """`function(destination, operand)` takes two int32 arrays; its result wraps to int32."""
+
+    opcode: int
+    name: str
+    function: Callable[[Lanes, Lanes], Any]
+
+    def __post_init__(self) -> None:
+        if type(self.opcode) is not int or not AluOp.MUL <= self.opcode <= 7:
+            raise InputError(
+                f"ALU operation {self.name} has opcode {self.opcode!r}",
+                "use 4 to 7: the field has three bits, and every VTA has 0 to 3",
+            )
+        if not str(self.name).isidentifier() or self.name.upper() in ("MIN", "MAX", "ADD", "SHR"):
+            raise InputError(
+                f"an ALU operation is named {self.name!r}", "give it a new name, such as XOR"
+            )
+
+    def apply(self, destination: Lanes, operand: Lanes) -> Lanes:
+        try:
+            with np.errstate(all="ignore"):
+                result = np.asarray(self.function(destination.copy(), operand.copy()))
+            if result.dtype.kind not in "iub" or result.shape != destination.shape:
+                raise TypeError(f"it returned {result.dtype} of shape {result.shape}")
+        except Exception as error:
+            raise InputError(
+                f"the function of ALU operation {self.name} failed: {error}",
+                "it must take two int32 arrays and return integers of the same shape",
+                kind="bad-operation",
+            ) from None
+        return result.astype(np.int32)
+
+
+Operations = Sequence[AluOperation] | str | Path | None
+"""Declarations, or a Python file that holds them."""
+
+
+def load_operations(source: Operations) -> tuple[AluOperation, ...]:
+    operations = _run_file(Path(source)) if isinstance(source, str | Path) else source or ()
+    opcodes, names = {op.opcode for op in operations}, {op.name.upper() for op in operations}
+    if min(len(opcodes), len(names)) < len(operations):
+        declared = ", ".join(f"{op.name} = {op.opcode}" for op in operations)
+        raise InputError(f"ALU operations collide: {declared}", "give each its own name and opcode")
+    return tuple(operations)
+
+
+def operation_names(config: Config, declared: Sequence[AluOperation]) -> dict[int, str]:
+    """Every ALU opcode that has a meaning, and that `config`'s encoding can hold."""
+    names = {op.value: op.name for op in AluOp} | {op.opcode: op.name for op in declared}
+    highest = config.encoding.layouts["alu"]["alu_opcode"].mask
+    return {opcode: name for opcode, name in names.items() if opcode <= highest}
+
+
+def _run_file(path: Path) -> list[AluOperation]:
+    read_text(path, "operations file")
+    example = 'declare each like this: XOR = harness.api.AluOperation(5, "XOR", numpy.bitwise_xor)'
+    try:
+        names = runpy.run_path(str(path))
+    except InputError as error:
+        cause = error.findings[0]
+        raise InputError(f"operations file {path}: {cause.message}", cause.fix) from None
+    except (Exception, SystemExit) as error:
+        lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f[0] == str(path)]
+        where = f", line {lines[-1]}" if lines else ""
+        raise InputError(
+            f"operations file {path}{where}: {type(error).__name__}: {error}", example
+        ) from None
+    found = {id(value): value for value in names.values() if isinstance(value, AluOperation)}
+    if not found:
+        raise InputError(f"operations file {path} declares no ALU operation", example)
+    return list(found.values())
