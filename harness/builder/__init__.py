@@ -1,0 +1,1 @@
+"""Write small programs by hand, with tokens and right answers worked out for you."""

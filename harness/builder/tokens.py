@@ -1,0 +1,74 @@
+"""Add the tokens that make three queues behave as one list of instructions, read in order."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from harness.isa.check.footprints import Footprints
+from harness.isa.instructions import Finish, Instruction, Queue, no_op
+from harness.isa.listing import Listing
+from harness.isa.program import Program
+from harness.isa.survey import Stream
+
+
+def with_tokens(program: Program, *, serial: bool = False) -> list[Instruction]:
+    """`program`'s instructions, which have no tokens, with the fewest that prevent every race.
+
+    With `serial`, each one waits for the neighbouring queues whether it needs to or not.
+    """
+    listing = Listing(program)
+    conflicts = _Conflicts(listing)
+    weave = _Weave()
+    places: list[int] = []
+    for index, instruction in enumerate(listing.instructions):
+        waits: dict[Queue, int] = {}
+        for earlier in range(index - 1, -1, -1):
+            queue = listing.instructions[earlier].queue
+            if queue is instruction.queue or queue in waits:
+                continue
+            neighbours = abs(queue - instruction.queue) == 1
+            always = neighbours and (serial or isinstance(instruction, Finish))
+            if always or conflicts.between(earlier, index):
+                waits[queue] = places[earlier]
+        places.append(weave.add(instruction, waits))
+    return weave.instructions
+
+
+class _Conflicts:
+    def __init__(self, listing: Listing) -> None:
+        self._footprints = Footprints(listing)
+        stream = Stream.of(listing.program)
+        self._stores: Sequence[bool] = stream.is_store.tolist()
+        self._first, self._end = (column.tolist() for column in stream.memory_spans())
+
+    def between(self, a: int, b: int) -> bool:
+        reads, writes = self._footprints.reads, self._footprints.writes
+        for writer, reader in ((a, b), (b, a)):
+            if any(
+                written & reads[reader].get(buffer, 0) for buffer, written in writes[writer].items()
+            ):
+                return True
+        overlap = self._first[a] < self._end[b] and self._first[b] < self._end[a]
+        return overlap and (self._stores[a] or self._stores[b])
+
+
+class _Weave:
+    def __init__(self) -> None:
+        self.instructions: list[Instruction] = []
+        self._last_push: dict[tuple[Queue, Queue], int] = {}
+
+    def add(self, instruction: Instruction, waits: dict[Queue, int]) -> int:
+        """Append `instruction`, to follow the place that `waits` gives in each other queue."""
+        instruction, queue = replace(instruction), instruction.queue
+        for far in [source for source in waits if abs(source - queue) == 2]:
+            # Load and store share no token queue, so a compute no-op passes the word on.
+            waits[Queue.COMPUTE] = self.add(no_op(Queue.COMPUTE), {far: waits.pop(far)})
+        for source, place in waits.items():
+            if place > self._last_push.get((source, queue), -1):
+                self._last_push[source, queue] = place
+                pusher = self.instructions[place]
+                if source < queue:
+                    pusher.push_next = instruction.pop_prev = True
+                else:
+                    pusher.push_prev = instruction.pop_next = True
+        self.instructions.append(instruction)
+        return len(self.instructions) - 1

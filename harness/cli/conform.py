@@ -1,0 +1,74 @@
+import argparse
+import textwrap
+
+from harness.cli.device_flags import add_device_flags, device_options
+from harness.conform.claims import EXTRAS
+from harness.progress import Progress
+from harness.report.terminal import Terminal
+from harness.results import Report, Result
+from harness.runs.conform import conform
+from harness.runs.failures import FAILURES
+
+_PROGRAMS_PER_LINE = 500
+
+
+class Display(Terminal):
+    """Passes are counted, not listed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._sort, self._passes = "", 0
+
+    def show_result(self, result: Result) -> None:
+        sort = "random" if result.name.startswith("random-") else "directed"
+        sort += f" programs on {result.board}{' (simulated)' if result.simulated else ''}"
+        sort += ", with a stalling bus" if result.name.endswith("-stalled") else ""
+        if sort != self._sort or not result.passed or self._passes == _PROGRAMS_PER_LINE:
+            self._show_passes()
+        self._sort = sort
+        if result.passed:
+            self._passes += 1
+        else:
+            super().show_result(result)
+
+    def finish(self, report: Report) -> None:
+        self._show_passes()
+        coverage = report.run.get("coverage", {})
+        for title, hit in (("hit", True), ("not hit", False)):
+            if names := [name for name, count in coverage.items() if bool(count) == hit]:
+                text = f"{title}, {len(names)} of {len(coverage)} features: {' '.join(names)}"
+                self.line(textwrap.fill(text, 100, subsequent_indent="  ", break_on_hyphens=False))
+        super().finish(report)
+
+    def _show_passes(self) -> None:
+        if self._passes:
+            self.line(f"{self._passes} {self._sort}", "pass")
+        self._passes = 0
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--seed", type=int, default=0, metavar="N", help="chooses the programs (default: 0)")
+    add("--count", type=int, default=100, metavar="N", help="random programs (default: 100)")
+    add(
+        "--without",
+        action="append",
+        default=[],
+        metavar="EXTRA",
+        help=f"one that your hardware lacks, of: {', '.join(EXTRAS)}",
+    )
+    add("--max-failures", type=int, default=3, metavar="N", help="then stop (default: 3)")
+    add("--save-programs", default=FAILURES, metavar="DIR", help="where shrunk failures go")
+    add_device_flags(parser)
+
+
+def run(args: argparse.Namespace, terminal: Progress) -> Report:
+    return conform(
+        device_options(args),
+        seed=args.seed,
+        count=args.count,
+        without=args.without,
+        max_failures=args.max_failures,
+        save_programs=args.save_programs,
+        progress=terminal,
+    )

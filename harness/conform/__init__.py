@@ -1,0 +1,1 @@
+"""Directed and random instruction tests, with failures shrunk."""

@@ -1,0 +1,59 @@
+"""What a device may be held to: the portable subset, and the extras that its dialect has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harness.errors import InputError
+from harness.isa.config import Config
+from harness.isa.instructions import AluOp, Dialect
+from harness.isa.operations import AluOperation, operation_names
+
+_CHISEL = (
+    "pad-acc",
+    "pad-wgt",
+    "uop-rows",
+    "high-micro-ops",
+    "shift-left",
+    "shift-wide",
+    "gemm-back-to-back",
+    "alu-back-to-back",
+)
+EXTRAS = (*_CHISEL, "load-acc-8bit", "mul", "store-unprocessed")
+_EXTRAS_OF = {Dialect.HLS: ("high-micro-ops",), Dialect.CHISEL: _CHISEL, Dialect.SIM: EXTRAS}
+
+
+@dataclass(frozen=True)
+class Claims:
+    config: Config
+    dialect: Dialect
+    operations: Sequence[AluOperation] = ()
+    without: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        for name in set(self.without) - set(EXTRAS):
+            raise InputError(f"--without {name} names no extra", f"use {', '.join(EXTRAS)}")
+        for operation in self.operations:
+            if operation.opcode not in operation_names(self.config, self.operations):
+                raise InputError(
+                    f"ISA {self.config.isa} cannot encode ALU operation {operation.name}",
+                    "use a config with HW_VER 0.0.2, whose ALU opcode has three bits",
+                )
+
+    def has(self, feature: str) -> bool:
+        """Anything that is not an extra is claimed by every device."""
+        if self.config.isa == "0.0.1" and feature in ("load-acc-8bit", "mul"):
+            return False
+        extra = feature in _EXTRAS_OF[self.dialect] and feature not in self.without
+        return extra or feature not in EXTRAS
+
+    @property
+    def alu_operations(self) -> list[str]:
+        names = operation_names(self.config, self.operations)
+        declared = {operation.opcode for operation in self.operations}
+        lacks_mul = not self.has("mul") and AluOp.MUL not in declared
+        return [name for opcode, name in names.items() if not (opcode == AluOp.MUL and lacks_mul)]
+
+    @property
+    def shifts(self) -> range:
+        limit = 32 if self.has("shift-wide") else 16
+        return range(1 - limit if self.has("shift-left") else 0, limit)

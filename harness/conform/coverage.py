@@ -1,0 +1,136 @@
+"""Which features a program exercises, read from its instructions and data."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from harness.builder.builder import PAGE_BYTES
+from harness.conform.claims import EXTRAS, Claims
+from harness.isa.check.footprints import Footprints
+from harness.isa.check.ordering import INSTRUCTION_QUEUE_DEPTH, Ordering, destinations
+from harness.isa.check.portability import CHISEL_MICRO_OPS, reuses_within, stale_stores
+from harness.isa.instructions import Alu, AluOp, Dialect, Gemm, Load, Loop, Memory, Queue, Transfer
+from harness.isa.listing import Listing
+from harness.isa.program import Program
+
+BACK_TO_BACK_RUNS = "back-to-back-runs"
+_BUFFERS = ("uop", "inp", "wgt", "acc")
+_CORE = (
+    *(f"load-{buffer}" for buffer in _BUFFERS),
+    *("store", "gemm", "gemm-reset", "nested-loops"),
+    *(f"no-op-{queue.name.lower()}" for queue in Queue),
+    *("pad-inp", "pad-top", "pad-bottom", "pad-left", "pad-right"),
+    *("load-stride", "store-stride", "odd-address", "odd-count"),
+    *("uop-odd-address", "uop-odd-entry", "uop-odd-count"),
+    *(f"end-of-{buffer}" for buffer in _BUFFERS),
+    *("load-crosses-page", "store-crosses-page", "fetch-crosses-page"),
+    *("load-long-row", "store-long-row"),
+    *("int8-extremes", "int32-extremes", "imm-extremes"),
+    *("token-load-compute", "token-compute-load", "token-compute-store", "token-store-compute"),
+    *("tokens-pile-up", "load-after-store", "queue-fills", BACK_TO_BACK_RUNS),
+)
+
+
+def wanted_features(claims: Claims) -> list[str]:
+    forms = [f"alu-{op.lower()}-{form}" for op in claims.alu_operations for form in ("imm", "acc")]
+    core = [each for each in _CORE if each != "end-of-uop" or claims.has("high-micro-ops")]
+    return [*core, *forms, *filter(claims.has, EXTRAS)]
+
+
+def features_of(program: Program, claims: Claims) -> set[str]:
+    listing = Listing(program, claims.operations)
+    footprints, order = Footprints(listing), Ordering(listing)
+    found = set(_of_ordering(order))
+    for index, instruction in enumerate(listing.instructions):
+        if isinstance(instruction, Transfer):
+            found.update(_of_transfer(instruction, program))
+        elif isinstance(instruction, Loop):
+            found.update(_of_loop(index, instruction, footprints))
+        for buffer, entries in footprints.reads[index].items():
+            if entries.bit_length() == program.config.depth(buffer):
+                found.add(f"end-of-{buffer.name.lower()}")
+    if any(stale_stores(Dialect.HLS, order, footprints)):
+        found.add("store-unprocessed")
+    if _crosses_page(program.insn_addr, program.instruction_span.stop):
+        found.add("fetch-crosses-page")
+    return found
+
+
+def _of_transfer(transfer: Transfer, program: Program) -> Iterator[str]:
+    if not transfer.x_size:
+        yield f"no-op-{transfer.queue.name.lower()}"
+        return
+    kind = "load" if isinstance(transfer, Load) else "store"
+    memory = Memory(transfer.memory_type) if kind == "load" else Memory.OUT
+    buffer, size = memory.name.lower().replace("_", "-"), program.config.element_bytes(memory)
+    yield f"load-{buffer}" if kind == "load" else "store"
+    starts = [(transfer.dram_base + y * transfer.x_stride) * size for y in range(transfer.y_size)]
+    length, is_uop = transfer.x_size * size, memory is Memory.UOP
+    pads = {
+        "pad-top": transfer.y_pad_0,
+        "pad-bottom": transfer.y_pad_1,
+        "pad-left": transfer.x_pad_0,
+        "pad-right": transfer.x_pad_1,
+    }
+    present = {
+        **pads,
+        f"pad-{buffer[:3]}": any(pads.values()),
+        f"{kind}-stride": transfer.y_size > 1 and transfer.x_stride != transfer.x_size,
+        f"{kind}-crosses-page": any(_crosses_page(start, start + length) for start in starts),
+        f"{kind}-long-row": length >= PAGE_BYTES,
+        "uop-odd-address" if is_uop else "odd-address": transfer.dram_base % 2,
+        "uop-odd-count" if is_uop else "odd-count": transfer.x_size % 2,
+        "uop-odd-entry": is_uop and transfer.sram_base % 2,
+        "uop-rows": is_uop and transfer.y_size > 1,
+        "load-after-store": kind == "load" and starts and starts[0] >= program.out_addr,
+    }
+    yield from (feature for feature, hit in present.items() if hit)
+    if kind == "load" and not is_uop and starts:
+        row = program.dram[starts[0] : starts[0] + length]
+        values = row.view("<i4" if memory is Memory.ACC else "i1")
+        limits = np.iinfo(values.dtype)
+        if values.min() == limits.min and values.max() == limits.max:
+            yield f"{values.dtype.name}-extremes"
+
+
+def _of_loop(index: int, loop: Loop, footprints: Footprints) -> Iterator[str]:
+    kind = "alu" if isinstance(loop, Alu) else "gemm"
+    present = {
+        "nested-loops": loop.iter_in > 1 and loop.iter_out > 1,
+        "high-micro-ops": loop.uop_end > CHISEL_MICRO_OPS,
+        f"{kind}-back-to-back": not loop.reset
+        and reuses_within(loop, footprints.micro_ops(index), 3),
+    }
+    if isinstance(loop, Gemm):
+        yield "gemm-reset" if loop.reset else "gemm"
+    elif isinstance(loop, Alu):
+        name = footprints.listing.alu_names[loop.alu_opcode]
+        yield f"alu-{name.lower()}-{'imm' if loop.use_imm else 'acc'}"
+        shift = loop.imm if loop.alu_opcode == AluOp.SHR else 0
+        present |= {
+            "imm-extremes": loop.imm in (-(1 << 15), (1 << 15) - 1),
+            "shift-left": shift < 0,
+            "shift-wide": abs(shift) > 15,
+        }
+        if loop.alu_opcode == AluOp.MUL and footprints.listing.has_stock_mul:
+            yield "mul"
+    yield from (feature for feature, hit in present.items() if hit)
+
+
+def _of_ordering(order: Ordering) -> Iterator[str]:
+    for queue in Queue:
+        if len(order.members[queue]) > INSTRUCTION_QUEUE_DEPTH:
+            yield "queue-fills"
+        last_push: dict[int, int] = {}
+        for position, index in enumerate(order.members[queue]):
+            for to in destinations(order.listing.instructions[index], queue):
+                yield f"token-{queue.name}-{Queue(to).name}".lower()
+                # Nothing heard from that queue since the last push, so that token may still wait.
+                heard = order.clocks[queue][position][to]
+                if last_push.get(to) == heard:
+                    yield "tokens-pile-up"
+                last_push[to] = heard
+
+
+def _crosses_page(first: int, end: int) -> bool:
+    return first // PAGE_BYTES != (end - 1) // PAGE_BYTES

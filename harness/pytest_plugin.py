@@ -1,0 +1,106 @@
+"""`pytest --board NAME`: a device and a program builder for users' own tests.
+
+Every pytest run in the environment imports this, so it imports little until a fixture is used.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import shlex
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import pytest
+
+from harness.errors import HarnessError
+
+if TYPE_CHECKING:
+    from harness.builder.builder import ProgramBuilder
+    from harness.builder.device import Device
+    from harness.targets.options import DeviceOptions
+
+# Under xdist every worker wants the board, so each holds it for one test and the others queue.
+_SHARED_BOARD_WAIT_SECONDS = 600
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("vta-harness")
+    group.addoption("--board", metavar="NAME|FILE.toml", help="the VTA device (default: fsim)")
+    group.addoption(
+        "--vta",
+        metavar='"FLAGS"',
+        default="",
+        help='other device flags of vta-harness, as in --vta="--config my.json --stall-seed 1"',
+    )
+
+
+@pytest.fixture(scope="session")
+def vta_options(pytestconfig: pytest.Config) -> DeviceOptions:
+    """The device that the flags choose. Override this to choose it in Python."""
+    from harness.cli.device_flags import add_device_flags, device_options
+
+    parser = argparse.ArgumentParser(allow_abbrev=False, add_help=False, exit_on_error=False)
+    add_device_flags(parser)
+    board = pytestconfig.getoption("board")
+    try:
+        words = shlex.split(pytestconfig.getoption("vta")) + (["--board", board] if board else [])
+        args, unknown = parser.parse_known_args(words)
+    except (argparse.ArgumentError, ValueError) as error:
+        unknown = [f"({error})"]
+    if unknown:
+        advice = "`vta-harness replay --help` lists the device flags"
+        pytest.fail(f"--vta does not take {' '.join(unknown)}\nfix: {advice}", pytrace=False)
+    return device_options(args)
+
+
+@pytest.fixture(scope="session")
+def _vta_held(vta_options: DeviceOptions, pytestconfig: pytest.Config) -> Iterator[Device | None]:
+    from harness.targets.registry import resolve
+
+    with _explained():
+        request = resolve(vta_options)
+    shared = request.profile.kind == "ssh" or request.host is not None
+    if shared and hasattr(pytestconfig, "workerinput"):
+        yield None
+    else:
+        yield from _opened(vta_options)
+
+
+@pytest.fixture
+def vta_device(
+    _vta_held: Device | None, vta_options: DeviceOptions, request: pytest.FixtureRequest
+) -> Iterator[Device]:
+    """The device. `run(program)` verifies all of memory against the reference model."""
+    if _vta_held is None:
+        wait = vta_options.ssh.wait or _SHARED_BOARD_WAIT_SECONDS
+        devices = _opened(replace(vta_options, ssh=replace(vta_options.ssh, wait=wait)))
+    else:
+        devices = iter([_vta_held])
+    for device in devices:
+        device.program_name = request.node.name
+        yield device
+
+
+@pytest.fixture
+def vta_program(vta_device: Device) -> ProgramBuilder:
+    """An empty program for that device."""
+    return vta_device.builder()
+
+
+def _opened(options: DeviceOptions) -> Iterator[Device]:
+    from harness.builder.device import open_device
+
+    with contextlib.ExitStack() as stack:
+        with _explained():
+            device = stack.enter_context(open_device(options))
+        yield device
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except HarnessError as error:
+        raise pytest.fail.Exception(f"{error}\n(exit code {error.exit_code:d})", False) from None

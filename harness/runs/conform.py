@@ -1,0 +1,69 @@
+"""Hold a device to the reference model, on directed and random programs."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from harness.conform.claims import Claims
+from harness.conform.coverage import wanted_features
+from harness.conform.examiner import Examiner
+from harness.conform.trials import directed_trials, random_trial
+from harness.errors import Finding
+from harness.progress import SILENT, Progress
+from harness.results import Report, reporting
+from harness.runs.failures import FAILURES
+from harness.runs.measure import check_range, check_seed
+from harness.runs.opening import open_runner
+from harness.targets.base import Request
+from harness.targets.options import DeviceOptions
+from harness.targets.registry import resolve
+
+MAX_COUNT = 1_000_000
+
+
+def conform(
+    device: DeviceOptions | None = None,
+    *,
+    seed: int = 0,
+    count: int = 100,
+    without: Sequence[str] = (),
+    max_failures: int = 3,
+    save_programs: str | Path = FAILURES,
+    progress: Progress = SILENT,
+) -> Report:
+    """The directed tests, then `count` random programs. Stops after `max_failures`."""
+    with reporting("conform", progress) as report:
+        check_seed(seed)
+        check_range("--count", count, 0, MAX_COUNT)
+        check_range("--max-failures", max_failures, 1, MAX_COUNT)
+        request = resolve(device or DeviceOptions(), progress)
+        claims = Claims(request.config, request.dialect, request.operations, without)
+        hits, failures = Counter[str](), 0
+        report.run |= {"seed": seed, "count": count, "without": list(without)}
+        for suffix, setting in _settings(request, seed):
+            randoms = (random_trial(claims, seed, number) for number in range(count))
+            with open_runner(setting, report) as runner:
+                examiner = Examiner(runner, claims, Path(save_programs), suffix)
+                for trial in itertools.chain(directed_trials(claims, seed), randoms):
+                    report.add(examiner.examine(trial))
+                    failures += not report.results[-1].passed
+                    if failures == max_failures:
+                        break
+            hits += examiner.hits
+            if failures == max_failures:
+                stopped = f"stopped after {failures} failure(s)"
+                report.note(Finding("stopped", stopped, "--max-failures N goes on further", "note"))
+                break
+        report.run["coverage"] = {feature: hits[feature] for feature in wanted_features(claims)}
+    return report
+
+
+def _settings(request: Request, seed: int) -> Iterator[tuple[str, Request]]:
+    """Many bugs show only on a slow bus, so a device that can be stalled is tried both ways."""
+    yield "", request
+    options = request.options
+    if request.profile.kind == "tsim" and options.tsim.stall_seed is None:
+        stalled = replace(options, tsim=replace(options.tsim, stall_seed=seed % (1 << 30) + 1))
+        yield "-stalled", replace(request, options=stalled)
