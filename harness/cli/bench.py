@@ -13,6 +13,21 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add_workload_flags(parser)
     add = parser.add_argument
     add("--repeat", type=int, default=1, metavar="N", help="runs of each layer, on fresh inputs")
+    add("--tuning", metavar="FILE", help="use the tilings that `tune` logged")
+    add(
+        "--tiling",
+        action="append",
+        default=[],
+        metavar="[LAYER:]AXIS=SIZE,...",
+        help="pin a tiling by hand; may repeat",
+    )
+    add("--baseline", metavar="FILE", help="an earlier --json; exit 1 if a layer has got slower")
+    add(
+        "--threshold",
+        type=float,
+        metavar="PERCENT",
+        help="how much slower is allowed (default: 0 for cycles, 20 for wall time)",
+    )
     add("--save-programs", metavar="DIR", help="keep each layer's program for `replay`")
     add_device_flags(parser)
 
@@ -36,6 +51,10 @@ def run(args: argparse.Namespace, terminal: Progress) -> Report:
         layers=args.layer,
         seed=args.seed,
         repeat=args.repeat,
+        tuning=args.tuning,
+        tilings=args.tiling,
+        baseline=args.baseline,
+        threshold=args.threshold,
         save_programs=args.save_programs,
         progress=terminal,
     )

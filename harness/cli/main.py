@@ -46,6 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     command = words[0] if words else ""
     _tolerate_any_text()
+    # The reference multiplies small matrices, for which more threads only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     outputs, terminal = Outputs(words[1:]), Terminal()
     try:
         with _signals_as_interrupts():

@@ -18,6 +18,7 @@ _UNFINISHED = Finding(
 )
 # Their values are names and numbers, which may by chance be the name of a file too.
 _NOT_PATHS = {"--layer", "--top", "--key", "--seed", "--repeat", "--require"}
+_OTHER_OUTPUTS = {"--waves", "--sim-log"}
 
 
 def add_output_flags(parser: argparse.ArgumentParser) -> None:
@@ -61,6 +62,9 @@ class Outputs:
             taken.append((f"--{name}", str(path)))
         if findings:
             raise InputError.from_findings(findings)
+        for place, (flag, word) in enumerate(self._inputs):
+            if flag in _OTHER_OUTPUTS:
+                _refuse_clash(flag, Path(word), self._inputs[:place] + self._inputs[place + 1 :])
 
     def write(self, report: Report) -> None:
         # The result file goes last, so that it tells of a failure to write the others.

@@ -5,19 +5,24 @@ from pathlib import Path
 from harness.files import write_atomically
 from harness.report.json_file import to_json
 from harness.report.junit import to_junit
+from harness.report.page import to_html
 from harness.results import Report
 
-FORMATS = {"json": "the result file", "junit": "JUnit XML, for CI"}
+FORMATS = {"json": "the result file", "junit": "JUnit XML, for CI", "html": "a page to read"}
 
 
 def render(report: Report, kind: str) -> str:
-    return {"json": to_json, "junit": to_junit}[kind](report)
+    return {"json": to_json, "junit": to_junit, "html": to_html}[kind](report)
 
 
 def write_report(
-    report: Report, *, json: str | Path | None = None, junit: str | Path | None = None
+    report: Report,
+    *,
+    json: str | Path | None = None,
+    junit: str | Path | None = None,
+    html: str | Path | None = None,
 ) -> None:
     """Write the files that the flags of the same names would."""
-    for kind, path in {"json": json, "junit": junit}.items():
+    for kind, path in {"json": json, "junit": junit, "html": html}.items():
         if path is not None:
             write_atomically(Path(path), render(report, kind))

@@ -1,14 +1,18 @@
 """The result file."""
 
 import json
+import math
 import platform
+from pathlib import Path
 from typing import Any
 
-from harness.errors import Finding
+from harness.errors import Finding, InputError
+from harness.files import read_text
 from harness.results import Report, Result
 from harness.version import VERSION
 
 FORMAT = 1
+_MAX_BYTES = 64 << 20
 
 
 def to_json(report: Report) -> str:
@@ -26,6 +30,39 @@ def to_dict(report: Report) -> dict[str, Any]:
         "versions": {"vta-harness": VERSION, "python": platform.python_version()},
         **report.run,
     }
+
+
+def read_results(path: Path, what: str) -> list[dict[str, Any]]:
+    """The results in a file that `--json` wrote, with their figures known to be numbers."""
+
+    def refusal(cause: str, fix: str = "name a file that --json wrote") -> InputError:
+        return InputError(f"{what} {path} {cause}", fix, kind="bad-result-file")
+
+    try:
+        content = json.loads(read_text(path, what, _MAX_BYTES))
+    except (ValueError, RecursionError) as error:
+        raise refusal(f"is not valid JSON: {error}") from None
+    if isinstance(content, dict) and content.get("format", 1) != FORMAT:
+        raise refusal(f"has format {content['format']!r}, not {FORMAT}", "upgrade vta-harness")
+    if not isinstance(content, dict) or not isinstance(results := content.get("results"), list):
+        raise refusal('has no list of "results"')
+    for number, row in enumerate(results):
+        if not isinstance(row, dict) or not isinstance(row.get("name"), str):
+            raise refusal(f"has no name in results[{number}]")
+        if not isinstance(row.get("passed"), bool):
+            raise refusal(f"has neither true nor false as results[{number}].passed")
+        for key in ("seconds", "cycles", "samples"):
+            if row.get(key) is not None and not _are_figures(
+                row[key] if key == "samples" else [row[key]]
+            ):
+                raise refusal(f"has {row[key]!r} as results[{number}].{key}, not a figure from 0")
+    return results
+
+
+def _are_figures(values: object) -> bool:
+    return isinstance(values, list) and all(
+        type(value) in (int, float) and 0 <= value < math.inf for value in values
+    )
 
 
 def _result(result: Result) -> dict[str, Any]:

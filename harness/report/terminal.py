@@ -62,15 +62,7 @@ class Terminal(Progress):
 
     def finish(self, report: Report) -> None:
         """The last line carries the exit code, since make turns every failure into 2."""
-        verdicts = [verdict(result) for result in report.results]
-        counts = f"{verdicts.count('pass')} of {max(len(verdicts), self._planned)} passed"
-        if "skip" in verdicts:
-            counts += f", {verdicts.count('skip')} skipped"
-        if any(result.simulated for result in report.results):
-            counts += " (simulated)" if all(r.simulated for r in report.results) else ""
-        meaning = "" if report.ok else _MEANINGS.get(report.exit_code, "interrupted")
-        parts = [counts if verdicts else "", meaning, f"exit code {int(report.exit_code)}"]
-        self.line("; ".join(filter(None, parts)), "PASSED" if report.ok else "FAILED", ": ")
+        self.line(summary(report, self._planned), "PASSED" if report.ok else "FAILED", ": ")
 
     def line(self, text: str, label: str = "", separator: str = "  ") -> None:
         """Print a line of output, with names from users' files kept from steering the terminal."""
@@ -88,3 +80,15 @@ class Terminal(Progress):
 
 def verdict(result: Result) -> str:
     return "skip" if result.skipped else "pass" if result.passed else "FAIL"
+
+
+def summary(report: Report, planned: int = 0) -> str:
+    verdicts = [verdict(result) for result in report.results]
+    counts = f"{verdicts.count('pass')} of {max(len(verdicts), planned)} passed"
+    if "skip" in verdicts:
+        counts += f", {verdicts.count('skip')} skipped"
+    if all(result.simulated for result in report.results):
+        counts += " (simulated)"
+    meaning = "" if report.ok else _MEANINGS.get(report.exit_code, "interrupted")
+    parts = [counts if verdicts else "", meaning, f"exit code {int(report.exit_code)}"]
+    return "; ".join(filter(None, parts))

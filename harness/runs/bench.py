@@ -2,23 +2,26 @@
 
 import shlex
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.errors import HarnessError, InputError
+from harness.errors import Finding, InputError
 from harness.isa.program import Program
 from harness.isa.program_file import save_program
 from harness.progress import SILENT, Progress
-from harness.results import Report, reporting
-from harness.runs.measure import Case, check_repeat, measure
+from harness.results import Report, Result, reporting
+from harness.runs.baseline import BaselineFile
+from harness.runs.failures import FAILURES, save_failure
+from harness.runs.measure import Case, check_repeat, check_seed, measure
 from harness.runs.opening import open_runner
-from harness.runs.replay import replay_command
+from harness.runs.runner import Runner
 from harness.targets.options import DeviceOptions, as_flags
 from harness.targets.registry import resolve
 from harness.workloads.layers import Layer
 from harness.workloads.planner import Plan, plan_layer
 from harness.workloads.tables import load_workload
+from harness.workloads.tuning import Tilings
 
-FAILURES = Path("vta-failures")
 Workload = str | Path | Sequence[Layer]
 
 
@@ -29,30 +32,93 @@ def bench(
     layers: Sequence[str] = (),
     seed: int = 0,
     repeat: int = 1,
+    tuning: str | Path | None = None,
+    tilings: Sequence[str] = (),
+    baseline: str | Path | None = None,
+    threshold: float | None = None,
     save_programs: str | Path | None = None,
     progress: Progress = SILENT,
 ) -> Report:
     """Run a suite, a layer table or some layers; `layers` picks from them by name."""
-    device = device or DeviceOptions()
     with reporting("bench", progress) as report:
         check_repeat(repeat)
-        if seed < 0:
-            raise InputError(f"--seed is {seed}", "give a whole number from 0")
+        check_seed(seed)
+        if threshold is not None and baseline is None:
+            raise InputError("--threshold has nothing to compare with", "add --baseline FILE")
         chosen = select_layers(workload, layers)
-        request = resolve(device, progress)
+        request = resolve(device or DeviceOptions(), progress)
+        overrides = Tilings.load(None if tuning is None else Path(tuning), tilings)
+        overrides.check_names(chosen)
+        earlier = None if baseline is None else BaselineFile(Path(baseline), chosen, threshold)
         named = str(workload) if isinstance(workload, str | Path) else None
         report.run |= {"workload": named, "seed": seed, "repeat": repeat}
         progress.planned([layer.name for layer in chosen])
         progress.status("planning")
-        plans = [plan_layer(layer, request.config) for layer in chosen]
+        # An impossible layer or pin is refused before any device is touched.
+        plans = [
+            plan_layer(each, request.config, overrides.choose(each, request.config, ""))
+            for each in chosen
+        ]
         folder = None if save_programs is None else Path(save_programs)
         with open_runner(request, report) as runner:
+            gate = earlier and earlier.for_target(runner.target)
             for layer, plan in zip(chosen, plans, strict=True):
-                again = ["--workload", named, "--layer", layer.name] if named else []
-                result = measure(runner, _case(layer, plan, seed, folder, device, again), repeat)
-                result.details |= {"layer": vars(layer), "tiling": str(plan.tiling)}
+                run = LayerRun(layer, plan, seed, named, folder)
+                if tiling := overrides.choose(layer, request.config, runner.target.identity):
+                    run = replace(run, plan=plan_layer(layer, request.config, tiling), pinned=True)
+                elif tuning is not None:
+                    report.note(_not_tuned(layer, tuning))
+                result = run.measure(
+                    runner, max(repeat, gate.runs_needed(layer.name) if gate else 1)
+                )
+                if gate:
+                    gate.judge(result)
                 report.add(result)
     return report
+
+
+@dataclass(frozen=True)
+class LayerRun:
+    """A planned layer, and what it takes to run it again from the command line."""
+
+    layer: Layer
+    plan: Plan
+    seed: int
+    workload: str | None = None
+    save_programs: Path | None = None
+    pinned: bool = False
+
+    def measure(self, runner: Runner, repeat: int) -> Result:
+        device = runner.target.request.options
+        case = Case(
+            self.layer.name,
+            self._program,
+            lambda failed, index: self._next_step(failed, index, device),
+            self.layer.ops,
+            self.plan.locate,
+        )
+        result = measure(runner, case, repeat)
+        result.details |= {"layer": vars(self.layer), "tiling": str(self.plan.tiling)}
+        return result
+
+    @property
+    def _path(self) -> Path:
+        return (self.save_programs or FAILURES) / f"{self.layer.name}.npz"
+
+    def _program(self, repeat: int) -> Program:
+        program = self.plan.program(self.seed, repeat)
+        if self.save_programs is not None and repeat == 0:
+            save_program(program, self._path)
+        return program
+
+    def _next_step(self, failed: Program, repeat: int, device: DeviceOptions) -> str:
+        saved = save_failure(failed, self._path, device)
+        if self.workload is None:
+            return saved
+        command = ["vta-harness", "bench", "--workload", self.workload, "--layer", self.layer.name]
+        command += ["--tiling", str(self.plan.tiling)] if self.pinned else []
+        command += ["--seed", str(self.seed), "--repeat", str(repeat + 1), *as_flags(device)]
+        return f"reproduce it with: {shlex.join(command)}\n{saved}"
 
 
 def select_layers(workload: Workload, names: Sequence[str]) -> list[Layer]:
@@ -72,31 +138,10 @@ def select_layers(workload: Workload, names: Sequence[str]) -> list[Layer]:
     return [layer for key, layer in by_name.items() if key in wanted or not wanted]
 
 
-def _case(
-    layer: Layer,
-    plan: Plan,
-    seed: int,
-    folder: Path | None,
-    device: DeviceOptions,
-    selection: list[str],
-) -> Case:
-    def program(repeat: int) -> Program:
-        made = plan.program(seed, repeat)
-        if folder is not None and repeat == 0:
-            save_program(made, folder / f"{layer.name}.npz")
-        return made
-
-    def next_step(failed: Program, repeat: int) -> str:
-        path = (folder or FAILURES) / f"{layer.name}.npz"
-        try:
-            save_program(failed, path)
-            steps = [f"the program is saved; run it alone with: {replay_command(path, device)}"]
-        except HarnessError as error:
-            steps = [f"the program was not saved: {error.findings[0].message}"]
-        if selection:
-            runs = ["--seed", str(seed), "--repeat", str(repeat + 1)]
-            command = ["vta-harness", "bench", *selection, *runs, *as_flags(device)]
-            steps.append(f"or reproduce it with: {shlex.join(command)}")
-        return "\n".join(steps)
-
-    return Case(layer.name, program, next_step, layer.ops, plan.locate)
+def _not_tuned(layer: Layer, log: str | Path) -> Finding:
+    return Finding(
+        "not-tuned",
+        f"{log} has no tiling of {layer.name} for this config and device, so the planner chooses",
+        "run `vta-harness tune` with the same --board and --config",
+        "warning",
+    )
