@@ -1,1 +1,1 @@
-"""A hardware-in-the-loop test harness for VTA."""
+"""A hardware-in-the-loop test harness for VTA. `harness.api` is the whole public API."""

@@ -1,0 +1,58 @@
+# Keeps .venv/ and calls the command in it.
+PYTHON ?= python3
+BIN := .venv/bin
+
+# conda exports HOST and PYNQ images export BOARD, so these count only on make's command line.
+given = $(if $(filter command line,$(origin $(1))),$(value $(1)))
+quoted = '$(subst ','\'',$(1))'
+flag = $(if $(call given,$(2)),$(1) $(call quoted,$(call given,$(2))))
+FLAGS = $(strip $(call flag,--board,BOARD) $(call flag,--host,HOST) $(call given,ARGS))
+
+.PHONY: bench bringup conform test test-all lint synth mutation lock
+
+bench bringup conform: .venv/base.done
+	@$(BIN)/vta-harness $@ $(FLAGS)
+
+test: .venv/dev.done
+	$(BIN)/pytest -n auto --dist worksteal -m "not slow" $(call given,ARGS)
+
+test-all: .venv/dev.done
+	$(BIN)/pytest -n auto --dist worksteal $(call given,ARGS)
+
+lint: .venv/dev.done
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/python scripts/lint_rtl.py
+
+synth: .venv/base.done
+	$(BIN)/python scripts/synth.py $(call given,ARGS)
+
+mutation: .venv/base.done
+	$(BIN)/python benchmarks/mutation_score.py $(call given,ARGS)
+
+# Needs uv. Its header would name the index that it used.
+LOCK = uv pip compile -q --universal --python-version 3.11 --generate-hashes --no-header pyproject.toml
+lock:
+	$(LOCK) --group build --all-extras --group dev -o requirements/dev.txt
+	$(LOCK) --group build --no-annotate -c requirements/dev.txt -o requirements/base.txt
+
+.venv/python.done:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+	  echo "error: $(PYTHON) is not Python 3.11 or later"; \
+	  echo "  fix: install one, and name it: make $(MAKECMDGOALS) PYTHON=python3.11"; exit 4; }
+	@$(PYTHON) -m venv .venv || { \
+	  echo "error: $(PYTHON) cannot make a virtual environment"; \
+	  echo "  fix: on Debian or Ubuntu, install python3-venv"; exit 4; }
+	@touch $@
+
+.venv/base.done: .venv/python.done requirements/base.txt pyproject.toml
+	@echo "installing the pinned dependencies in .venv ..." >&2
+	@$(BIN)/python -m pip install -q --disable-pip-version-check --require-hashes -r requirements/base.txt
+	@$(BIN)/python -m pip install -q --disable-pip-version-check --no-deps --no-build-isolation -e .
+	@touch $@
+
+.venv/dev.done: .venv/base.done requirements/dev.txt
+	@echo "installing the pinned test tools in .venv ..." >&2
+	@$(BIN)/python -m pip install -q --disable-pip-version-check --require-hashes -r requirements/dev.txt
+	@touch $@
