@@ -8,6 +8,7 @@ and the table keeps each side's best round, since other work on the machine only
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -55,6 +56,8 @@ def main() -> int:
     for name, seconds in ours.items():
         ratio = theirs[name] / seconds
         print(f"{name:<16}{theirs[name] * 1e3:>10.2f}{seconds * 1e3:>10.2f}{ratio:>8.1f}")
+    if (load := os.getloadavg()[0]) > (os.cpu_count() or 1):
+        print(f"the load is {load:.1f}: long runs get interrupted, so these ratios are too high")
     fast_enough = theirs["total"] >= REQUIRED_RATIO * ours["total"]
     print(f"fsim is {'at least' if fast_enough else 'LESS THAN'} {REQUIRED_RATIO} times as fast")
     return 0 if fast_enough else 1

@@ -75,6 +75,12 @@ INLINE void narrow_entry(int8_t *to, const int32_t *from) {
 }
 
 /* Given intrinsics, the compiler regroups the additions and spills the sums. */
+INLINE void multiply(__m256i *sums, __m256i inputs, __m256i weights) {
+  __asm__ volatile("vpmaddwd %[weights], %[inputs], %[sums]"
+                   : [sums] "=x"(*sums)
+                   : [inputs] "x"(inputs), [weights] "x"(weights));
+}
+
 INLINE void multiply_add(__m256i *sums, __m256i inputs, __m256i weights) {
   __m256i products;
   __asm__ volatile(
@@ -84,17 +90,21 @@ INLINE void multiply_add(__m256i *sums, __m256i inputs, __m256i weights) {
       : [inputs] "x"(inputs), [weights] "x"(weights));
 }
 
-/* Adds one strip of one weight's products to the sums of `count` points. */
+/* Adds one strip of one weight's products to the sums of `count` points, or starts the sums. */
 INLINE void multiply_strip(__m256i sums[][VECTORS], int count, const int16_t *const inputs[],
-                           ptrdiff_t offset, const int16_t *strip) {
+                           ptrdiff_t offset, const int16_t *strip, bool start) {
   UNROLLED for (int pair = 0; pair < PAIRS; pair++) {
     __m256i weights[VECTORS];
     UNROLLED for (int v = 0; v < VECTORS; v++) weights[v] = load(strip + (pair * VECTORS + v) * 16);
     UNROLLED for (int p = 0; p < count; p++) {
       int32_t both;
       memcpy(&both, inputs[p] + offset + 2 * pair, sizeof both);
-      UNROLLED for (int v = 0; v < VECTORS; v++)
-        multiply_add(&sums[p][v], _mm256_set1_epi32(both), weights[v]);
+      UNROLLED for (int v = 0; v < VECTORS; v++) {
+        if (start && pair == 0)
+          multiply(&sums[p][v], _mm256_set1_epi32(both), weights[v]);
+        else
+          multiply_add(&sums[p][v], _mm256_set1_epi32(both), weights[v]);
+      }
     }
   }
 }
@@ -107,8 +117,8 @@ INLINE void add_strip(int32_t *to, const __m256i sums[VECTORS]) {
 INLINE void multiply_entry(int32_t *sums, const int16_t *inputs, const int16_t *weights) {
   for (int row = 0; row < LANES; row += VTA_BLOCK) {
     for (int column = 0; column < VTA_BLOCK; column += STRIP) {
-      __m256i products[1][VECTORS] = {0};
-      multiply_strip(products, 1, &inputs, row, weights + column * VTA_BLOCK);
+      __m256i products[1][VECTORS];
+      multiply_strip(products, 1, &inputs, row, weights + column * VTA_BLOCK, true);
       add_strip(sums + row + column, products[0]);
     }
   }
@@ -121,36 +131,32 @@ typedef struct {
   const int16_t *inp, *wgt;
 } Origin;
 
-/* Sums start at zero and are added to the buffer one by one, so two points may be the same. */
-INLINE void multiply_tile(const Origin *origin, const Group *group, const Point *points,
-                          int count) {
+/* Sums are added to the buffer one after another, so two points may be the same. */
+INLINE void multiply_tile(Origin origin, Group group, const Point *points, int count) {
   const int16_t *inputs[TILE];
-  UNROLLED for (int p = 0; p < count; p++) inputs[p] = origin->inp + points[p].inp;
+  UNROLLED for (int p = 0; p < count; p++) inputs[p] = origin.inp + points[p].inp;
   for (int column = 0; column < VTA_BLOCK; column += STRIP) {
-    __m256i sums[TILE][VECTORS] = {0};
-    const int16_t *strips = origin->wgt + column * VTA_BLOCK;
-    const Term *term = group->terms, *end = term + group->term_count;
-    do multiply_strip(sums, count, inputs, (int32_t)term->inp, strips + term->wgt);
-    while (++term < end);
+    __m256i sums[TILE][VECTORS];
+    const int16_t *strips = origin.wgt + column * VTA_BLOCK;
+    const Term *term = group.terms, *end = term + group.term_count;
+    multiply_strip(sums, count, inputs, (int32_t)term->inp, strips + term->wgt, true);
+    while (++term < end)
+      multiply_strip(sums, count, inputs, (int32_t)term->inp, strips + term->wgt, false);
     UNROLLED for (int p = 0; p < count; p++)
-      add_strip(origin->acc + points[p].acc + column, sums[p]);
+      add_strip(origin.acc + points[p].acc + column, sums[p]);
   }
 }
 
-TARGET static void multiply_group(const Origin *origin, const Group *group) {
-  const Point *points = group->points, *end = points + group->point_count;
+/* The arguments are copies, so that stores to the buffers do not force them to be read again. */
+INLINE void multiply_group(Origin origin, Group group) {
+  const Point *points = group.points, *end = points + group.point_count;
   for (; end - points >= TILE; points += TILE) multiply_tile(origin, group, points, TILE);
-  switch (end - points) {
-    case 5: multiply_tile(origin, group, points, 5); break;
-    case 4: multiply_tile(origin, group, points, 4); break;
-    case 3: multiply_tile(origin, group, points, 3); break;
-    case 2: multiply_tile(origin, group, points, 2); break;
-    case 1: multiply_tile(origin, group, points, 1); break;
-  }
-  if (!origin->out) return;
-  for (points = group->points; points < end; points++)
+  for (; end - points >= 2; points += 2) multiply_tile(origin, group, points, 2);
+  if (points < end) multiply_tile(origin, group, points, 1);
+  if (!origin.out) return;
+  for (points = group.points; points < end; points++)
     for (uint32_t at = points->acc; at < points->acc + VTA_BLOCK; at += STRIP)
-      narrow_strip(origin->out + at, origin->acc + at);
+      narrow_strip(origin.out + at, origin.acc + at);
 }
 
 TARGET static bool gemm(Fsim *sim, const Loop *loop) {
@@ -163,7 +169,7 @@ TARGET static bool gemm(Fsim *sim, const Loop *loop) {
       Origin origin = {buffers->acc[at.dst], has_out_buffer(sim) ? buffers->out[at.dst] : NULL,
                        buffers->inp[at.src], buffers->wgt[at.wgt]};
       for (const Group *group = plan->groups; group < plan->groups + plan->group_count; group++) {
-        multiply_group(&origin, group);
+        multiply_group(origin, *group);
         if (!spend(sim, group->point_count / VTA_BATCH * group->term_count)) return false;
       }
     }

@@ -2,10 +2,15 @@
 #define TARGET
 #include "loops.h"
 
+/* The hint below is no error on a CPU without vectors. */
+#pragma clang diagnostic ignored "-Wpass-failed"
+
 INLINE void multiply_entry(int32_t *sums, const int16_t *inputs, const int16_t *weights) {
   for (int row = 0; row < VTA_BATCH; row++, inputs += VTA_BLOCK, sums += VTA_BLOCK) {
     for (int column = 0; column < VTA_BLOCK; column++) {
       int32_t sum = 0;
+      /* Left as a loop, this becomes a vector dot product. Unrolled first, it stays scalar. */
+#pragma clang loop unroll(disable) vectorize_width(8) interleave_count(2)
       for (int k = 0; k < VTA_BLOCK; k++) sum += inputs[k] * weights[column * VTA_BLOCK + k];
       sums[column] = apply(ALU_ADD, sums[column], sum);
     }

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from harness.isa.config import Config
-from harness.isa.instructions import Alu, AluOp, Finish, Gemm, Memory, MicroOp
+from harness.isa.instructions import Alu, AluOp, Finish, Gemm, Load, Memory, MicroOp
 from tests.fsim.device import DIALECTS, Device, load, then_store
 from tests.support import CONFIGS
 
@@ -73,23 +73,23 @@ class Scene:
 
     def __init__(self, config, rng):
         self.config, batch, block = config, config.batch, config.block
-        self.uops = random_uops(rng)
+        self.uops, self.spare_uops = random_uops(rng), random_uops(rng)
         self.inp = extreme_bytes(rng, ENTRIES * batch * block).reshape(-1, batch, block)
         self.wgt = extreme_bytes(rng, ENTRIES * block * block).reshape(-1, block, block)
         self.acc = rng.integers(-(2**31), 2**31, (ENTRIES, batch, block)) >> rng.integers(28)
-        self.uop_banks = [self.uops, random_uops(rng)]
 
     def run(self, instructions, dialect="sim", portable=False):
-        """What a store gives at first, then after each of three shifts by a byte."""
+        """The accumulators, pieced together from four stores with a shift between each."""
         region = ENTRIES * self.config.alignment
         with Device(self.config, dialect, portable=portable, size=5 * region) as device:
-            device.put(Memory.UOP, 0, [*self.uop_banks[0], MicroOp(), *self.uop_banks[1]])
+            device.put(Memory.UOP, 0, [*self.uops, MicroOp(), *self.spare_uops])
             program = [load(Memory.UOP, 0, UOPS + 1)]
             operands = {Memory.INP: self.inp, Memory.WGT: self.wgt, Memory.ACC: self.acc}
             for place, (memory, values) in enumerate(operands.items(), 1):
                 base = place * region // self.config.element_bytes(memory)
                 device.put(memory, base, values)
                 program.append(load(memory, base, ENTRIES))
+            program += [Load(memory_type=Memory.INP, push_next=True), Load(pop_prev=True)]
             program += instructions
             whole = {"uop_bgn": UOPS, "uop_end": UOPS + 1, "iter_in": ENTRIES, "dst_factor_in": 1}
             planes = []
@@ -134,7 +134,7 @@ def test_gemm_agrees_with_numpy(config):
 def test_a_long_sum_of_extremes_wraps_at_32_bits(portable):
     scene = Scene(Config(), np.random.default_rng(0))
     scene.inp[:], scene.wgt[:], scene.acc[:] = -128, -128, 0
-    scene.uop_banks[0] = [MicroOp(dst) for dst in range(UOPS)]
+    scene.uops = [MicroOp(dst) for dst in range(UOPS)]
     sums = scene.run([Gemm(uop_end=13, iter_out=101, iter_in=99)], portable=portable)
     assert (sums[:13] == 101 * 99 * 16 * 128 * 128 - 2**32).all()
     assert not sums[13:].any()
