@@ -1,7 +1,7 @@
 import argparse
 
 from harness.cli.device_flags import options_from
-from harness.cli.ssh_flags import add_ssh_flags
+from harness.cli.ssh_flags import add_login_flags
 from harness.progress import Progress
 from harness.results import Report
 from harness.runs.symbols import symbols
@@ -20,7 +20,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--sysroot", metavar="DIR", help="the root of a mounted or unpacked image")
     add("--board", metavar="NAME|FILE.toml", help="a board; any path may then be board:/path")
     add("--lab", metavar="FILE", help="the lab file")
-    add_ssh_flags(parser)
+    add_login_flags(parser)
 
 
 def run(args: argparse.Namespace, terminal: Progress) -> Report:

@@ -10,9 +10,12 @@ from harness.progress import SILENT, Progress
 from harness.results import Report, Result, reporting
 from harness.symbols.inspect import Verdict, inspect_files
 from harness.symbols.system import HOST, File, Sysroot, System
+from harness.targets.base import Request
 from harness.targets.options import DeviceOptions
+from harness.targets.registry import resolve
 
 _ON_BOARD = "board:"
+_RUN_HERE = ("fsim", "tsim")
 _ORDER = ("error", "warning", "note")
 
 
@@ -35,7 +38,9 @@ def symbols(
                 raise InputError(f"{name} is one value, {value}, not a list", "put it in a list")
         if not files and not build_dir:
             raise InputError("there is nothing to check", "name a file, or give --build-dir")
-        with _open_system(device, sysroot, progress) as system:
+        preload = [*(device.preload if device else ()), *preload]
+        request = resolve(device, progress) if device else None
+        with _open_system(request, sysroot) as system:
             report.run["system"] = system.name
             progress.status(f"resolving against {system.name}")
             verdicts = inspect_files(
@@ -50,20 +55,23 @@ def symbols(
         progress.planned([verdict.name for verdict in verdicts])
         for verdict in verdicts:
             failure = ExitCode.BAD_INPUT if verdict.unreadable else ExitCode.REFUSED
-            report.add(_result(verdict, device), failure)
+            report.add(_result(verdict, request), failure)
     return report
 
 
 @contextlib.contextmanager
-def _open_system(
-    device: DeviceOptions | None, sysroot: str | Path | None, progress: Progress
-) -> Iterator[System]:
+def _open_system(request: Request | None, sysroot: str | Path | None) -> Iterator[System]:
     if sysroot is not None:
-        if device is not None:
+        if request is not None:
             raise InputError("--sysroot and --board each say where to resolve", "give only one")
         yield _image(Path(sysroot))
-    else:
+    elif request is None or request.profile.kind in _RUN_HERE:
         yield HOST
+    else:
+        from harness.targets.ssh.board import log_in  # paramiko is slow to import.
+
+        with log_in(request) as board:
+            yield board.system
 
 
 def _image(root: Path) -> Sysroot:
@@ -87,11 +95,12 @@ def _locate(path: str | Path, system: System) -> File:
     return File(system, text.removeprefix(_ON_BOARD))
 
 
-def _result(verdict: Verdict, device: DeviceOptions | None) -> Result:
+def _result(verdict: Verdict, request: Request | None) -> Result:
     return Result(
         name=verdict.name,
         passed=verdict.loads,
-        board=str(device.board) if device and device.board else None,
+        board=request.name if request else None,
+        simulated=request is not None and request.profile.kind == "virtual",
         note=verdict.summary,
         findings=sorted(verdict.findings, key=lambda finding: _ORDER.index(finding.severity)),
     )
