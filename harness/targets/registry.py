@@ -27,10 +27,15 @@ _MODULES = {
 
 
 def resolve(
-    options: DeviceOptions, progress: Progress = SILENT, default_config: Config | None = None
+    options: DeviceOptions,
+    progress: Progress = SILENT,
+    default_config: Config | None = None,
+    *,
+    use_lab: bool = True,
 ) -> Request:
     """Check the options and fill in defaults, touching no device."""
-    profile, lab_board = _find_board(options)
+    board = str(options.board)
+    profile, lab_board = _find_board(options) if use_lab else (load_profile(board), None)
     _refuse_foreign_flags(options, profile)
     options.ssh.check()
     timeout = profile.timeout if options.timeout is None else options.timeout

@@ -20,6 +20,10 @@ class Address(NamedTuple):
     host: str
     port: int | None
 
+    def __str__(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host and self.port else self.host
+        return f"{self.user}@" * bool(self.user) + host + f":{self.port}" * bool(self.port)
+
 
 def parse_address(text: str, source: str = "--host") -> Address:
     if re.search(r":.*@", text.strip().removeprefix("ssh://")):

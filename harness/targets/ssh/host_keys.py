@@ -3,6 +3,8 @@
 import base64
 import contextlib
 import hashlib
+import shlex
+from dataclasses import dataclass
 from pathlib import Path
 
 import paramiko
@@ -11,10 +13,22 @@ from harness.errors import HarnessError, InfrastructureError, InputError
 from harness.files import write_atomically
 from harness.targets.base import Request
 from harness.targets.lab import config_folder, update_board
+from harness.targets.options import as_flags
 from harness.targets.ssh.asking import agrees
 from harness.targets.ssh.user_config import Hop
 
 _KEY_TYPES = ("ssh-ed25519", "ssh-rsa", "ecdsa-sha2-nistp")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trust:
+    """How `bringup` departs from the usual treatment of the board's key."""
+
+    retrust: bool = False
+    """Accept a key that has changed."""
+    new_board: bool = False
+    """The board is getting a new name, so a key known for its address may be another board's."""
+    remember: bool = True
 
 
 class HostKeys:
@@ -33,12 +47,12 @@ class HostKeys:
         types = [key.split()[0] for key in self.known]
         return types + ["rsa-sha2-512", "rsa-sha2-256"] * ("ssh-rsa" in types)
 
-    def verify(self, key: str, *, retrust: bool, remember: bool) -> bool:
-        """Raises unless the key may be trusted. True if it is one that was not known."""
+    def verify(self, key: str, trust: Trust) -> bool:
+        """Raises unless the key may be trusted. True if it is one to write down."""
         if key in self.known:
             return False
-        retrust = retrust and self._is_board
-        if self.known and not retrust:
+        retrust, new_board = (flag and self._is_board for flag in (trust.retrust, trust.new_board))
+        if self.known and not (retrust or new_board):
             raise self._changed(key)
         question = f"{self._title} is new, and its host key is {fingerprint(key)}. Trust it?"
         if not (retrust or self._request.options.ssh.trust_new_host or agrees(question)):
@@ -47,7 +61,7 @@ class HostKeys:
                 "if that address is your board, add --trust-new-host, or agree at a terminal",
                 kind="host-key-unknown",
             )
-        return remember
+        return trust.remember
 
     def remember(self, key: str) -> None:
         if board := self._lab_board:
@@ -73,14 +87,13 @@ class HostKeys:
         return [], ""
 
     def _changed(self, key: str) -> InfrastructureError:
-        where = ["--board", str(self._request.options.board)]
-        where += ["--host", host] if (host := self._request.options.ssh.host) else []
-        where += ["--lab", str(lab)] if (lab := self._request.options.lab) else []
+        again = shlex.join(
+            ["vta-harness", "bringup", *as_flags(self._request.options), "--retrust"]
+        )
         return InfrastructureError(
             f"the host key of {self._title} has changed: it is {fingerprint(key)}, and "
             f"{self._source} has {fingerprint(self.known[0])}; no password was sent",
-            f"if you reflashed its card, run `vta-harness bringup {' '.join(where)} --retrust`; "
-            "if not, another machine has its address"
+            f"if you reflashed its card, run `{again}`; if not, another machine has its address"
             if self._is_board
             else f"if its owner confirms the new key, remove the old one from {self._source}",
             kind="host-key-changed",

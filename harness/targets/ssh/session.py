@@ -15,7 +15,7 @@ from harness.errors import InfrastructureError
 from harness.targets.base import Request
 from harness.targets.ssh.asking import Password
 from harness.targets.ssh.endpoint import Endpoint
-from harness.targets.ssh.host_keys import HostKeys, as_line
+from harness.targets.ssh.host_keys import HostKeys, Trust, as_line
 from harness.targets.ssh.login import Login
 from harness.targets.ssh.user_config import Hop, route_to
 
@@ -31,12 +31,8 @@ _REACH_FIX = (
 class Session:
     """A context manager that logs in. `patience` is how long the board may stay silent."""
 
-    def __init__(
-        self, request: Request, endpoint: Endpoint, *, retrust: bool = False, remember: bool = True
-    ) -> None:
-        """`retrust` accepts a changed host key. Without `remember`, no new key is written down."""
-        self._request, self._endpoint = request, endpoint
-        self._retrust, self._remember = retrust, remember
+    def __init__(self, request: Request, endpoint: Endpoint, trust: Trust | None = None) -> None:
+        self._request, self._endpoint, self._trust = request, endpoint, trust or Trust()
         self._hops = route_to(endpoint)
         self._transports: list[paramiko.Transport] = []
         self._new_keys: list[tuple[HostKeys, str]] = []
@@ -74,8 +70,8 @@ class Session:
     def remember_keys(self) -> None:
         """Write down the keys that were new, once the board has proved to be the right one."""
         while self._new_keys:
-            trust, key = self._new_keys.pop()
-            trust.remember(key)
+            keys, key = self._new_keys.pop()
+            keys.remember(key)
 
     def open_channel(self, command: str, doing: str) -> paramiko.Channel:
         with self.step(doing):
@@ -144,14 +140,14 @@ class Session:
         is_board, endpoint = hop is self._hops[-1], self._endpoint
         title = self.title if is_board else f"the jump host {hop.host}:{hop.port}"
         pinned = endpoint.host_key if is_board else None
-        trust = HostKeys(hop, self._request, is_board, pinned)
+        keys = HostKeys(hop, self._request, is_board, pinned)
         # A jump host is someone else's machine, and is not told the board's password.
         password = self.password if is_board else Password(from_environment=False)
         login = Login(hop, password, endpoint.key_file, use_own_keys=not pinned)
-        transport = self._shake_hands(hop, title, trust)
+        transport = self._shake_hands(hop, title, keys)
         self.host_key = as_line(transport.get_remote_server_key())
-        if trust.verify(self.host_key, retrust=self._retrust, remember=self._remember):
-            self._new_keys.append((trust, self.host_key))
+        if keys.verify(self.host_key, self._trust):
+            self._new_keys.append((keys, self.host_key))
         try:
             self.logged_in_by = login.authenticate(transport)
         except _FAILURES as error:
@@ -161,14 +157,14 @@ class Session:
                 kind="login",
             ) from None
 
-    def _shake_hands(self, hop: Hop, title: str, trust: HostKeys) -> paramiko.Transport:
+    def _shake_hands(self, hop: Hop, title: str, keys: HostKeys) -> paramiko.Transport:
         seconds = hop.connect_timeout or self.patience
         try:
             with self.deadline(seconds + _PING_SECONDS):
                 transport = paramiko.Transport(self._dial(hop, seconds))
                 self._transports.append(transport)
                 transport.banner_timeout = transport.auth_timeout = seconds
-                options, known = transport.get_security_options(), trust.preferred_types()
+                options, known = transport.get_security_options(), keys.preferred_types()
                 options.key_types = sorted(options.key_types, key=lambda name: name not in known)
                 transport.start_client(timeout=seconds)
                 transport.get_remote_server_key()

@@ -48,6 +48,8 @@ class BoardSpec:
             root=table.text("root", ""),
             bitstream=table.file("bitstream"),
         )
+        if not spec.die.strip():
+            raise table.error("die", "is empty", 'give the FPGA\'s die, such as "7z020" or "zu3eg"')
         if spec.register_base % _PAGE_BYTES:
             raise table.error(
                 "register_base", f"is {spec.register_base:#x}", "give a multiple of 0x1000"

@@ -32,6 +32,7 @@ from harness.targets.ssh.user_config import is_alias
 
 # The agent allows each call into pynq 120 s, and then explains it better than we could.
 _START_SECONDS = 130
+_ZYNQ_PORT_BITS = 64
 
 
 class SshTarget(Target):
@@ -42,7 +43,7 @@ class SshTarget(Target):
         super().__init__(board.request)
         self.board, self.bitstream, self.gate = board, bitstream, libraries.gate
         self.simulated, self.machine = board.endpoint.simulated, board.machine
-        self.warn = board.request.progress.finding
+        self.bus_bits = board.spec.port_bits or _ZYNQ_PORT_BITS
         self.facts: dict[str, Any] = {}
         """What the agent reported when it last started."""
         self._warned: set[str] = set()
@@ -54,14 +55,14 @@ class SshTarget(Target):
     def connect(self) -> Iterator[Device]:
         if self._must_probe:
             self.probe()
-        with self._start() as device:
+        with self.start() as device:
             yield device
 
     def probe(self) -> None:
         """Refuse a bitstream whose ISA or shape is not the one that was stated."""
         self.request.progress.status(f"probing {self.bitstream.path.name}")
         name = f"bitstream {self.bitstream.path}"
-        probe(lambda: self._start(probing=True), self.request.config, name)
+        probe(lambda: self.start(probing=True), self.request.config, name)
         self._must_probe = False
         self.provenance["probed"] = True
 
@@ -93,7 +94,8 @@ class SshTarget(Target):
             self.provenance["preload"] = {path: hashes.get(path) for path in preloaded}
 
     @contextlib.contextmanager
-    def _start(self, *, probing: bool = False) -> Iterator[Device]:
+    def start(self, *, probing: bool = False) -> Iterator[Device]:
+        """Lock the board, program the FPGA and load the library. Unlike `connect`, no probe."""
         request = self.request
         request.progress.status("starting the server")
         link = BoardLink(self.board, self._script())

@@ -1,0 +1,1 @@
+"""Take a board from unknown to proven, one step at a time."""
