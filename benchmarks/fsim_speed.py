@@ -21,7 +21,7 @@ Seconds = dict[str, float]
 def replay(arguments: list[str]) -> Seconds:
     with tempfile.TemporaryDirectory() as folder:
         result_file = Path(folder, "result.json")
-        command = [sys.executable, "-m", "harness", "replay", *arguments, "--json", result_file]
+        command = [sys.executable, "-m", "harness", "replay", *arguments, f"--json={result_file}"]
         done = subprocess.run(command, capture_output=True, text=True, timeout=3600, check=False)
         if done.returncode:
             sys.exit(f"replay failed, so there is nothing to time:\n{done.stdout}{done.stderr}")

@@ -1,9 +1,11 @@
 /* Kernels in plain C. They run micro-ops strictly in order, and so define the right answer. */
+
+/* The loop hint below does not suit every shape and CPU. This comes first because the compiler
+ * reports that against the functions of loops.h. */
+#pragma clang diagnostic ignored "-Wpass-failed"
+
 #define TARGET
 #include "loops.h"
-
-/* The hint below is no error on a CPU without vectors. */
-#pragma clang diagnostic ignored "-Wpass-failed"
 
 INLINE void multiply_entry(int32_t *sums, const int16_t *inputs, const int16_t *weights) {
   for (int row = 0; row < VTA_BATCH; row++, inputs += VTA_BLOCK, sums += VTA_BLOCK) {
