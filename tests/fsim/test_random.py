@@ -57,12 +57,12 @@ def random_loop(rng, kind):
     return kind(**fields)
 
 
-def random_instruction(rng, dialect):
+def random_instruction(rng, with_mul):
     if rng.random() < 0.6:
         return replace(random_loop(rng, Gemm), reset=rng.random() < 0.1)
     return replace(
         random_loop(rng, Alu),
-        alu_opcode=int(rng.integers(AluOp.MUL if dialect == "chisel" else len(AluOp))),
+        alu_opcode=int(rng.integers(len(AluOp) if with_mul else AluOp.MUL)),
         use_imm=rng.random() < 0.5,
         imm=int(rng.choice([rng.integers(-40, 40), rng.integers(-(2**15), 2**15)])),
     )
@@ -107,7 +107,8 @@ def test_the_fast_and_portable_paths_give_the_same_bytes(config, dialect):
     for seed in SEEDS:
         rng = np.random.default_rng(seed)
         scene = Scene(config, rng)
-        body = [random_instruction(rng, dialect) for _ in range(5)]
+        with_mul = dialect != "chisel" and config.isa != "0.0.1"
+        body = [random_instruction(rng, with_mul) for _ in range(5)]
         # The same instructions again, with the same micro-ops and then with others.
         program = [*body, *body, load(Memory.UOP, UOPS + 1, UOPS), *body]
         fast, portable = (scene.run(program, dialect, portable) for portable in (False, True))
