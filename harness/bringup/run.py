@@ -1,19 +1,16 @@
-"""Walk through the steps, going on past a failure wherever that is safe."""
+"""The `bringup` command."""
 
 import contextlib
 from dataclasses import replace
 
-from harness.bringup.steps import STEPS
-from harness.bringup.walk import NotApplicableError, Step, Walk
-from harness.errors import ExitCode, Finding, HarnessError, InputError
+from harness.errors import Finding, InputError
 from harness.progress import SILENT, Progress
-from harness.results import Report, Result, reporting
+from harness.results import Report, reporting
 from harness.targets.base import Request
 from harness.targets.lab import check_name, load_lab
 from harness.targets.options import DeviceOptions
 from harness.targets.profile import builtin_profiles, load_profile
 from harness.targets.registry import open_endpoint, resolve
-from harness.targets.ssh.host_keys import Trust
 
 DEFAULT_SOAK_RUNS = 100
 MAX_SOAK_RUNS = 1_000_000
@@ -30,6 +27,11 @@ def bringup(
     progress: Progress = SILENT,
 ) -> Report:
     """With a host and no board, the profile is chosen, or drafted, from what is found there."""
+    # These load paramiko, which the rest of the API should not wait for.
+    from harness.bringup.walk import Walk
+    from harness.bringup.walker import take_steps
+    from harness.targets.ssh.host_keys import Trust
+
     with reporting("bringup", progress) as report, contextlib.ExitStack() as stack:
         if not 0 <= soak <= MAX_SOAK_RUNS:
             raise InputError(f"--soak is {soak}", f"give 0 to {MAX_SOAK_RUNS} runs")
@@ -45,7 +47,7 @@ def bringup(
             read_only=read_only,
             soak_runs=soak,
         )
-        _take_steps(walk, report)
+        take_steps(walk, report)
         if read_only and report.ok:
             report.note(Finding("read-only", _NOT_PROVEN, "run it again without", "note"))
     return report
@@ -80,50 +82,3 @@ def _request_for(
     stand_in = next(each for each in builtin_profiles() if load_profile(each).kind == "ssh")
     request = resolve(replace(device, board=stand_in), progress, use_lab=False)
     return replace(request, name=name or board or "the board", options=device), board
-
-
-def _take_steps(walk: Walk, report: Report) -> None:
-    walk.request.progress.planned([step.name for step in STEPS])
-    blocked_by: dict[str, str] = {}
-    for step in STEPS:
-        result = Result(name=step.name, passed=False, simulated=walk.endpoint.simulated)
-        failure: int = ExitCode.OK
-        if cause := next((blocked_by[each] for each in step.needs if each in blocked_by), None):
-            result.skipped, result.note = True, f"needs {cause} to pass"
-            blocked_by[step.name] = cause
-        elif step.changes and walk.read_only:
-            result.skipped, result.note = True, "--read-only"
-        elif failure := _take(step, walk, result):
-            blocked_by[step.name] = step.name
-            if any(finding.kind == "link-lost" for finding in result.findings):
-                blocked_by |= dict.fromkeys(walk.passed, step.name)
-        result.board = walk.name or walk.request.name
-        report.add(result, failure)
-    if "deploy" in walk.passed:
-        report.run["devices"] = [walk.target.provenance | _description(walk)]
-
-
-def _take(step: Step, walk: Walk, result: Result) -> int:
-    """Fills in `result`, and returns the exit code of a failure."""
-    walk.request.progress.status(f"checking {step.name}")
-    walk.findings = result.findings
-    try:
-        if step.name in walk.deferred:
-            raise walk.deferred[step.name]
-        result.note, result.passed = step.run(walk), True
-        walk.passed.add(step.name)
-    except NotApplicableError as reason:
-        result.note, result.skipped = str(reason), True
-    except HarnessError as error:
-        result.findings += error.findings
-        return error.exit_code
-    return ExitCode.OK
-
-
-def _description(walk: Walk) -> dict[str, object]:
-    return {
-        "board": walk.name or walk.request.name,
-        "identity": walk.target.identity,
-        "simulated": walk.target.simulated,
-        "config": walk.request.config.to_dict(),
-    }

@@ -1,17 +1,19 @@
 """The agent on a board, behind a raw SSH channel. A failure brings home its log and dmesg."""
 
 import contextlib
+import time
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import paramiko
 
 from harness.errors import ExitCode, HarnessError, InfrastructureError
 from harness.files import write_atomically
+from harness.progress import Progress
 from harness.rpc.link import Link
 from harness.targets.ssh.board import Board
-from harness.targets.ssh.session import Session
+from harness.targets.ssh.session import MIN_PATIENCE_SECONDS, Session
 from harness.targets.ssh.shell import Process, run_script
 
 HEARTBEAT_SECONDS = 2
@@ -24,11 +26,24 @@ _Error = TypeVar("_Error", bound=HarnessError)
 
 
 class _Stream:
-    """A channel whose sends time out too when the link stalls."""
+    """A channel that notices a stalled link, however long the server may take to answer."""
 
     def __init__(self, session: Session, channel: paramiko.Channel) -> None:
         self._session, self._channel = session, channel
-        self.recv, self.settimeout = channel.recv, channel.settimeout
+        self._seconds = session.patience
+
+    def settimeout(self, seconds: float, /) -> None:
+        self._seconds = seconds
+
+    def recv(self, count: int, /) -> bytes:
+        give_up = time.monotonic() + self._seconds
+        self._channel.settimeout(min(self._seconds, MIN_PATIENCE_SECONDS))
+        while True:
+            try:
+                return self._channel.recv(count)
+            except TimeoutError:
+                if time.monotonic() >= give_up or not self._session.responds(MIN_PATIENCE_SECONDS):
+                    raise
 
     def sendall(self, data: bytes, /) -> None:
         for at in range(0, len(data), _SEND_BYTES):
@@ -46,6 +61,15 @@ class BoardLink(Link):
         stream = _Stream(self._session, self._process.channel)
         server = f"the server on {self._session.title}"
         super().__init__(stream, server, self._end, HEARTBEAT_SECONDS)
+
+    def await_ready(self, timeout: float, progress: Progress) -> dict[str, Any]:
+        try:
+            return super().await_ready(timeout, progress)
+        except KeyboardInterrupt:
+            # An agent that is waiting its turn reads nothing: only a failed write stops it.
+            self._ended = True
+            self._process.close()
+            raise
 
     def lost(self, how: str) -> InfrastructureError:
         if self._session.responds():

@@ -35,7 +35,7 @@ from harness.rpc.device import Allocation, Device
 _WINDOW_BYTES = 1 << 20
 _CODE_BYTES = 4096
 _MARK_BASE, _MARK_ENTRIES = 32, 16
-_GUESS_SECONDS = 1
+_GUESS_SECONDS = 2
 _SEARCH_SECONDS = 120
 _BUFFER_FIELDS = tuple(f"log_{name}_buff_size" for name in ("acc", "wgt", "inp", "uop"))
 
@@ -50,7 +50,7 @@ def probe(connect: Connect, stated: Config, bitstream: str) -> None:
         give_up = time.monotonic() + _SEARCH_SECONDS
         fitting = None
         for seed, guess in enumerate(guesses):
-            if _fits(window, guess, seed, patient=guess == stated):
+            if _fits(window, guess, seed, patient=not seed):
                 fitting = guess
             if fitting or time.monotonic() > give_up:
                 break
@@ -176,8 +176,8 @@ def _fits(window: _Window, config: Config, seed: int, *, patient: bool) -> bool:
     for transfer in (*loads, store):
         transfer.y_size, transfer.x_size, transfer.x_stride = 1, 2, 2
     loads[1].push_next = True
-    steps = {"dst_factor_in": 1, "src_factor_in": 1, "wgt_factor_in": 1}
-    gemm = Gemm(uop_end=1, iter_in=2, pop_prev=True, push_next=True, reset=False, **steps)
+    gemm = Gemm(uop_end=1, iter_in=2, dst_factor_in=1, src_factor_in=1, wgt_factor_in=1)
+    gemm.pop_prev = gemm.push_next = True
     instructions = [*loads, gemm, *_ending_with(store, after_compute=True)]
     data = b"".join(block.ljust(slot, b"\0") for block in blocks.values())
     code = config.encoding.encode(instructions)

@@ -82,12 +82,12 @@ class Session:
     @cached_property
     def sftp(self) -> paramiko.SFTPClient:
         with self.step("start SFTP"):
-            return self._transports[-1].open_sftp_client()  # type: ignore[return-value]
+            return self._transports[-1].open_sftp_client()
 
-    def responds(self) -> bool:
+    def responds(self, seconds: float = _PING_SECONDS) -> bool:
         """Whether the link is up. One that has stalled is closed."""
         transport = self._transports[-1]
-        with contextlib.suppress(*_FAILURES), self.deadline(_PING_SECONDS):
+        with contextlib.suppress(*_FAILURES), self.deadline(seconds):
             if transport.is_active():
                 transport.global_request("keepalive@openssh.com")
         return transport.is_active()

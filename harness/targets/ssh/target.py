@@ -15,6 +15,7 @@ from harness.errors import Finding, InputError
 from harness.rpc.bundle import agent_bundle
 from harness.rpc.client import Client
 from harness.rpc.device import Device
+from harness.runtime.board import build_board_driver
 from harness.symbols.system import File
 from harness.targets.base import Request, Target
 from harness.targets.lab import lab_path
@@ -73,6 +74,12 @@ class SshTarget(Target):
         self._code = [self._agent, *sent.values()]
         self._design = Parcel.of(board, self.bitstream.path)
         self._paths = [each.path if isinstance(each, File) else sent[each].remote for each in files]
+        self._probe_paths = self._paths
+        if self.request.options.runtime is not None and self.bitstream.published is None:
+            # Only our own driver can move the base registers.
+            ours = build_board_driver(self.request.config, self.machine, self.request.progress)
+            self._code.append(Parcel.of(board, ours))
+            self._probe_paths = [self._code[-1].remote]
         uploaded = deploy(board, [*self._code, self._design])
         in_place = [file.path for file in files if isinstance(file, File)]
         hashes = hashes_of(board, in_place) if in_place else {}
@@ -102,7 +109,7 @@ class SshTarget(Target):
         try:
             self._record(link.await_ready(_START_SECONDS, request.progress))
             with contextlib.closing(Client(link, self.board.session.patience)) as client:
-                *preload, library = self._paths
+                *preload, library = self._probe_paths if probing else self._paths
                 link.expects_faults = probing
                 yield Device.open(
                     client, request.config, request.timeout, library=library, preload=preload
