@@ -9,6 +9,7 @@ turns, and each keeps its best round, since other work on the machine only ever 
 
 import argparse
 import contextlib
+import os
 import re
 import subprocess
 import sys
@@ -53,6 +54,11 @@ def seconds(work: Callable[[], None]) -> float:
     return time.perf_counter() - start
 
 
+def children_cpu_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def record_peaks(pid: str, kibibytes: dict[str, int]) -> None:
     with contextlib.suppress(OSError):  # It has just ended.
         if peak := re.search(r"VmHWM:\s*(\d+)", Path("/proc", pid, "status").read_text()):
@@ -83,8 +89,11 @@ def main() -> int:
     rounds = range(max(parser.parse_args().rounds, 1))
 
     make_bench()
-    warm, megabytes = min(seconds(make_bench) for _ in rounds), peak_megabytes()
-    print(f"warm make bench: {warm:.2f} s (limit {MAX_SECONDS})")
+    cpu_before = children_cpu_seconds()
+    warm = min(seconds(make_bench) for _ in rounds)
+    cpu = (children_cpu_seconds() - cpu_before) / len(rounds)
+    megabytes = peak_megabytes()
+    print(f"warm make bench: {warm:.2f} s (limit {MAX_SECONDS}), using {cpu:.2f} s of CPU")
     print(f"peak memory: {megabytes:.0f} MB (limit {MAX_MEGABYTES})")
 
     layers = [TINY, BASE, *LARGER]

@@ -1,7 +1,6 @@
 """Measure the planner's best tilings on a device, verify each, and log the winners."""
 
 import contextlib
-import shlex
 import statistics
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -11,11 +10,11 @@ from harness.errors import InputError
 from harness.isa.config import Config
 from harness.progress import SILENT, Progress
 from harness.results import Report, Result, reporting
-from harness.runs.bench import Workload, select_layers
-from harness.runs.measure import Case, check_repeat, measure
+from harness.runs.bench import LayerRun, Workload, select_layers
+from harness.runs.measure import check_range, check_repeat, check_seed
 from harness.runs.opening import open_runner
 from harness.runs.runner import Runner
-from harness.targets.options import DeviceOptions, as_flags
+from harness.targets.options import DeviceOptions
 from harness.targets.registry import resolve
 from harness.workloads.layers import Layer
 from harness.workloads.planner import best_tilings, plan_layer
@@ -50,28 +49,10 @@ class Trial:
 
     def run_on(self, runner: Runner) -> Result:
         plan = plan_layer(self.layer, runner.target.request.config, self.tiling)
-        case = Case(
-            self.layer.name,
-            lambda repeat: plan.program(self.seed, repeat),
-            lambda _, repeat: self._next_step(repeat),
-            self.layer.ops,
-            plan.locate,
-        )
-        result = measure(runner, case, self.repeat)
-        result.details |= {
-            "layer": vars(self.layer),
-            "tiling": str(plan.tiling),
-            "estimated_cycles": plan.estimated_cycles,
-        }
+        run = LayerRun(self.layer, plan, self.seed, self.workload, None, pinned=True)
+        result = run.measure(runner, self.repeat)
+        result.details["estimated_cycles"] = plan.estimated_cycles
         return result
-
-    def _next_step(self, repeat: int) -> str:
-        if self.workload is None:
-            return f"the tiling was {self.tiling}"
-        command = ["vta-harness", "bench", "--workload", self.workload, "--layer", self.layer.name]
-        command += ["--tiling", str(self.tiling), "--seed", str(self.seed)]
-        command += ["--repeat", str(repeat + 1), *as_flags(self.device)]
-        return f"reproduce it with: {shlex.join(command)}"
 
 
 RunTrials = Callable[[Sequence[Trial]], Iterable[Result]]
@@ -96,7 +77,9 @@ def tune(
     """
     device, log = device or DeviceOptions(), Path(tuning)
     with reporting("tune", progress) as report:
-        _check_counts(trials, seed, repeat)
+        check_range("--trials", trials, 1, MAX_TRIALS)
+        check_repeat(repeat)
+        check_seed(seed)
         chosen = select_layers(workload, layers)
         request = resolve(device, progress)
         named = str(workload) if isinstance(workload, str | Path) else None
@@ -114,14 +97,6 @@ def tune(
                 update_log(log, filter(None, [record]))
                 report.add(result)
     return report
-
-
-def _check_counts(trials: int, seed: int, repeat: int) -> None:
-    check_repeat(repeat)
-    if not 1 <= trials <= MAX_TRIALS:
-        raise InputError(f"--trials is {trials}", f"give 1 to {MAX_TRIALS}")
-    if seed < 0:
-        raise InputError(f"--seed is {seed}", "give a whole number from 0")
 
 
 def _one_by_one(runner: Runner) -> RunTrials:

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from harness.errors import InputError
+from harness.isa.check import check_program
 from harness.isa.config import Config
-from harness.isa.instructions import Load, Memory
+from harness.isa.instructions import Dialect, Load, Memory
 from harness.isa.program import POISON
 from harness.runs.replay import replay
 from harness.targets.options import DeviceOptions
@@ -35,6 +36,8 @@ def layer(size, channels, kernel, **rest):
 
 
 def assert_passes(programs, dialect):
+    for program in programs:
+        assert check_program(program, Dialect(dialect)) == [], program.name
     report = replay(programs, DeviceOptions(dialect=dialect))
     assert [str(finding) for finding in report.findings] == []
     assert len(report.results) == len(programs) and report.ok

@@ -8,8 +8,10 @@ import pytest
 from harness.errors import Finding, InputError
 from harness.isa.config import Config
 from harness.results import Result
+from harness.runs.bench import bench
 from harness.runs.tune import Trial, tune
 from harness.targets.options import DeviceOptions
+from harness.targets.tsim.options import TsimOptions
 from harness.workloads.layers import Layer
 from harness.workloads.planner import Tiling, best_tilings
 from harness.workloads.tuning import Tilings, read_log
@@ -124,6 +126,15 @@ def test_bench_runs_what_tune_logged():
     LOG.write_text(json.dumps(log))
     run = cli("bench", "--layer", "C10", "--tuning", LOG)
     assert run.code == 0 and run.report["results"][0]["tiling"] == trials[2]["tiling"]
+
+
+def test_on_rtl_the_fewest_cycles_win_and_bench_gets_them():
+    device = DeviceOptions(board="tsim", tsim=TsimOptions(mem_latency=300))
+    (winner,) = tune([LAYER], device, tuning=LOG, trials=4).results
+    assert winner.cycles == min(trial["cycles"] for trial in winner.details["trials"])
+    (tuned,) = bench([LAYER], device, tuning=LOG).results
+    assert (tuned.cycles, tuned.details["tiling"]) == (winner.cycles, winner.details["tiling"])
+    assert [finding.kind for finding in bench([LAYER], tuning=LOG).findings] == ["not-tuned"]
 
 
 def test_bench_runs_a_pinned_tiling():
