@@ -15,6 +15,7 @@ from harness.symbols.system import File, System
 from harness.symbols.wording import finding
 
 _USUALLY_FORGOTTEN = ("libm.so.6", "libpthread.so.0", "libdl.so.2", "librt.so.1")
+_NEVER_A_DRIVER = re.compile(r"ld-linux|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cma|tvm\w*)\.so")
 _LIBRARY_FIXES = {
     "libcma": "libcma is part of older PYNQ images only. Use the harness's own driver, which "
     "allocates through pynq (leave out --runtime), or an image that has it",
@@ -188,6 +189,20 @@ def _defined_nowhere(
     elif origin is RUNTIME and has_driver:
         why, cause = "no-runtime", f"{cause}, because the driver was linked with no runtime"
     return wording.undefined(loaded.file, loaded.chain, names, cause, fix, why=why, origin=origin)
+
+
+def driver_absent(
+    loaded: Loaded, earlier: Sequence[Loaded], required: Sequence[str]
+) -> Iterator[Finding]:
+    """What is certain about a file for another machine, whose libraries are not at hand."""
+    scope = [*earlier, loaded]
+    at_hand = {each.library.soname for each in scope}
+    needed = {name for each in scope for name in each.library.needed} - at_hand
+    has_driver = any(each.library.defines(name) for each in scope for name in DRIVER_SYMBOLS)
+    if not has_driver and all(map(_NEVER_A_DRIVER.match, needed)):
+        referenced = {wanted.name for wanted in loaded.library.imports if not wanted.weak}
+        if names := sorted({*referenced, *required} & {*DRIVER_SYMBOLS}):
+            yield _defined_nowhere(loaded, DRIVER, names, referenced, has_driver)
 
 
 def driver_alone(loaded: Loaded, scope: Sequence[Loaded]) -> Iterator[Finding]:

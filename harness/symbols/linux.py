@@ -44,7 +44,8 @@ def resolve(
             with parsing(Source(each), "ELF file"):
                 raise EOFError(truncation)
     if misfits := list(_misfits([*preload, file], system, tables)):
-        return Resolution(misfits, {}, [])
+        *earlier, root = (Loaded(each, tables.library(each)) for each in (*preload, file))
+        return Resolution([*misfits, *explain.driver_absent(root, earlier, require)], {}, [])
     program = _own_python() if for_server and system is HOST else None
     process = Process(system, tables, search, copied_alone=for_server, program=program)
     findings: list[Finding] = []

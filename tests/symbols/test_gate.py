@@ -102,6 +102,13 @@ def test_a_library_sent_to_a_board_leaves_its_neighbours_behind(board):
     assert gate_library(runtime, preload=[driver], system=board).providers
 
 
+def test_another_architecture_does_not_hide_a_missing_driver():
+    findings = refusal(gate_library, library("libvta.so", RUNTIME, target=ARM))
+    assert [finding.kind for finding in findings] == ["wrong-architecture", "undefined-symbol"]
+    linked = library("libvta.so", RUNTIME, library("libdrv.so", DRIVER, target=ARM), target=ARM)
+    assert [finding.kind for finding in refusal(gate_library, linked)] == ["wrong-architecture"]
+
+
 def test_kernels_must_fit_the_board(board):
     source = "float table[4]; float scale(float x, int i) { return x * table[i]; }"
     assert gate_module(compile_to("good.o", source, target=ARM), system=board) == []

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.runs.symbols import symbols
+from harness.runtime.build import zig
 from tests.support import cli
 from tests.symbols.fixtures import (
     ARM,
@@ -115,11 +117,10 @@ def test_position_dependent_code_cannot_go_into_a_library(target):
     assert not errors(compile_to("pic.o", source, "-g", target=target))
     fixed = compile_to("fixed.o", source, "-fno-pic", target=target)
     assert "-fPIC" in error(archive("libfixed.a", fixed)).fix
+    assert "-fPIC" in zig(["ld.lld", "-shared", fixed, "-o", "fixed.so"], "link").stdout
 
 
 def test_a_missing_extra_names_the_install_command(monkeypatch):
-    from harness.runs.symbols import symbols
-
     module = bitcode("add.bc", EXTERNAL)
     real = importlib.util.find_spec
     monkeypatch.setattr(importlib.util, "find_spec", lambda n: None if n == "llvmlite" else real(n))
