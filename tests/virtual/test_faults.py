@@ -64,9 +64,12 @@ def test_missing_xrt_variable(lab):
     lab.assert_recovers()
 
 
-def test_full_disk(lab):
+@pytest.mark.parametrize("foreseen", [True, pytest.param(False, marks=slow)])
+def test_full_disk(lab, foreseen):
     lab.board.set_faults(disk_full=True)
-    assert_fails(lab.replay(), 4, "disk", "free")
+    if not foreseen:
+        (lab.board.root / "usr/bin/df").unlink()  # The host's df then says that there is room.
+    assert_fails(lab.replay(), 4, "disk", "KiB are free" if foreseen else "the write failed")
     assert uploads(lab.board) == []
     lab.assert_recovers()
 
@@ -74,8 +77,8 @@ def test_full_disk(lab):
 def test_link_cut_during_upload(lab):
     with Cable(lab.board.port, cut_after=60_000) as cable:
         outcome = lab.replay(**lab.through(cable.port))
-    assert_fails(outcome, 4, "link-lost", "send")
-    assert uploads(lab.board), "the cut came too early to leave half a file"
+    assert_fails(outcome, 4, "link-lost", "cannot upload")
+    assert [path.suffix for path in uploads(lab.board)] == [".partial"]
     lab.assert_recovers()
     assert [path.name for path in uploads(lab.board) if "partial" in path.name] == []
 

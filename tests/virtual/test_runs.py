@@ -1,5 +1,7 @@
 """bench and replay, through the whole board path."""
 
+import os
+import platform
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +11,20 @@ from harness.isa.config import Config
 from harness.isa.instructions import Memory
 from harness.isa.program_file import save_program
 from harness.runs.known_answer import known_answer
+from harness.targets.virtual.debian import SOURCES_VARIABLE
 from tests.support import CONFIGS, SHARED, cli
 
 slow = pytest.mark.slow
 NATIVE, ARM, ARM64 = "virtual-pynq-z1", "virtual-pynq-z1-arm", "virtual-ultra96"
 CHISEL = ("--registers", "chisel")
+
+
+@pytest.fixture(autouse=True)
+def _needs_arm_packages(request):
+    board = getattr(request.node, "callspec", None) and request.node.callspec.params.get("board")
+    on_debian = platform.freedesktop_os_release()["ID"] == "debian"
+    if board in (ARM, ARM64) and not (on_debian or os.environ.get(SOURCES_VARIABLE)):
+        pytest.skip(f"needs a Debian host, or apt sources with ARM packages in {SOURCES_VARIABLE}")
 
 
 def assert_passes(outcome, count):
