@@ -86,14 +86,15 @@ def build_bare_loop(rtl: Rtl, config: Config) -> Path:
         if not linked:
             sys.exit(log)
 
-    inputs = [compiler.identity, repr(rtl), str(config), *OPTIMISE, BARE_LOOP, *rtl.sources]
-    return cached("tsim-bare-loop", fingerprint(inputs), build) / "bare_loop"
+    inputs = [compiler.identity, repr(rtl), str(config), *OPTIMISE]
+    key = fingerprint([*inputs, BARE_LOOP, *rtl.sources])
+    return cached("tsim-bare-loop", key, build) / "bare_loop"
 
 
 def run_bare(loop: Path, program: Program) -> Cost:
     with tempfile.NamedTemporaryFile() as image:
         Path(image.name).write_bytes(program.dram.tobytes() + bytes(4096))
-        command = [loop, image.name, str(program.insn_addr), str(program.insn_count)]
+        command = [str(loop), image.name, str(program.insn_addr), str(program.insn_count)]
         done = subprocess.run(command, capture_output=True, text=True, timeout=3600, check=True)
         output = np.fromfile(image.name, np.uint8)[program.output_span]
     if not np.array_equal(output, program.expected):

@@ -105,3 +105,11 @@ def test_bad_flags(options, words):
 def test_bad_profiles(table, words):
     Path("mine.toml").write_text(f'kind = "tsim"\ndialect = "chisel"\n{table}\n')
     assert words in refusal(board="mine.toml")
+
+
+def test_a_dpi_import_is_named():
+    call = '  import "DPI-C" function int peek();\n  assign interrupt = peek() != 0;'
+    source = edited_puppet(
+        ("  assign interrupt = done;", f"{call}\n  initial $display(interrupt);")
+    )
+    assert "does not have: peek" in refusal(rtl=[source])

@@ -107,3 +107,16 @@ def test_the_simulator_rests_between_runs_and_dies_with_the_server():
         while state_of(pid):
             assert time.monotonic() < deadline
             time.sleep(0.01)
+
+
+def test_logic_that_never_settles_is_the_design_s_fault(tmp_path):
+    source = copy_puppet(tmp_path / "rtl")
+    loop = "assign interrupt = running && order.action == IDLE && !interrupt;"
+    text = source.read_text().replace("assign interrupt = done;", loop)
+    source.write_text(
+        "`default_nettype none\n" + text.replace("default: ;", "default: $display(interrupt);")
+    )
+    with open_puppet(source) as puppet:
+        finding = puppet.fails(Action.IDLE)
+    assert finding.kind == "rtl-fatal"
+    assert "converge" in finding.message

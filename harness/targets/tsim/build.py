@@ -74,7 +74,7 @@ def build_simulator(
     arguments = [*_VERILATE, *_NAMES, *_TRACE[waves], f"-GDATA_BITS={data_bits}", "--Mdir", "."]
     sources = [*rtl.arguments(Path(".")), str(resource("sim/bench/vta_bench.sv"))]
     verilate(compiler.verilator, [*arguments, *sources], work)
-    jobs = [*_design_jobs(compiler, work, waves), *_shared_jobs(compiler, work)]
+    jobs = [partial(_compile_design, compiler, work, waves), *_shared_jobs(compiler, work)]
     with compile_pool() as pool:
         objects = list(pool.map(lambda job: job(), jobs))
     _link(compiler, objects, folder / PROGRAM, waves)
@@ -88,36 +88,32 @@ def _listed(work: Path, *variables: str) -> list[str]:
     return [name for found in lists for line in found for name in line.split()]
 
 
-def _design_jobs(compiler: Compiler, work: Path, waves: str | None) -> list[Callable[[], Path]]:
+def _compile_design(compiler: Compiler, work: Path, waves: str | None) -> Path:
     def files(speed: str) -> list[Path]:
         names = _listed(work, f"VM_CLASSES_{speed}", f"VM_SUPPORT_{speed}")
         return [work / f"{name}.cpp" for name in names]
 
     hot = [resource("sim/bench/design.cpp"), *(p for p in files("FAST") if "__Trace" not in p.name)]
     cold = [path for path in files("FAST") + files("SLOW") if path not in hot]
-    flags = [
-        f"-I{work}",
-        "-w",
-        f"-DVM_TRACE={waves is not None:d}",
-        f"-DVM_TRACE_FST={waves == 'fst':d}",
-    ]
-    return [
-        partial(
-            compiler.compile, write_unit(work / f"{name}.cpp", unit), work / f"{name}.o", options
-        )
-        for name, unit, options in [
-            ("hot", hot, [*flags, *OPTIMISE]),
-            ("cold", cold, [*flags, "-O0"]),
-        ]
-    ]
+    flags = [*OPTIMISE, "-w"]
+    if waves:
+        flags += ["-DVM_TRACE=1", f"-DVM_TRACE_FST={waves == 'fst':d}"]
+    else:
+        flags = compiler.precompiled(flags)
+    unit = write_unit(work / "unit.cpp", hot, unoptimised=cold)
+    return compiler.compile(unit, work / "unit.o", [*flags, f"-I{work}"])
 
 
 def _shared_jobs(compiler: Compiler, work: Path) -> list[Callable[[], Path]]:
-    jobs: list[Callable[[], Path]] = []
-    for name in _listed(work, "VM_GLOBAL_FAST", "VM_GLOBAL_SLOW"):
-        source = compiler.verilator.root / f"include/{name}.cpp"
-        level = "-O0" if name in _COLD_RUNTIME else "-O1"
-        jobs.append(partial(compiler.shared, name, [source], [level, "-w"]))
+    def runtime(*names: str) -> list[Path]:
+        return [compiler.verilator.root / f"include/{name}.cpp" for name in names]
+
+    jobs: list[Callable[[], Path]] = [
+        partial(compiler.shared, name, runtime(name), ["-O1", "-w"])
+        for name in _listed(work, "VM_GLOBAL_FAST", "VM_GLOBAL_SLOW")
+        if name not in _COLD_RUNTIME
+    ]
+    jobs.append(partial(compiler.shared, "cold_runtime", runtime(*_COLD_RUNTIME), ["-O0", "-w"]))
     ours = bench_files()
     sources = [path for path in ours if path.suffix == ".cpp" and path.name != "design.cpp"]
     headers = [path for path in ours if path.suffix == ".h"]

@@ -23,6 +23,13 @@ _INSTALL_FIX = (
 )
 _HOOKS = ["-DVL_USER_FINISH", "-DVL_USER_STOP", "-DVL_USER_FATAL", "-DVL_USER_WARN"]
 _FLAGS = ["-std=gnu++17", "-pipe", "-DVERILATOR=1", "-DVL_TIME_CONTEXT", *_HOOKS]
+# Each compiler ignores the other's pragmas.
+_UNOPTIMISED = """#pragma GCC push_options
+#pragma GCC optimize("O0")
+#pragma clang optimize off
+{}#pragma clang optimize on
+#pragma GCC pop_options
+"""
 
 
 @dataclass(frozen=True)
@@ -84,10 +91,22 @@ class Compiler:
         key = fingerprint([self.identity, name, *options, *sources, *headers])
         return cached("tsim-runtime", key, build) / f"{name}.o"
 
+    def precompiled(self, flags: Sequence[str]) -> list[str]:
+        """`flags`, with those that load verilated.h ready-parsed: a third of a small build."""
 
-def write_unit(path: Path, sources: Sequence[Path]) -> Path:
+        def build(folder: Path) -> None:
+            header = write_unit(folder / "common.h", [Path("verilated.h")])
+            self.compile(header, folder / "common.h.gch", [*flags, "-x", "c++-header"])
+
+        # In place, since clang's notes the header's path.
+        folder = cached("tsim-runtime", fingerprint([self.identity, *flags]), build, in_place=True)
+        return [*flags, "-include", str(folder / "common.h")]
+
+
+def write_unit(path: Path, sources: Sequence[Path], unoptimised: Sequence[Path] = ()) -> Path:
     """One translation unit from many files: Verilator's headers take a second to parse."""
-    path.write_text("".join(f'#include "{source}"\n' for source in sources))
+    fast, slow = ("".join(f'#include "{p}"\n' for p in paths) for paths in (sources, unoptimised))
+    path.write_text(fast + (_UNOPTIMISED.format(slow) if slow else ""))
     return path
 
 

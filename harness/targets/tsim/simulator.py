@@ -74,9 +74,9 @@ def get_simulator(
         if _state(rtl, design.files) != state:
             raise InfrastructureError("the RTL changed while it was being built", "run again")
 
-    tools = [compiler.identity, str(build.cocotb_folder()), build.RECIPE, *build.bench_files()]
+    tools = [compiler.identity, str(build.cocotb_folder()), build.RECIPE]
     settings = [*rtl.arguments(Path()), verilog_header(config), design.instance, str(waves)]
-    key = fingerprint([*tools, *settings, state, *memories])
+    key = fingerprint([*tools, *settings, state, *build.bench_files(), *memories])
     program = cached("tsim", key, build_into) / build.PROGRAM
     return Simulator(program, directory, design, [*map(Path, design.files), *memories])
 

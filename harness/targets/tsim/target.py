@@ -48,7 +48,7 @@ def open_target(request: Request) -> Iterator[LocalTarget]:
     settings = Settings.choose(options, table.table("bench"))
     table.refuse_unknown()
     waves = Waves.choose(options)
-    for output in filter(None, (waves and waves.path, options.sim_log)):
+    for output in filter(None, (options.waves, options.sim_log)):
         write_atomically(Path(output), b"")  # A bad path should not wait for the build.
     verilator = find_verilator(progress)
     simulator = get_simulator(
