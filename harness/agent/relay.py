@@ -7,6 +7,8 @@ from typing import Optional
 
 from .wire import MAX_PACKET_BYTES
 
+CLIENT_LEFT = "the client closed the connection"
+WORKER_ENDED = "the worker ended"
 _CHUNK_BYTES = 1 << 18
 
 
@@ -28,7 +30,7 @@ def relay(client_in: int, client_out: int, worker: int, silence: Optional[float]
             heard = time.monotonic()
             if not _fill(to_worker, client_in):
                 _drain(to_worker, worker)
-                return "the client closed the connection"
+                return CLIENT_LEFT
         elif wait is not None and wait <= 0:
             return f"the client was silent for {silence:g} s"
         if max(len(to_worker), len(to_client)) > 2 * MAX_PACKET_BYTES:
@@ -38,8 +40,8 @@ def relay(client_in: int, client_out: int, worker: int, silence: Optional[float]
         if worker in writable and not _drain(to_worker, worker):
             to_worker.clear()
         if client_out in writable and not _drain(to_client, client_out):
-            return "the client closed the connection"
-    return "the worker ended"
+            return CLIENT_LEFT
+    return WORKER_ENDED
 
 
 def _fill(pending: bytearray, fd: int) -> bool:

@@ -12,7 +12,7 @@ import traceback
 from typing import Any, Optional
 
 from .errors import INFRASTRUCTURE, AgentError
-from .relay import relay
+from .relay import CLIENT_LEFT, WORKER_ENDED, relay
 from .site import Site, log, make_site
 from .wire import EVENT_MARKER
 from .worker import CLEAN, work
@@ -97,6 +97,8 @@ def _end_worker(worker: int, verdict: int, site: Site, reason: str) -> None:
             status = _signal_and_wait(worker, signal.SIGKILL, 0)
     if not clean:
         log(f"{reason}; {_describe(status)}")
+    elif reason not in (CLIENT_LEFT, WORKER_ENDED):
+        log(reason)
 
 
 def _signal_and_wait(worker: int, number: int, flags: int) -> Optional[int]:

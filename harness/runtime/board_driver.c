@@ -172,14 +172,18 @@ static int answers_as_stated(void) {
   return !reprogrammed();
 }
 
+static int refuse_unattached(void) {
+  return fault_record((Fault){.kind = "not-attached",
+                              .fix = "use it with a board: --board pynq-z1, or virtual-pynq-z1",
+                              .exit_code = FAULT_EXIT_REFUSED},
+                      "this is a board's driver, and it has been given no FPGA");
+}
+
 VTADeviceHandle VTADeviceAlloc(void) {
   fault_clear();
   if (device.no_op) return &device;
   if (!registers) {
-    fault_record((Fault){.kind = "not-attached",
-                         .fix = "use it with a board: --board pynq-z1, or virtual-pynq-z1",
-                         .exit_code = FAULT_EXIT_REFUSED},
-                 "this is a board's driver, and it has been given no FPGA");
+    refuse_unattached();
     return NULL;
   }
   if (!answers_as_stated()) {
@@ -226,7 +230,8 @@ int VTAHarnessSetOption(const char *name, const char *value) {
     device.layout = layout;
     return 0;
   }
-  if (strcmp(name, "data_base")) return refuse_option(name, value, "use layout or data_base");
+  if (strcmp(name, "data_base"))
+    return registers ? refuse_option(name, value, "use layout or data_base") : refuse_unattached();
   /* An hls module that is waiting for an instruction has already read its base registers. */
   if (device.started) return refuse_option(name, value, "set it before the first run");
   char *end;

@@ -100,6 +100,16 @@ class Fpga:
             self.pynq.Xlnk().xlnk_reset()
         return True
 
+    def take_over(self) -> None:
+        """In a forked process whose parent has died.
+
+        Up to 2.7, pynq runs a PL server in a thread if it finds none. That died with the parent.
+        """
+        server = getattr(self.device, "_server", None)
+        if server is not None:
+            self.device._server = type(server)(server.tag)
+            self.device._server.start()
+
     def close(self) -> None:
         """With XRT, what a dead worker allocated is freed when the last process has done this."""
         try:

@@ -134,6 +134,8 @@ class BoardSite(Site):
 
     def _stand_in_for_supervisor(self) -> None:
         log("the agent's supervisor was killed")
+        with _logging_failure():
+            self._fpga.take_over()
         self.recover()
         self.release()
 

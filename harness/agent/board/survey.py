@@ -108,7 +108,7 @@ class System:
             uses = mapped | set(device.findall("\n".join(_open_files(pid))))
             command = _read(f"/proc/{pid}/cmdline").replace("\0", " ").strip() if uses else ""
             # The PL server is part of the image, and has the devices open without using them.
-            if uses and pid != os.getpid() and (mapped or "start_pl_server" not in command):
+            if uses and pid != os.getpid() and "start_pl_server" not in command:
                 user = {"pid": pid, "user": _owner(pid), "command": command[:_COMMAND_CHARACTERS]}
                 users.append(dict(user, uses=sorted(uses), maps=sorted(mapped)))
         return users

@@ -1,0 +1,87 @@
+"""Each pynq release, on the Python of its image, installed into the cache on first use."""
+
+import functools
+import os
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from harness.cache import cached
+from harness.targets.virtual.packages import pip_folder
+from harness.tools import run_tool
+
+
+@dataclass(frozen=True)
+class Release:
+    version: str
+    python: str
+    needs: tuple[str, ...]
+    device: str = "EmbeddedDevice"
+    server_tag: str | None = None
+    """Names the socket of the image's PL server, up to 2.7."""
+    die: str = "7z020"
+
+
+_FOR_2 = ("numpy==1.19.5", "cffi==1.15.1", "pycparser==2.21")
+_FOR_3 = (
+    "numpy==1.26.4",
+    "cffi==1.17.1",
+    "pycparser==2.22",
+    "setuptools==75.8.0",
+    "pydantic==1.10.22",
+    "typing-extensions==4.12.2",
+    "pynqmetadata==0.1.2",
+    "pynqutils==0.1.2",
+)
+RELEASES = {
+    release.version: release
+    for release in (
+        Release("2.5.1", "3.6", _FOR_2, "XlnkDevice", "xlnk"),
+        Release("2.6.2", "3.6", _FOR_2, "XlnkDevice", "xlnk"),
+        Release("2.7.0", "3.8", _FOR_2, server_tag="embedded_xrt0"),
+        Release("3.0.1", "3.10", _FOR_3),
+        Release("3.1.1", "3.10", _FOR_3),
+        Release("3.1.2", "3.10", _FOR_3),
+        Release("4.0.0", "3.12", _FOR_3, die="zu3eg"),
+    )
+}
+OLDEST = "2.5.1"
+
+
+def each_release(*versions):
+    """Parameters for these releases, or for all. Only the oldest is quick enough for every run."""
+    return [
+        pytest.param(version, marks=() if version == OLDEST else pytest.mark.slow)
+        for version in versions or RELEASES
+    ]
+
+
+@functools.cache
+def install(release):
+    """The Python to run, and the folders to put on its path."""
+    python = find_python(release.python)
+    needs = pip_folder(release.needs, python)
+    with mock.patch.dict(os.environ, PYTHONPATH=str(needs)):  # Some setup.py files import NumPy.
+        os.environ.pop("BOARD", None)  # With it, setup.py downloads that board's overlays.
+        return python, [pip_folder([f"pynq=={release.version}"], python), needs]
+
+
+def find_python(version):
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    candidates = [*pyenv.glob(f"versions/{version}.*/bin/python"), shutil.which(f"python{version}")]
+    for python in filter(None, candidates):
+        if not subprocess.run([python, "-c", "import ctypes, pip"], capture_output=True).returncode:
+            return Path(python)
+    if not shutil.which("micromamba"):
+        pytest.skip(f"needs python{version} with pip on PATH or in pyenv, or else micromamba")
+
+    def create(folder):
+        command = ["micromamba", "create", "-qy", "-p", folder / "env", "-c", "conda-forge"]
+        wanted = [f"python={version}", "pip", "setuptools"]
+        run_tool([*command, *wanted], f"install Python {version}", timeout=900, fix="run again")
+
+    return cached("python", version, create, in_place=True) / "env/bin/python"
