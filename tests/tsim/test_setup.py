@@ -10,6 +10,7 @@ from harness.progress import Progress
 from harness.targets.tsim import verilator as finder
 from harness.targets.tsim.compiler import Compiler
 from tests.support import cli
+from tests.tsim.puppet import Action, open_puppet
 
 
 class Notes(Progress):
@@ -127,3 +128,12 @@ def test_the_pinned_wheel_runs_the_reference_rtl_with_waves(tmp_path, monkeypatc
     assert outcome.code == 0, outcome.output
     assert outcome.report["devices"][0]["verilator_origin"] == "the verilator wheel"
     assert "io_mem_ar_bits_addr" in Path("run.vcd").read_text()
+
+
+def test_the_user_s_own_bench_is_not_picked_up(monkeypatch):
+    for name in ("bench", "socket"):
+        Path(f"{name}.py").write_text("raise SystemExit")
+    monkeypatch.setenv("COCOTB_TEST_FILTER", "their_test")
+    monkeypatch.setenv("COCOTB_TOPLEVEL", "their_top")
+    with open_puppet() as puppet:
+        assert puppet.run(Action.READ).cycles

@@ -65,6 +65,7 @@ def _cocotb_variables(scratch: Path) -> dict[str, object]:
         **theirs,
         "GPI_USERS": f"{_libpython()};{_python_interface()},initialize",
         "GPI_LOG_LEVEL": "ERROR",
+        "PYGPI_USERS": "bench.entry:start",
         "PYGPI_PYTHON_BIN": sys.executable,
         "PYTHONPATH": os.pathsep.join(map(str, imports)),
         "PYTHONSAFEPATH": 1,

@@ -49,7 +49,7 @@ def open_target(request: Request) -> Iterator[LocalTarget]:
     table.refuse_unknown()
     waves = Waves.choose(options)
     for output in filter(None, (options.waves, options.sim_log)):
-        write_atomically(Path(output), b"")  # A bad path should not wait for the build.
+        _clear(Path(output))
     verilator = find_verilator(progress)
     simulator = get_simulator(
         verilator,
@@ -71,6 +71,7 @@ def open_target(request: Request) -> Iterator[LocalTarget]:
             scratch=Path(scratch),
         )
         target = TsimTarget(request, _library(request), launch)
+        target.bus_bits = simulator.design.data_bits
         target.provenance |= _provenance(verilator, rtl, simulator, settings)
         try:
             yield target
@@ -78,8 +79,15 @@ def open_target(request: Request) -> Iterator[LocalTarget]:
             _await_simulator(log)
             if options.sim_log and log.exists():
                 write_atomically(Path(options.sim_log), log.read_bytes())
-        if waves:
-            _announce(waves, request)
+        if waves and waves.path.exists():
+            target.warn(Finding("waves", f"the waves are in {waves.path}", severity="note"))
+
+
+def _clear(output: Path) -> None:
+    """Meet a bad path before the build, and leave no old file to be taken for this run's."""
+    write_atomically(output, b"")
+    if output.is_file() and not output.is_symlink():
+        output.unlink()
 
 
 def _library(request: Request) -> Path:
@@ -117,8 +125,3 @@ def _await_simulator(log: Path) -> None:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 return
             time.sleep(0.005)
-
-
-def _announce(waves: Waves, request: Request) -> None:
-    message = f"the waves are in {waves.path}"
-    request.progress.finding(Finding("waves", message, severity="note"))

@@ -1,0 +1,13 @@
+"""Where Python starts inside the simulator."""
+
+import importlib
+import os
+
+from pygpi.entry import load_entry
+
+
+def start() -> None:
+    # cocotb puts the working folder first on the path, where a user's bench.py would hide ours.
+    importlib.import_module(f"{__package__}.serve")
+    del os.environ["PYGPI_USERS"]
+    load_entry()
