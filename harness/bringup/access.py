@@ -71,22 +71,24 @@ def sudo(walk: Walk) -> str:
 def architecture(walk: Walk) -> str:
     if walk.new_kind is not None:
         _choose_profile(walk)
-    board, profile = walk.board, walk.request.profile
-    board.check_architecture()
-    model, expected = board.facts.model, board.spec.model
+    model, expected = walk.board.facts.model, walk.board.spec.model
     if model and expected and model.lower() != expected.lower():
-        cause = f"the board says that it is a {model}, and the profile is for a {expected}"
-        name, spec = _profile_of(board) or (None, board.spec)
-        if spec.die != board.spec.die:
-            raise RefusedError(
-                f"{cause}, with another FPGA", f"use --board {name}", kind="wrong-die"
-            )
-        walk.warn(
-            "other-model",
-            cause,
-            f"use --board {name}" if name else "leave out --board, to have a profile drafted",
+        _weigh_other_model(walk, f"the board is a {model}, and the profile is for a {expected}")
+    walk.board.check_architecture()
+    found = f"{model or 'a board'} with an {walk.board.machine} processor"
+    return f"{found}; it fits {walk.request.profile.name}"
+
+
+def _weigh_other_model(walk: Walk, cause: str) -> None:
+    """Many boards share one FPGA, so another model's profile may well do."""
+    if (found := _profile_of(walk.board)) is None:
+        walk.findings.append(replace(draft_profile(walk), severity="warning"))
+    elif found[1].die == walk.board.spec.die:
+        walk.warn("other-model", cause, f"use --board {found[0]}")
+    else:
+        raise RefusedError(
+            f"{cause}, with another FPGA", f"use --board {found[0]}", kind="wrong-die"
         )
-    return f"{model or 'a board'} with an {board.machine} processor; it fits {profile.name}"
 
 
 def _settle_name(walk: Walk, lab: Lab) -> None:
@@ -115,7 +117,7 @@ def _entry_for(walk: Walk, lab: Lab) -> LabBoard | None:
 
 def _choose_profile(walk: Walk) -> None:
     if (found := _profile_of(walk.board)) is None:
-        raise draft_profile(walk)
+        raise RefusedError.from_findings([draft_profile(walk)])
     options = replace(walk.request.options, board=found[0])
     request = resolve(options, walk.request.progress, use_lab=False)
     walk.request = replace(request, name=walk.name or request.name)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.bitstreams.header import die_of, read_header
 from harness.bringup.walk import Walk
-from harness.errors import RefusedError
+from harness.errors import Finding, RefusedError
 from harness.files import write_atomically
 from harness.targets.ssh.shell import run_script
 from harness.targets.ssh.spec import MACHINES
@@ -21,17 +21,18 @@ _BASE_OVERLAYS = (
 )
 
 
-def draft_profile(walk: Walk) -> RefusedError:
+def draft_profile(walk: Walk) -> Finding:
     """Write the draft, unless that would change or destroy something, and say what to do next."""
     board = walk.board
     what = f"{board.facts.model or 'a board with no model name'} ({board.machine})"
     if board.machine not in MACHINES:
-        return RefusedError(
+        raise RefusedError(
             f"the board is {what}, and no driver can be built for that processor",
             f"use a board that is one of {', '.join(MACHINES)}",
             kind="wrong-architecture",
         )
-    text, path = _text(walk), _free_path(walk)
+    text = _text(walk)
+    path = _path_for(text, walk)
     host = shlex.quote(walk.request.host or walk.endpoint.host)
     again = f"vta-harness bringup --board {path} --host {host}"
     again += " --bitstream FILE.bit --config vta_config.json --registers hls"
@@ -40,7 +41,7 @@ def draft_profile(walk: Walk) -> RefusedError:
     else:
         write_atomically(path, text)
         fix = f"a draft is in {path}; check its marked lines, then run:\n{again}"
-    return RefusedError(f"no profile describes {what}", fix, kind="unknown-kind", draft=text)
+    return Finding("unknown-kind", f"no profile describes {what}", fix, details={"draft": text})
 
 
 def _text(walk: Walk) -> str:
@@ -82,8 +83,13 @@ def _die(walk: Walk) -> tuple[str, str]:
     return "", 'give the FPGA\'s die, such as "7z020" or "zu3eg"'
 
 
-def _free_path(walk: Walk) -> Path:
+def _path_for(text: str, walk: Walk) -> Path:
+    """A file that is free, or that holds this very draft."""
     wanted = walk.new_kind or walk.board.facts.model or "board"
     stem = re.sub(r"[^a-z0-9]+", "-", wanted.lower()).strip("-") or "board"
     names = (f"{stem}{f'-{number}' * (number > 1)}.toml" for number in range(1, 1 << 20))
-    return next(path for path in map(Path, names) if not path.exists())
+    return next(
+        path
+        for path in map(Path, names)
+        if not path.exists() or (path.is_file() and path.read_bytes() == text.encode())
+    )

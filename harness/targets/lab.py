@@ -2,6 +2,7 @@
 
 import os
 import re
+import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,21 +67,12 @@ def lab_path(chosen: str | Path | None = None) -> Path:
 def load_lab(chosen: str | Path | None = None) -> Lab:
     """The lab file in use. One that does not exist yet is an empty lab."""
     path = lab_path(chosen)
-    if not os.path.lexists(path):
-        return Lab(path)
-    table = Table.load(path, "lab file", FORMAT)
-    entries = table.table("boards")
-    table.refuse_unknown()
-    names = entries.keys()
-    lab = Lab(path, tuple(_read_board(name, entries.table(name)) for name in names))
-    _refuse_twins(lab)
-    return lab
+    return _read_lab(Table.load(path, "lab file", FORMAT)) if os.path.lexists(path) else Lab(path)
 
 
 def update_board(path: Path, name: str, values: Mapping[str, str | None]) -> None:
     """Set keys of one board, adding it if need be; None removes a key. All else is kept."""
     import filelock
-    import tomlkit
 
     check_name(name)
     try:
@@ -93,24 +85,11 @@ def update_board(path: Path, name: str, values: Mapping[str, str | None]) -> Non
             kind="disk",
         ) from None
     with held:
-        lab = load_lab(path)
-        if (mac := values.get("mac")) and (twin := lab.with_mac(mac)) and twin.name != name:
-            raise two_names(path, twin.name, name, f"the MAC address {mac}")
+        load_lab(path)  # One that we cannot read is not ours to rewrite.
         text = read_text(path, "lab file") if path.exists() else f"format = {FORMAT}\n"
-        document = tomlkit.parse(text)
-        boards = document.setdefault("boards", tomlkit.table(is_super_table=True))
-        inline = isinstance(boards, tomlkit.items.InlineTable)
-        if name not in boards:
-            given = {key: value for key, value in values.items() if value is not None}
-            entry = tomlkit.inline_table() if inline else tomlkit.table()
-            entry.update(given)
-            boards[name] = entry
-        for key, value in values.items():
-            if value is None:
-                boards[name].pop(key, None)
-            elif boards[name].get(key) != value:
-                boards[name][key] = value
-        write_atomically(path, tomlkit.dumps(document))
+        text = _edited(text, name, values)
+        _read_lab(Table(tomllib.loads(text), path, "lab file"))
+        write_atomically(path, text)
 
 
 def check_name(name: str) -> None:
@@ -126,6 +105,34 @@ def two_names(path: Path, first: str, second: str, shared: str) -> InputError:
         f"use the name {first}, or keep only one of them in {path}",
         kind="two-names",
     )
+
+
+def _edited(text: str, name: str, values: Mapping[str, str | None]) -> str:
+    import tomlkit
+
+    document = tomlkit.parse(text)
+    boards = document.setdefault("boards", tomlkit.table(is_super_table=True))
+    if name not in boards:
+        inline = isinstance(boards, tomlkit.items.InlineTable)
+        entry = tomlkit.inline_table() if inline else tomlkit.table()
+        entry.update({key: value for key, value in values.items() if value is not None})
+        boards[name] = entry
+    for key, value in values.items():
+        if value is None:
+            boards[name].pop(key, None)
+        elif boards[name].get(key) != value:
+            boards[name][key] = value
+    return tomlkit.dumps(document)
+
+
+def _read_lab(table: Table) -> Lab:
+    table.integer("format", FORMAT)
+    entries = table.table("boards")
+    table.refuse_unknown()
+    names = entries.keys()
+    lab = Lab(table.path, tuple(_read_board(name, entries.table(name)) for name in names))
+    _refuse_twins(lab)
+    return lab
 
 
 def _read_board(name: str, table: Table) -> LabBoard:

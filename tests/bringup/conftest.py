@@ -1,0 +1,1 @@
+from tests.ssh.desk import board, desk, home  # noqa: F401
