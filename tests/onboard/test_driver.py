@@ -48,6 +48,7 @@ def test_a_done_flag_that_clears_late_fools_no_run(rig):
     assert rig.board.state().runs == 5 + 4  # A no-op before each but the first.
 
 
+@pytest.mark.slow
 def test_back_to_back_runs_with_random_delays(rig):
     delays = dict.fromkeys(["fetch_delay_us", "done_clear_delay_us", "finish_delay_us"], 1000)
     rig.board.set_faults(random_delays=True, **delays)
@@ -69,6 +70,7 @@ def test_a_hang_ends_at_the_timeout_and_nothing_is_freed_before_reprogramming(ri
     rig.assert_left_clean()
 
 
+@pytest.mark.slow
 def test_the_driver_notices_reprogramming_that_bypassed_linux(rig):
     agent = rig.connect()
     assert agent.run() == []
@@ -97,6 +99,7 @@ def test_base_registers_can_point_at_a_buffer(layout):
 
 
 @pytest.mark.parametrize(("real", "stated"), [("hls", "chisel"), ("chisel", "hls")])
+@pytest.mark.slow
 def test_a_wrong_register_layout_is_refused_before_any_run(real, stated):
     with Rig(RELEASES[OLDEST], real) as rig:
         with pytest.raises(RefusedError, match=f"with the {stated} register layout"):
@@ -104,6 +107,7 @@ def test_a_wrong_register_layout_is_refused_before_any_run(real, stated):
         assert rig.board.state().runs == 0
 
 
+@pytest.mark.slow
 def test_many_buffers_are_apart_aligned_and_coherent(rig):
     device = rig.connect(alignment=1 << 14).device
     buffers = [device.allocate(1 + 37 * index) for index in range(200)]
@@ -115,6 +119,7 @@ def test_many_buffers_are_apart_aligned_and_coherent(rig):
     rig.assert_left_clean()
 
 
+@pytest.mark.slow
 def test_memory_beyond_the_ports_reach_is_refused(rig):
     with pytest.raises(InfrastructureError, match="below 0x1000000"):
         rig.connect(memory_limit=1 << 24)
@@ -130,6 +135,7 @@ def test_a_library_without_attach_runs_only_if_it_starts_the_fpga(rig, tmp_path)
     assert dataclasses.astuple(device.run(4096, 3))[1:] == (None, None)
 
 
+@pytest.mark.slow
 def test_a_simulator_is_refused_on_the_board(rig):
     with pytest.raises(RefusedError, match="is a simulator"):
         rig.start().open(build_fsim(Config()))

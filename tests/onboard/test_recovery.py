@@ -1,4 +1,4 @@
-"""However a run ends: reprogram, then free, then unlock. The board's kernel notes any other order."""
+"""However a run ends: reprogram, then free, then unlock. The board notes any other order."""
 
 import os
 import signal
@@ -59,12 +59,14 @@ def test_a_supervisor_that_is_killed_with_its_process_group(rig):
     assert_recovered(rig, agent)
 
 
+@pytest.mark.slow
 def test_an_agent_that_is_told_to_end(rig):
     agent = start_endless_run(rig)
     agent.process.terminate()
     assert_recovered(rig, agent)
 
 
+@pytest.mark.slow
 def test_a_host_that_goes_silent(rig):
     agent = rig.start(silence_seconds=0.2).ready()
     agent.process.wait(timeout=120)
@@ -90,6 +92,7 @@ def test_the_next_holder_finishes_when_every_process_was_killed(rig):
     rig.assert_left_clean()
 
 
+@pytest.mark.slow
 def test_another_programs_memory_is_never_freed_with_ours(rig):
     agent = start_endless_run(rig)
     with rig.script(HOLD_A_BUFFER) as notebook:
@@ -111,6 +114,7 @@ def test_another_programs_memory_is_never_freed_with_ours(rig):
     rig.assert_left_clean()
 
 
+@pytest.mark.slow
 def test_memory_stays_held_if_the_fpga_cannot_be_reprogrammed(rig):
     agent = start_endless_run(rig)
     rig.board.set_faults(programming_fails=True)
@@ -132,6 +136,7 @@ def test_reprogramming_during_a_run_is_infrastructure(rig):
     rig.assert_left_clean()
 
 
+@pytest.mark.slow
 def test_no_register_is_touched_after_someone_else_has_programmed(rig):
     agent = rig.connect()
     assert agent.run() == []

@@ -44,12 +44,14 @@ def test_the_lock_names_its_holder_and_is_waited_for_only_as_asked(rig):
     assert second.facts["recovered"] is None
 
 
+@pytest.mark.slow
 def test_a_waiter_leaves_with_its_host(rig):
     rig.start().ready()
     waiter = rig.start(wait_seconds=10 * PATIENCE)
     assert "Traceback" not in waiter.link.end()
 
 
+@pytest.mark.slow
 def test_boot_jobs_are_waited_for(rig):
     rig.board.set_faults(booting=True)
     finding = refusal(rig.start(boot_wait_seconds=0))
@@ -65,11 +67,13 @@ def test_a_changed_bitstream_is_not_programmed(rig):
     rig.assert_left_clean()
 
 
+@pytest.mark.slow
 def test_the_fpga_managers_state_is_checked(rig):
     rig.board.set_faults(programming_fails=True)
     assert "'write complete error'" in refusal(rig.start()).message
 
 
+@pytest.mark.slow
 def test_a_clock_that_the_dividers_cannot_make_is_refused(rig):
     assert "reads back as 250 MHz" in refusal(rig.start(fclk_mhz=270)).message
 
@@ -83,7 +87,7 @@ def test_a_python_without_pynq_and_one_with_too_old_a_pynq(rig, tmp_path):
 
 def test_the_survey_changes_nothing(rig):
     def files():
-        listing = ["find", rig.board.root, "-printf", "%p %T@\n"]
+        listing = ["find", rig.board.root, "!", "-type", "d", "-printf", "%p %T@\n"]
         return subprocess.run(listing, capture_output=True, check=True).stdout
 
     before, facts = files(), rig.survey(pynq=True)

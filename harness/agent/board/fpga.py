@@ -6,6 +6,7 @@ import hashlib
 import os
 import signal
 import sys
+import time
 import traceback
 from typing import Any, Iterator, Optional
 
@@ -106,9 +107,14 @@ class Fpga:
         Up to 2.7, pynq runs a PL server in a thread if it finds none. That died with the parent.
         """
         server = getattr(self.device, "_server", None)
-        if server is not None:
+        if server is None:
+            return
+        with time_limit(_CALL_SECONDS):
+            os.remove(server.socket_name)  # We inherited it, so a client would wait for ever.
             self.device._server = type(server)(server.tag)
             self.device._server.start()
+            while not self.device._client.accessible(server.tag):
+                time.sleep(0.01)
 
     def close(self) -> None:
         """With XRT, what a dead worker allocated is freed when the last process has done this."""
