@@ -107,6 +107,9 @@ class BoardSite(Site):
         with _logging_failure():
             self._fpga.program()
             self._may_write = False
+        if self._may_write:
+            log("the FPGA could not be stopped and may still write to memory: restart the board")
+        else:
             log("reprogrammed the FPGA, so that it writes to no memory that is freed")
 
     def release(self) -> None:
