@@ -105,4 +105,4 @@ def test_a_second_run_uploads_nothing():
     save_program(known_answer(Config()), "known.npz")
     runs = [cli("replay", "known.npz", "--board", NATIVE) for _ in range(2)]
     assert_passes(runs[1], 1)
-    assert runs[1].report["run"]["devices"][0]["uploaded"] == []
+    assert runs[1].report["devices"][0]["uploaded"] == []
