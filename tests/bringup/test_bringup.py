@@ -14,6 +14,7 @@ from harness.targets.lab import load_lab
 from harness.targets.profile import load_profile
 from harness.targets.ssh.spec import BoardSpec
 from harness.targets.virtual.board import VirtualBoard
+from harness.targets.virtual.sshd import new_key
 from tests.ssh.desk import MAC, Desk, device_options, kinds
 from tests.support import cli
 
@@ -113,6 +114,18 @@ def test_a_board_that_moved_keeps_its_name(desk):
     desk.lab.write_text(desk.board.lab_entry("desk", profile=desk.profile, host="old.invalid"))
     assert bringup(desk.options(), soak=0).exit_code == 0
     assert [(each.name, each.host) for each in load_lab(desk.lab).boards] == [("desk", desk.host)]
+
+
+@pytest.mark.slow
+def test_two_boards_can_take_turns_on_one_cable(desk):
+    other = {"mac": "00:18:3e:00:00:02", "host_key": new_key(Path("other")), "root": None}
+    desk.lab.write_text(
+        desk.board.lab_entry("first", profile=desk.profile, **other, host=desk.host)
+    )
+    assert kinds(bringup(desk.options())) == ["host-key-changed"]
+    assert bringup(desk.options(), name="second", soak=0).exit_code == 0
+    assert [each.mac for each in load_lab(desk.lab).boards] == [other["mac"], MAC]
+    assert desk.run(desk.named("second")).exit_code == 0
 
 
 def test_tvm_builds_on_the_board_are_gated(desk):

@@ -83,8 +83,8 @@ class Board:
             f"the board at {self.session.address} is {other.name if other else 'another one'}, "
             f"not {board.name}: its MAC address is {found.mac or 'unknown'}, and {board.file} "
             f"has {board.mac}",
-            "give each board an address of its own; if you replaced this one, remove its `mac` "
-            "line and run bringup",
+            "check which board is plugged in; `vta-harness bringup --host ADDRESS --name NEW` adds "
+            f"another, and removing the `mac` line lets it replace {board.name}",
             kind="wrong-board",
         )
 

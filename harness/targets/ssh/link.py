@@ -42,7 +42,7 @@ class _Stream:
             try:
                 return self._channel.recv(count)
             except TimeoutError:
-                if time.monotonic() >= give_up or not self._session.responds(MIN_PATIENCE_SECONDS):
+                if time.monotonic() >= give_up or not self._session.responds():
                     raise
 
     def sendall(self, data: bytes, /) -> None:

@@ -20,7 +20,7 @@ from harness.targets.ssh.login import Login
 from harness.targets.ssh.user_config import Hop, route_to
 
 MIN_PATIENCE_SECONDS = 15
-_PING_SECONDS = 5
+_PING_SECONDS = 10
 _FAILURES = (OSError, EOFError, paramiko.SSHException, paramiko.SFTPError)
 _QUIET = logging.NullHandler()
 _REACH_FIX = (
@@ -84,10 +84,10 @@ class Session:
         with self.step("start SFTP"):
             return self._transports[-1].open_sftp_client()
 
-    def responds(self, seconds: float = _PING_SECONDS) -> bool:
+    def responds(self) -> bool:
         """Whether the link is up. One that has stalled is closed."""
         transport = self._transports[-1]
-        with contextlib.suppress(*_FAILURES), self.deadline(seconds):
+        with contextlib.suppress(*_FAILURES), self.deadline(_PING_SECONDS):
             if transport.is_active():
                 transport.global_request("keepalive@openssh.com")
         return transport.is_active()

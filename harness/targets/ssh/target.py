@@ -6,6 +6,7 @@ import json
 import os
 import shlex
 import socket
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,7 @@ class SshTarget(Target):
         self.facts: dict[str, Any] = {}
         """What the agent reported when it last started."""
         self._warned: set[str] = set()
+        self._wait_left = self.request.options.ssh.wait  # All connections share it.
         users_own = choice.users_bitstream(self.request, board.spec) is not None
         self._must_probe = users_own and bitstream.published is None
         self._deploy(libraries)
@@ -107,7 +109,9 @@ class SshTarget(Target):
         request.progress.status("starting the server")
         link = BoardLink(self.board, self._script())
         try:
+            began = time.monotonic()
             self._record(link.await_ready(_START_SECONDS, request.progress))
+            self._wait_left = max(0, self._wait_left - (time.monotonic() - began))
             with contextlib.closing(Client(link, self.board.session.patience)) as client:
                 *preload, library = self._probe_paths if probing else self._paths
                 link.expects_faults = probing
@@ -138,7 +142,7 @@ class SshTarget(Target):
             "memory_limit": spec.memory_reach,
             "alignment": self.request.config.alignment,
             "holder": _holder(),
-            "wait_seconds": self.request.options.ssh.wait,
+            "wait_seconds": self._wait_left,
             "root": self.board.root,
         }
         return {"silence_seconds": MIN_PATIENCE_SECONDS, "board": board}

@@ -2,7 +2,6 @@
 
 import glob
 import re
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from harness.targets.ssh.endpoint import Endpoint
 DEFAULT_USER = "xilinx"
 _INCLUDE = re.compile(r"\s*include[\s=]+(.*)", re.IGNORECASE)
 _BLOCK = re.compile(r"\s*(host|match)[\s=]", re.IGNORECASE)
+_WORD = re.compile(r'"[^"]*"|\S+')
 _MAX_INCLUDE_DEPTH = 16
 _BAD_CONFIG = (paramiko.SSHException, ValueError, KeyError, RecursionError)
 
@@ -24,7 +24,7 @@ Hop = Any
 
 
 def is_alias(name: str) -> bool:
-    """Whether ~/.ssh/config has a `Host` entry of this name that gives an address."""
+    """Whether ~/.ssh/config has a `Host` entry of this very name."""
     text = _config_text()
     entries = re.findall(r"^\s*host[\s=]+(.*)", text, re.IGNORECASE | re.MULTILINE)
     return any(name in entry.replace('"', " ").split() for entry in entries)
@@ -64,7 +64,7 @@ def _lines_of(path: Path, folder: Path, depth: int) -> list[str]:
         if not (include := _INCLUDE.match(line)):
             lines.append(line)
             continue
-        for word in shlex.split(include[1], posix=False, comments=True):
+        for word in _WORD.findall(include[1].partition(" #")[0]):
             for name in sorted(glob.glob(str(folder / Path(word.strip('"')).expanduser()))):
                 lines += [*_lines_of(Path(name), folder, depth + 1), block]
     return lines
