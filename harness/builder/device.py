@@ -73,5 +73,5 @@ def open_device(
 ) -> Iterator[Device]:
     """Build, gate and connect as every command does."""
     with open_runner(resolve(device or DeviceOptions(), progress), Report("device")) as runner:
-        runner.device  # noqa: B018 (connect now, so that a sick lab fails here and not in a test)
+        runner.connect()  # Now, so that a sick lab fails here and not in a test.
         yield Device(runner)

@@ -44,6 +44,9 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
 
     @property
     def device(self) -> Device:
+        return self.connect()
+
+    def connect(self) -> Device:
         if self._device is not None and self._device.client.closed:
             self.disconnect()
         if self._device is None:

@@ -49,6 +49,8 @@ class Target(ABC):
     """False for a physical board alone."""
     checks_first = False
     """Whether a program must pass the static check before it is sent."""
+    library_simulates = False
+    """Whether the library is known to be a simulator, with no hardware behind it."""
     machine = "host"
     """What code for the server's side is built for, as `runtime.build` names it."""
     bus_bits: int | None = None

@@ -38,6 +38,7 @@ class LocalTarget(Target):
         self.gate = gate_library(
             self._library, preload=self._preload, cache=cache_root() / "symbols"
         )
+        self.library_simulates = self.gate.simulated
         self.provenance |= {"library": str(self._library), "library_sha256": sha256_of(library)}
         if self._preload:
             self.provenance["preload"] = {str(path): sha256_of(path) for path in self._preload}
