@@ -1,5 +1,6 @@
 """The public API, which later releases keep working. Every other module is internal."""
 
+from harness.bringup.run import bringup
 from harness.builder.builder import ProgramBuilder, Repeat
 from harness.builder.device import open_device
 from harness.errors import ExitCode, Finding, HarnessError
@@ -20,6 +21,7 @@ from harness.runs.tune import tune
 from harness.targets.options import DeviceOptions
 from harness.targets.ssh.options import SshOptions
 from harness.targets.tsim.options import TsimOptions
+from harness.targets.virtual.board import VirtualBoard
 from harness.workloads.layers import Layer
 
 __all__ = [
@@ -39,7 +41,9 @@ __all__ = [
     "Result",
     "SshOptions",
     "TsimOptions",
+    "VirtualBoard",
     "bench",
+    "bringup",
     "check",
     "conform",
     "load_program",

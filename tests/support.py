@@ -4,9 +4,10 @@ import json
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from harness.isa.config import Config
@@ -30,6 +31,14 @@ def recorded(pattern):
         return [pytest.param(path, id=path.stem) for path in paths]
     skip = pytest.mark.skip(reason="needs the recorded programs in ../shared/programs")
     return [pytest.param(None, marks=skip)]
+
+
+def rewritten(program, instructions, name="rewritten"):
+    """`program`'s data and answer, with other instructions."""
+    instructions = list(instructions)
+    encoded = np.frombuffer(program.config.encoding.encode(instructions), np.uint8)
+    dram = np.concatenate([program.dram[: program.insn_addr], encoded])
+    return replace(program, name=name, dram=dram, insn_count=len(instructions))
 
 
 @dataclass

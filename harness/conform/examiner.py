@@ -65,7 +65,12 @@ class Examiner:
         lines = [f"{name}: {(finding or first).message}", account]
         if program.insn_count <= _MAX_LISTED:
             lines += Listing(program, self._claims.operations).lines()
-        details = {"name": name, "program": str(path), "instruction_count": program.insn_count}
+        details = {
+            "name": name,
+            "program": str(path),
+            "instruction_count": program.insn_count,
+            "replays": finding is not None,
+        }
         return replace(
             finding or first,
             message="\n  ".join(lines),

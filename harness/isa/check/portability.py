@@ -71,8 +71,9 @@ class _Rules:
         padded = any((load.y_pad_0, load.y_pad_1, load.x_pad_0, load.x_pad_1))
         if load.memory_type == Memory.ACC_8BIT:
             yield "error", f"is not implemented by {self._dialect}", "load 32-bit values into ACC"
-        elif self._dialect is not Dialect.HLS:
-            return
+        elif self._dialect is Dialect.CHISEL:
+            if load.x_size and not load.y_size:
+                yield "warning", "has no rows, which hangs upstream's Chisel design", "set x_size 0"
         elif padded and not load.x_size and load.memory_type == Memory.INP:
             yield "error", "moves no data, yet hls writes its padding", "set its pads to 0"
         elif padded and load.x_size and load.memory_type != Memory.INP:

@@ -1,0 +1,97 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from harness import api
+from harness.api import Memory, Repeat
+from tests.support import ROOT, cli
+
+XOR = """import numpy
+from harness.api import AluOperation
+XOR = AluOperation(5, "XOR", numpy.bitwise_xor)
+"""
+
+
+def test_a_built_program_computes_a_matrix_product_on_the_device():
+    random = np.random.default_rng(0)
+    inputs, weights = random.integers(-2, 3, (5, 1, 16)), random.integers(-2, 3, (16, 16))
+    with api.open_device() as device:
+        program = device.builder()
+        program.load(Memory.INP, inputs)
+        program.load(Memory.WGT, weights)
+        program.gemm([(0,)], Repeat(5, dst=1), reset=True)
+        program.gemm([(0, 0, 0)], Repeat(5, dst=1, src=1))
+        stored = program.store(range(5))
+        assert (device.run(program)[stored] == inputs @ weights.T).all()
+
+
+@pytest.mark.parametrize(
+    ("step", "complaint"),
+    [
+        (lambda p: p.load(Memory.INP, [1, 2, 3]), "whole entries of 16 bytes"),
+        (lambda p: p.load(Memory.INP, [200] * 16), "from -128 to 127"),
+        (lambda p: p.alu("XOR", [(0, 0)]), "declare it as an AluOperation"),
+        (lambda p: p.alu("ADD", [(0,)], imm=1 << 20), "imm is 1048576"),
+        (lambda p: p.gemm([(0, 0, 0)]), "which nothing has written"),
+        (lambda p: p.load(Memory.ACC, [0] * 32, at=2047), "reaches entry 2048"),
+    ],
+)
+def test_a_program_without_one_right_answer_is_refused(step, complaint):
+    program = api.ProgramBuilder()
+    program.store(program.load(Memory.ACC, [0] * 16))
+    with pytest.raises(api.HarnessError, match=complaint):
+        step(program)
+        program.build()
+
+
+def test_a_declared_operation_reaches_the_builder_the_model_and_check():
+    Path("ops.py").write_text(XOR)
+    builder = api.ProgramBuilder(operations="ops.py")
+    entries = builder.load(Memory.ACC, np.arange(16))
+    builder.alu("xor", [(0,)], imm=5)
+    builder.store(entries)
+    program = builder.build()
+    assert (program.expected == np.arange(16) ^ 5).all()
+    api.save_program(program, "xor.npz")
+    assert cli("check", "xor.npz").kinds == ["unknown-operation"]
+    declared = cli("check", "xor.npz", "--operations", "ops.py", "--list", "--for", "chisel")
+    assert declared.code == 0
+    assert "ALU XOR" in declared.output
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("x = 1", "declares no ALU operation"),
+        ("\n1 / 0", "line 2: ZeroDivisionError"),
+        (XOR.replace("5", "2"), "use 4 to 7"),
+        (XOR + 'OR = AluOperation(5, "OR", max)', "collide"),
+        (XOR.replace("bitwise_xor", "divide"), "it returned float64"),
+    ],
+)
+def test_a_bad_operations_file_exits_2(text, complaint):
+    Path("ops.py").write_text(text)
+    report = api.conform(api.DeviceOptions(operations="ops.py"), count=0)
+    assert report.exit_code == 2
+    assert complaint in str(report.findings[0])
+
+
+def run_pytest(*flags):
+    Path("pytest.ini").touch()
+    Path("test_mine.py").write_text((ROOT / "examples" / "test_my_hardware.py").read_text())
+    command = [sys.executable, "-m", "pytest", "-q", "test_mine.py", *flags]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_the_example_passes_under_xdist():
+    done = run_pytest("--board", "fsim", "--vta=--dialect hls", "-n", "2")
+    assert "4 passed" in done.stdout, done.stdout
+
+
+def test_the_plugin_explains_a_bad_board_without_a_traceback():
+    done = run_pytest("--board", "nowhere", "-x")
+    assert "there is no board named 'nowhere'" in done.stdout
+    assert "raise " not in done.stdout

@@ -1,0 +1,70 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from harness.errors import InputError
+from harness.isa.config import Config
+from harness.isa.instructions import Memory
+from tests.support import CONFIGS, cli
+
+STOCK = Config().to_dict()
+
+
+def load(content):
+    Path("c.json").write_bytes(
+        content if isinstance(content, bytes) else json.dumps(content).encode()
+    )
+    return Config.load("c.json")
+
+
+def test_every_size_follows_from_the_shape():
+    config = CONFIGS["4x8"]
+    assert [config.element_bytes(memory) for memory in Memory] == [4, 64, 32, 128, 32, 32]
+    assert [config.depth(memory) for memory in Memory] == [8192, 1024, 2048, 2048, 2048, 2048]
+    assert config.name == "4x8_i8w8a32_15_16_16_18"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_reads_a_file_as_people_save_it(encoding):
+    fields = {key.lower(): str(value) for key, value in CONFIGS["4x8"].to_dict().items()}
+    text = json.dumps(fields, indent=2).replace("\n", "\r\n")
+    assert load(text.encode(encoding)) == CONFIGS["4x8"]
+
+
+def test_reads_the_fields_that_a_tvm_client_adds():
+    derived = {"LOG_BLOCK_IN": 4, "LOG_BLOCK_OUT": 4, "LOG_OUT_WIDTH": 3, "LOG_OUT_BUFF_SIZE": 15}
+    assert load(STOCK | derived | {"TARGET": "pynq"}) == Config()
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        (b"", "not valid JSON"),
+        (b"[1]", "not a JSON object"),
+        (b"\0\1\2", "not a text file"),
+        (b"[" * 100_000, "not valid JSON"),
+        (b'{"LOG_BATCH": 0, "log_batch": 1}', "LOG_BATCH is given as both 0 and 1"),
+        ({k: v for k, v in STOCK.items() if k != "LOG_BLOCK"}, "missing LOG_BLOCK"),
+        (STOCK | {"HW_VER": "0.0.3"}, "0.0.1 or 0.0.2"),
+        (STOCK | {"HW_VER": ["0.0.2"]}, "0.0.1 or 0.0.2"),
+        (STOCK | {"LOG_INP_WIDTH": 2}, "LOG_INP_WIDTH is 2"),
+        (STOCK | {"LOG_BATCH": True}, "LOG_BATCH is True"),
+        (STOCK | {"LOG_BATCH": -1}, "from 0 to 6"),
+        (STOCK | {"LOG_BLOCK_OUT": 5}, "LOG_BLOCK_OUT is 5"),
+        (STOCK | {"LOG_WGT_BUFF_SIZE": 8}, "use 9 to 24"),
+        (STOCK | {"LOG_ACC_BUFF_SIZE": 18}, "a micro-op would need 34 bits and has 32"),
+        (STOCK | {"format": 2}, "upgrade vta-harness"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_refuses_naming_the_file_and_the_cause(content, complaint):
+    with pytest.raises(InputError, match=r"c\.json") as caught:
+        load(content)
+    assert complaint in str(caught.value)
+
+
+def test_a_missing_config_exits_2():
+    outcome = cli("bench", "--config", "absent.json")
+    assert outcome.code == 2
+    assert "absent.json" in outcome.output
