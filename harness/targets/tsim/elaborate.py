@@ -128,7 +128,8 @@ def elaborate(
     with tempfile.TemporaryDirectory(prefix="vta-rtl-") as scratch:
         folder = Path(scratch)
         (folder / "vta_isa.svh").write_text(verilog_header(config))
-        arguments = ["--json-only", "--prefix", "V", "--Mdir", scratch, *rtl.arguments(folder)]
+        # Without -O0, some versions drop outputs that nothing reads.
+        arguments = ["--json-only", "-O0", "--prefix", "V", "--Mdir", ".", *rtl.arguments(folder)]
         arguments += [f"-G{name}={value}" for name, value in parameters.items()]
         arguments += ["--top-module", rtl.top] if rtl.top else ["-Werror-MULTITOP"]
         verilate(verilator, arguments, folder)
