@@ -36,8 +36,8 @@ def order(action, quirk=Quirk.NONE, *, beats=4, size=2, kind=INCR, bursts=1, str
 
 
 @contextlib.contextmanager
-def open_tsim(*, timeout=None, config=None, board="tsim", **options):
-    device = DeviceOptions(board=board, timeout=timeout, config=config, tsim=TsimOptions(**options))
+def open_tsim(*, board="tsim", **options):
+    device = DeviceOptions(board=board, tsim=TsimOptions(**options))
     with open_target(resolve(device)) as target:
         yield target
 

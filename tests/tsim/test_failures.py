@@ -55,8 +55,10 @@ def test_a_hang_is_cut_short_with_the_last_bus_activity(puppet, action, quirk, w
 
 @pytest.mark.parametrize("action", [Action.BABBLE, Action.SPIN])
 def test_a_design_that_never_rests_meets_the_deadline(action):
-    with open_puppet(timeout=0.2) as puppet, pytest.raises(DeviceError, match=r"0\.2 s"):
-        puppet.run(action)
+    with open_puppet() as puppet:
+        puppet.device.timeout = 0.2
+        with pytest.raises(DeviceError, match=r"0\.2 s"):
+            puppet.run(action)
 
 
 def test_a_fatal_at_power_up_exits_1(tmp_path):
