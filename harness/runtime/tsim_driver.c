@@ -28,6 +28,8 @@ enum {
   /* The bench reports a missed deadline itself, with what the design was doing, if it can. */
   GRACE_MILLISECONDS = 1500,
   MAX_VARIABLES = 1024,
+  /* Ours for a failed exec, and the dynamic loader's for a missing library. */
+  EXIT_CANNOT_START = 127,
 };
 static const char ENVIRONMENT_OPTION[] = "env.";
 
@@ -88,6 +90,9 @@ static int report_death(void) {
     return fault_record((Fault){.kind = "rtl-fatal", .fix = "correct the RTL at that line"},
                         "the design cannot be simulated any further:\n%s", log_tail());
   const char *tail = log_tail();
+  if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_CANNOT_START)
+    return fault_record(infrastructure("missing-tool", "delete its folder, and it will be rebuilt"),
+                        "the simulator %s does not start:\n%s", simulator, tail);
   return fault_record(
       infrastructure("simulator-died", "check the machine's memory and disk, then run again"),
       "the simulator died (%s %d)%s%s", WIFSIGNALED(status) ? "signal" : "exit status",
@@ -160,8 +165,8 @@ static void become_simulator(int link, int memory, int log, char **environment) 
   dup2(memory, TSIM_MEMORY_FD);
   char *arguments[] = {simulator, NULL};
   if (!directory || chdir(directory) == 0) execve(simulator, arguments, environment);
-  dprintf(STDERR_FILENO, "cannot start %s: %s\n", simulator, strerror(errno));
-  _exit(127);
+  dprintf(STDERR_FILENO, "%s\n", strerror(errno));
+  _exit(EXIT_CANNOT_START);
 }
 
 static int fork_child(int log) {

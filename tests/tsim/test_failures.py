@@ -2,6 +2,7 @@ import contextlib
 import os
 import signal
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from harness.errors import DeviceError, InfrastructureError
 from harness.isa.config import Config
 from harness.isa.program_file import save_program
 from harness.runs.known_answer import known_answer
+from harness.targets.tsim import target
 from tests.support import cli
 from tests.tsim.puppet import Action, Quirk, copy_puppet, descendants, open_puppet
 
@@ -94,6 +96,15 @@ def test_a_dead_simulator_is_infrastructure_and_another_takes_its_place():
         with pytest.raises(InfrastructureError, match=r"simulator died \(signal 9\)"):
             puppet.run(Action.READ)
         assert puppet.run(Action.READ).cycles
+
+
+def test_a_missing_simulator_is_infrastructure(monkeypatch):
+    real = target.get_simulator
+    monkeypatch.setattr(
+        target, "get_simulator", lambda *a, **k: replace(real(*a, **k), program=Path("/absent"))
+    )
+    with pytest.raises(InfrastructureError, match="/absent does not start"), open_puppet():
+        pass
 
 
 def test_the_simulator_rests_between_runs_and_dies_with_the_server():

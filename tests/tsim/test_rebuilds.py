@@ -65,17 +65,17 @@ def test_nothing_else_rebuilds_or_even_starts_verilator(rebuilds, monkeypatch):
 
 
 def test_a_profile_names_the_design_and_edits_take_effect(tmp_path):
-    source = copy_puppet(tmp_path / "my design")
+    source = copy_puppet(tmp_path / "my désign")
     (tmp_path / "headers").mkdir()
     header = source.with_name("puppet_greeting.svh").rename("headers/puppet_greeting.svh")
     header.write_text("`define GREETING `WORD\n")
     source.with_name("puppet_rom.hex").write_text("77\n00\n")
     Path("mine.toml").write_text(
-        'kind = "tsim"\ndialect = "chisel"\n[rtl]\nsources = ["my design/*.sv"]\n'
-        'top = "puppet"\nincludes = ["headers"]\ndefines = [\'WORD="bonjour"\']\n'
+        'kind = "tsim"\ndialect = "chisel"\n[rtl]\nsources = ["my désign/*.sv"]\n'
+        'top = "puppet"\nincludes = ["headers"]\ndefines = [\'WORD="olá"\']\n'
     )
     greeting = printed("greeting", Action.GREET, source=None, board="mine.toml")
-    assert greeting == [["bonjour", "77", "0"]]
+    assert greeting == [["olá", "77", "0"]]
 
 
 def test_a_missing_readmem_file_is_bad_input(tmp_path):

@@ -7,8 +7,10 @@ import pytest
 
 from harness.errors import InfrastructureError
 from harness.progress import Progress
+from harness.runtime.build import RUNTIME
 from harness.targets.tsim import verilator as finder
-from harness.targets.tsim.compiler import Compiler
+from harness.targets.tsim.build import bench_files
+from harness.targets.tsim.compiler import Compiler, write_unit
 from tests.support import cli
 from tests.tsim.puppet import Action, open_puppet
 
@@ -100,6 +102,15 @@ def test_a_wrong_cxx_exits_4(monkeypatch):
     outcome = cli("bench", "--board", "tsim", "--layer", "C10")
     assert (outcome.code, outcome.kinds) == (4, ["missing-tool"])
     assert "absent-compiler" in outcome.output
+
+
+def test_the_bench_compiles_without_a_warning():
+    # Users' builds have no -Werror, since their compilers may know warnings that ours does not.
+    compiler = Compiler.find(finder.find_verilator())
+    sources = [p for p in bench_files() if p.suffix == ".cpp" and p.name != "design.cpp"]
+    strict = ["-Wall", "-Wextra", "-Werror", "-fsyntax-only", f"-I{RUNTIME}"]
+    unit = write_unit(Path("bench.cpp"), sources)
+    assert compiler.run([*compiler.flags, *strict, unit], "check the bench") == (True, "")
 
 
 def test_fsim_needs_none_of_it(monkeypatch):

@@ -74,9 +74,9 @@ def build_simulator(
     arguments = [*_VERILATE, *_NAMES, *_TRACE[waves], f"-GDATA_BITS={data_bits}", "--Mdir", "."]
     sources = [*rtl.arguments(Path(".")), str(resource("sim/bench/vta_bench.sv"))]
     verilate(compiler.verilator, [*arguments, *sources], work)
-    jobs = [partial(_compile_design, compiler, work, waves), *_shared_jobs(compiler, work)]
     with compile_pool() as pool:
-        objects = list(pool.map(lambda job: job(), jobs))
+        shared = pool.map(lambda job: job(), _shared_jobs(compiler, work))
+        objects = [_compile_design(compiler, work, waves), *shared]
     _link(compiler, objects, folder / PROGRAM, waves)
     shutil.rmtree(work)
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
-import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,7 +40,7 @@ class Compiler:
     @classmethod
     def find(cls, verilator: Verilator) -> Compiler:
         """CXX, else the compiler that came with Verilator, else the system's."""
-        if chosen := shlex.split(os.environ.get("CXX", "")):
+        if chosen := os.environ.get("CXX", "").split():
             if program := shutil.which(chosen[0]):
                 return cls([program, *chosen[1:]], verilator)
             cause = f"CXX is {chosen[0]}, which is not a program"
@@ -124,6 +124,12 @@ def compile_failure(doing: str, log: str) -> InfrastructureError:
     )
 
 
-def compile_pool() -> ThreadPoolExecutor:
+@contextlib.contextmanager
+def compile_pool() -> Iterator[ThreadPoolExecutor]:
+    """Jobs that have not begun are dropped on an error or a Ctrl-C."""
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return ThreadPoolExecutor(min(usable or 1, 8))
+    pool = ThreadPoolExecutor(usable or 1)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -178,7 +178,16 @@ def verilate(verilator: Verilator, arguments: Sequence[str | Path], folder: Path
 
 
 def _read_json(path: Path) -> Any:
-    return json.loads(path.read_text(errors="replace"), strict=False)
+    return json.loads(_without_octal(path.read_bytes()), strict=False)
+
+
+def _without_octal(content: bytes) -> str:
+    """Verilator writes bytes that are not plain ASCII as octal escapes, even in JSON."""
+
+    def mend(escape: re.Match[bytes]) -> bytes:
+        return bytes([int(escape[1], 8) & 0xFF]) if escape[1] else escape[0]
+
+    return re.sub(rb"\\(?:([0-7]{3})|.)", mend, content).decode(errors="replace")
 
 
 def _walk(root: Node) -> Iterator[Node]:
@@ -206,5 +215,5 @@ def _constant_text(node: Node) -> list[str]:
         digits = packed[1].lstrip("0")
         text = bytes.fromhex(digits.zfill(len(digits) + len(digits) % 2)).decode(errors="replace")
     else:
-        text = node["name"].strip('\\"')
+        text = _without_octal(node["name"].encode()).strip('\\"')
     return [text] if text else []
