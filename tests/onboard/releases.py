@@ -36,6 +36,7 @@ _FOR_3 = (
     "typing-extensions==4.12.2",
     "pynqmetadata==0.1.2",
     "pynqutils==0.1.2",
+    "tqdm==4.67.1",
 )
 RELEASES = {
     release.version: release

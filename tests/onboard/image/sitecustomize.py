@@ -78,6 +78,7 @@ os.uname = lambda: uname
 os.getuid = os.geteuid = lambda: 0
 # Drivers for video, audio and the like, some of them ARM extensions that pip does not build here.
 sys.modules["pynq.lib"] = types.ModuleType("pynq.lib")
+sys.modules["IPython.display"] = types.SimpleNamespace(display=None, Javascript=None, HTML=None)
 if os.path.exists("/dev/xlnk"):
     import cffi
 
