@@ -26,6 +26,7 @@ _ABSOLUTE_IN_CODE = {
     "arm": {2: "R_ARM_ABS32"},
 }
 _DIRECT = {"x86_64": {2: "R_X86_64_PC32"}, "aarch64": {275: "R_AARCH64_ADR_PREL_PG_HI21"}}
+_MAX_ATTRIBUTES = 128
 _ALLOCATED, _EXECUTABLE = 2, 4
 
 
@@ -115,15 +116,24 @@ def _float_abi(elf: "Elf", sections: list[tuple[str, Any]]) -> str:
         if section.sh_type == "SHT_ARM_ATTRIBUTES":
             tags = {
                 attribute.tag: attribute.value
-                for vendor in elf.reader.get_section(index).iter_subsections("aeabi")
-                for scope in vendor.iter_subsubsections()
-                for attribute in scope.iter_attributes()
+                for vendor in _bounded(elf.reader.get_section(index).iter_subsections())
+                if vendor["vendor_name"] == "aeabi"
+                for scope in _bounded(vendor.iter_subsubsections())
+                for attribute in _bounded(scope.iter_attributes())
             }
             if "TAG_ABI_VFP_ARGS" in tags:
                 return {0: "soft", 1: "hard"}.get(tags["TAG_ABI_VFP_ARGS"], "")
             # Assembly that never touches floats carries neither tag, and links with either.
             return "soft" if tags.get("TAG_ABI_FP_NUMBER_MODEL") else ""
     return ""
+
+
+def _bounded(entries: Iterator[Any]) -> Iterator[Any]:
+    """pyelftools yields an entry whose length is zero for ever."""
+    for number, entry in enumerate(entries):
+        if number == _MAX_ATTRIBUTES:
+            raise ValueError("its ARM attributes do not end")
+        yield entry
 
 
 def _absolute_relocations(

@@ -117,6 +117,16 @@ def test_a_truncated_file_is_never_read_as_whole(kind):
         assert verdict(path).unreadable, length
 
 
+@pytest.mark.parametrize("field", [-4, 7], ids=["vendor", "scope"])
+def test_arm_attributes_of_length_zero_end(field):
+    path = MAKERS["object"]()
+    content = bytearray(path.read_bytes())
+    at = content.index(b"aeabi\0") + field
+    content[at : at + 4] = bytes(4)
+    path.write_bytes(content)
+    assert verdict(path).unreadable
+
+
 def mutate(content, rng):
     """Overwrite a few fields, mostly in the parts that are not padding."""
     mutant = bytearray(content)
