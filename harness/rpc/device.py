@@ -57,10 +57,14 @@ class Device:
         library: str,
         preload: Sequence[str] = (),
         options: Mapping[str, str] | None = None,
+        start_seconds: float = 0,
     ) -> Device:
         """Have the server load `library`, a path on its side, and confirm its symbols."""
         request = {"library": library, "preload": list(preload), "options": dict(options or {})}
-        description = json.loads(client.call(CALL_PREFIX + "open", json.dumps(request)))
+        patience = max(client.timeout, start_seconds)
+        description = json.loads(
+            client.call(CALL_PREFIX + "open", json.dumps(request), timeout=patience)
+        )
         if "config" in description:
             built_for = Config.from_json(json.dumps(description["config"]), library)
             if built_for != config:

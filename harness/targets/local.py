@@ -28,6 +28,9 @@ _LOG_BYTES = 1 << 16
 
 
 class LocalTarget(Target):
+    start_seconds = 0
+    """How long the device may take to open, if that is longer than a run may take."""
+
     def __init__(self, request: Request, library: Path, options: Mapping[str, str]) -> None:
         """Gate `library`. The server passes `options` to its VTAHarnessSetOption."""
         super().__init__(request)
@@ -57,6 +60,7 @@ class LocalTarget(Target):
                     library=str(self._library),
                     preload=[str(path) for path in self._preload],
                     options=self._options,
+                    start_seconds=self.start_seconds,
                 )
 
 
