@@ -8,18 +8,19 @@ from harness.isa.config import Config
 from harness.isa.instructions import AluOp, Dialect
 from harness.isa.operations import AluOperation, operation_names
 
+_HLS = ("fetch-crosses-page", "high-micro-ops")
 _CHISEL = (
+    *_HLS,
     "pad-acc",
     "pad-wgt",
     "uop-rows",
-    "high-micro-ops",
     "shift-left",
     "shift-wide",
     "gemm-back-to-back",
     "alu-back-to-back",
 )
 EXTRAS = (*_CHISEL, "load-acc-8bit", "mul", "store-unprocessed")
-_EXTRAS_OF = {Dialect.HLS: ("high-micro-ops",), Dialect.CHISEL: _CHISEL, Dialect.SIM: EXTRAS}
+_EXTRAS_OF = {Dialect.HLS: _HLS, Dialect.CHISEL: _CHISEL, Dialect.SIM: EXTRAS}
 
 
 @dataclass(frozen=True)

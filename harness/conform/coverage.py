@@ -23,7 +23,7 @@ _CORE = (
     *("load-stride", "store-stride", "odd-address", "odd-count"),
     *("uop-odd-address", "uop-odd-entry", "uop-odd-count"),
     *(f"end-of-{buffer}" for buffer in _BUFFERS),
-    *("load-crosses-page", "store-crosses-page", "fetch-crosses-page"),
+    *("load-crosses-page", "store-crosses-page"),
     *("load-long-row", "store-long-row"),
     *("int8-extremes", "int32-extremes", "imm-extremes"),
     *("token-load-compute", "token-compute-load", "token-compute-store", "token-store-compute"),
