@@ -1,14 +1,17 @@
-"""Device memory that a connection has allocated, by handle."""
+"""The memory that a connection has allocated, on the device or beside it, by handle."""
 
 import ctypes
 import itertools
-from typing import Dict
+import mmap
+import os
+from typing import Dict, Union
 
 from .errors import INFRASTRUCTURE, RequestError
 from .library import Library
-from .wire import EXT_DEV, Buffer, Handle, Tensor
+from .wire import CPU, EXT_DEV, Buffer, Device, Handle, Tensor
 
 MAX_ARRAY_BYTES = 1 << 30
+MAX_ARRAYS = 1 << 15
 _CACHED = 1
 
 
@@ -26,12 +29,12 @@ class DeviceArray:
         self.address: int = self._c.VTAMemGetPhyAddr(self.pointer)
 
     def write(self, offset: int, data: Buffer) -> None:
-        self._check(offset, len(data))
+        check_span(self, offset, len(data))
         self._c.VTAMemCopyFromHost(self.pointer + offset, bytes(data), len(data))
         self._c.VTAFlushCache(self.pointer + offset, self.address + offset, len(data))
 
     def read(self, offset: int, count: int) -> bytes:
-        self._check(offset, count)
+        check_span(self, offset, count)
         data = ctypes.create_string_buffer(count)
         self._c.VTAInvalidateCache(self.pointer + offset, self.address + offset, count)
         self._c.VTAMemCopyToHost(data, self.pointer + offset, count)
@@ -40,38 +43,104 @@ class DeviceArray:
     def free(self) -> None:
         self._c.VTAMemFree(self.pointer)
 
-    def _check(self, offset: int, count: int) -> None:
-        if offset + count > self.size:
-            raise RequestError(f"{count} bytes at {offset} lie outside an array of {self.size}")
+
+class CpuArray:
+    """Whole pages, which gives the alignment that kernels assume."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self._pages = mmap.mmap(-1, max(size, 1))
+        self.pointer = ctypes.addressof(ctypes.c_char.from_buffer(self._pages))
+
+    def write(self, offset: int, data: Buffer) -> None:
+        check_span(self, offset, len(data))
+        self._pages[offset : offset + len(data)] = data
+
+    def read(self, offset: int, count: int) -> bytes:
+        check_span(self, offset, count)
+        return self._pages[offset : offset + count]
+
+    def free(self) -> None:
+        self._pages.close()
+
+
+Array = Union[DeviceArray, CpuArray]
 
 
 class Arrays:
     def __init__(self, library: Library) -> None:
         self._library = library
-        self._live: Dict[int, DeviceArray] = {}
+        self._live: Dict[int, Array] = {}
         self._handles = itertools.count(1)
+        # Half of the machine, so that a client cannot have a board's kernel kill the server.
+        self._cpu_room = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2
 
-    def allocate(self, tensor: Tensor) -> Handle:
-        if tensor.device.type != EXT_DEV:
-            raise RequestError(f"there is no device of type {tensor.device.type}; use ext_dev")
-        size = (tensor.dtype.bits * tensor.dtype.lanes + 7) // 8
-        for extent in tensor.shape:
-            size *= extent
-        if min(tensor.shape, default=0) < 0 or size > MAX_ARRAY_BYTES:
-            raise RequestError(f"an array of {size} bytes; the limit is {MAX_ARRAY_BYTES}")
+    def allocate(self, device: Device, size: int) -> Handle:
+        if not exists(device):
+            raise RequestError(
+                f"there is no device {device.id} of type {device.type}; use ext_dev(0) or cpu(0)"
+            )
+        limit = min(MAX_ARRAY_BYTES, self._cpu_room) if device.type == CPU else MAX_ARRAY_BYTES
+        if not 0 <= size <= limit:
+            raise RequestError(f"an array of {size} bytes; the limit is {limit}")
+        if len(self._live) >= MAX_ARRAYS:
+            raise RequestError(f"this connection already has {MAX_ARRAYS} arrays; free some")
         handle = Handle(next(self._handles))
-        self._live[handle] = DeviceArray(self._library, size)
+        if device.type == CPU:
+            self._live[handle] = CpuArray(size)
+            self._cpu_room -= size
+        else:
+            self._live[handle] = DeviceArray(self._library, size)
         return handle
 
-    def __getitem__(self, handle: int) -> DeviceArray:
+    def __getitem__(self, handle: int) -> Array:
         if handle not in self._live:
             raise RequestError(f"handle {handle} is not an array of this connection")
         return self._live[handle]
 
+    def holding(self, tensor: Tensor) -> Array:
+        """The tensor's array, which must be on the tensor's device and hold all of it."""
+        array = self[tensor.data]
+        if tensor.device.type != (CPU if isinstance(array, CpuArray) else EXT_DEV):
+            raise RequestError(f"array {tensor.data} is not on a device {tensor.device.type}")
+        check_span(array, tensor.byte_offset, size_of(tensor))
+        return array
+
+    def address(self, handle: int) -> int:
+        array = self[handle]
+        if not isinstance(array, DeviceArray):
+            raise RequestError(f"array {handle} is not on ext_dev")
+        return array.address
+
+    def on_device(self) -> Dict[int, DeviceArray]:
+        """By physical address."""
+        return {a.address: a for a in self._live.values() if isinstance(a, DeviceArray)}
+
     def free(self, handle: int) -> None:
-        self[handle].free()
+        array = self[handle]
+        array.free()
         del self._live[handle]
+        if isinstance(array, CpuArray):
+            self._cpu_room += array.size
 
     def free_all(self) -> None:
         for handle in list(self._live):
             self.free(handle)
+
+
+def exists(device: Device) -> bool:
+    return device.type in (CPU, EXT_DEV) and device.id == 0
+
+
+def size_of(tensor: Tensor) -> int:
+    if min(tensor.shape, default=0) < 0:
+        raise RequestError(f"a tensor has the shape {tensor.shape}")
+    size = (tensor.dtype.bits * tensor.dtype.lanes + 7) // 8
+    for extent in tensor.shape:
+        size *= extent
+    return size
+
+
+def check_span(array: Array, offset: int, count: int) -> None:
+    if offset + count > array.size:
+        raise RequestError(f"{count} bytes at {offset} lie outside an array of {array.size}")

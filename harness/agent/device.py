@@ -40,7 +40,7 @@ class OpenDevice:
     def calls(self) -> Dict[str, Callable[..., Any]]:
         return {
             CALL_PREFIX + "open": self._open,
-            CALL_PREFIX + "address": lambda handle: self.arrays[handle].address,
+            CALL_PREFIX + "address": lambda handle: self.arrays.address(handle),
             CALL_PREFIX + "run": lambda *arguments: json.dumps(self.run(*arguments)),
             CALL_PREFIX + "option": lambda name, value: self.library.set_options({name: value}),
             CALL_PREFIX + "reset": lambda: int(self.reset()),

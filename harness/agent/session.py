@@ -1,14 +1,21 @@
 """One client's conversation: decode each packet, act on it, and reply."""
 
-import itertools
 import traceback
-from typing import Any, Callable, Dict, List, Optional
+from typing import Any, Callable, Dict, List
 
 from . import wire
+from .arrays import exists, size_of
 from .device import OpenDevice
 from .errors import AgentError, RequestError
+from .handles import Handles, HeldModule
 from .site import Site
-from .wire import Channel, Code, Handle, ProtocolError, Reader
+from .wire import Channel, Code, Device, Handle, ProtocolError, Reader, Tensor, TypeCode
+
+_EXISTS = 0
+_MAX_COPY_BYTES = wire.MAX_PACKET_BYTES - 4
+# The device has one stream, and every call is over when it returns.
+_NOTHING_TO_DO = (Code.SET_DEVICE, Code.STREAM_SYNC, Code.FREE_STREAM, Code.SET_STREAM)
+_STREAM_REQUESTS = (Code.CREATE_STREAM, Code.CURRENT_STREAM)
 
 
 class Session:
@@ -16,14 +23,21 @@ class Session:
         self._channel = channel
         self.device = OpenDevice(site, lambda error: self._fail(error.to_text()))
         self._globals = self.device.calls()
-        self._functions: Dict[int, Callable[..., Any]] = {}
-        self._handles = itertools.count(1)
+        self._globals[wire.CALL_PREFIX + "offer_kernels"] = self._offer_kernels
+        self._functions: Handles[Callable[..., Any]] = Handles("function")
+        self._modules: Handles[HeldModule] = Handles("module")
         self._services: Dict[int, Callable[..., Any]] = {
             Code.GET_GLOBAL: self._get_global,
             Code.FREE_HANDLE: self._free_handle,
-            Code.ALLOCATE_WITH_SCOPE: lambda tensor, scope: self.device.arrays.allocate(tensor),
-            Code.FREE_DATA: lambda device, handle: self.device.arrays.free(handle),
-            Code.STREAM_SYNC: lambda device, stream: None,
+            Code.GET_ATTRIBUTE: lambda on, kind: int(exists(on)) if kind == _EXISTS else None,
+            Code.ALLOCATE: lambda on, size, alignment, dtype: self._allocate(on, size),
+            Code.ALLOCATE_WITH_SCOPE: lambda like, scope: self._allocate(
+                like.device, size_of(like)
+            ),
+            Code.FREE_DATA: lambda on, handle: self.device.arrays.free(handle),
+            Code.COPY_ON_SERVER: self._copy,
+            **dict.fromkeys(_NOTHING_TO_DO, lambda *arguments: None),
+            **dict.fromkeys(_STREAM_REQUESTS, lambda on: Handle(0)),
         }
 
     def serve(self) -> None:
@@ -35,7 +49,7 @@ class Session:
                 return
             try:
                 self._answer(code, body)
-            except (ProtocolError, ConnectionError):
+            except (ProtocolError, EOFError, ConnectionError):
                 raise
             except AgentError as error:
                 self._fail(error.to_text())
@@ -52,13 +66,15 @@ class Session:
                 raise RequestError(f"the client speaks RPC {version}, not {wire.VERSION}")
             self._return([None])
         elif code == Code.CALL:
-            self._return(wire.tag_result(self._function(body.size())(*body.values())))
+            self._return(wire.tag_result(self._call(body.size(), body.values())))
         elif code == Code.COPY_TO:
             tensor, count = body.tensor(), body.size()
             self.device.arrays[tensor.data].write(tensor.byte_offset, body.take(count))
             self._return([None])
         elif code == Code.COPY_FROM:
             tensor, count = body.tensor(), body.size()
+            if count > _MAX_COPY_BYTES:
+                raise RequestError(f"a copy of {count} bytes; the limit is {_MAX_COPY_BYTES}")
             data = self.device.arrays[tensor.data].read(tensor.byte_offset, count)
             self._channel.send(Code.COPY_ACK, data)
         elif code in self._services:
@@ -66,22 +82,34 @@ class Session:
         else:
             raise RequestError(f"packet code {code} is not supported")
 
-    def _get_global(self, name: str) -> Handle:
-        function: Optional[Callable[..., Any]] = self._globals.get(name)
-        if function is None:
-            return Handle(0)
-        handle = Handle(next(self._handles))
-        self._functions[handle] = function
-        return handle
+    def _call(self, handle: int, values: List[Any]) -> Any:
+        """Modules and functions cross the wire as handles."""
+        arguments = [self._modules[v] if isinstance(v, wire.ModuleHandle) else v for v in values]
+        result = self._functions[handle](*arguments)
+        if isinstance(result, HeldModule):
+            return wire.ModuleHandle(self._modules.add(result))
+        return wire.FunctionHandle(self._functions.add(result)) if callable(result) else result
 
-    def _function(self, handle: int) -> Callable[..., Any]:
-        if handle not in self._functions:
-            raise RequestError(f"handle {handle} is not a function of this connection")
-        return self._functions[handle]
+    def _offer_kernels(self, settings: str) -> None:
+        from .kernels.calls import KernelCalls  # The harness's own runs have no use for it.
+
+        self._globals.update(KernelCalls(self.device, self._channel, settings).calls())
+
+    def _get_global(self, name: str) -> Handle:
+        return Handle(self._functions.add(self._globals[name]) if name in self._globals else 0)
 
     def _free_handle(self, handle: int, type_code: int) -> None:
-        self._function(handle)
-        del self._functions[handle]
+        (self._modules if type_code == TypeCode.MODULE else self._functions).pop(handle)
+
+    def _allocate(self, on: Device, size: int) -> Handle:
+        return self.device.arrays.allocate(on, size)
+
+    def _copy(self, source: Tensor, target: Tensor, stream: Any) -> None:
+        count = size_of(source)
+        if count != size_of(target):
+            raise RequestError(f"cannot copy {count} bytes into a tensor of {size_of(target)}")
+        data = self.device.arrays.holding(source).read(source.byte_offset, count)
+        self.device.arrays.holding(target).write(target.byte_offset, data)
 
     def _return(self, values: List[Any]) -> None:
         self._channel.send(Code.RETURN, wire.pack_values(values))

@@ -1,0 +1,1 @@
+"""What TVM's clients need beyond arrays: compiled kernels, their timers, and profilers."""

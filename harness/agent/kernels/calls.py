@@ -1,0 +1,107 @@
+"""The globals that the gateway calls, or passes on from a TVM client."""
+
+import collections
+import json
+import os
+import struct
+import time
+from typing import Any, Callable, Counter, Dict, Optional
+
+from ..arrays import size_of
+from ..device import OpenDevice
+from ..errors import RequestError
+from ..wire import CALL_PREFIX, Channel, Tensor
+from . import protocol
+from .modules import Kernel, Module
+from .review import Reviewer
+from .support import Support
+from .timer import Timer
+
+_PULSE_SECONDS = 1
+_FLOAT = 2
+_FLOAT_FORMATS = {16: "<e", 32: "<f", 64: "<d"}
+_COUNTERS = (
+    *(memory + "_load_nbytes" for memory in ("inp", "wgt", "acc", "uop")),
+    "out_store_nbytes",
+    "gemm_counter",
+    "alu_counter",
+)
+
+
+class KernelCalls:
+    def __init__(self, device: OpenDevice, channel: Channel, settings: str) -> None:
+        """`settings` is JSON: each run's `timeout`, and whether to `review` programs."""
+        self._device, self._channel = device, channel
+        self._settings = json.loads(settings)
+        self._support: Optional[Support] = None
+        self._last_pulse = time.monotonic()
+        self._counts: Counter[str] = collections.Counter()
+        self._cycles = 0
+
+    def calls(self) -> Dict[str, Callable[..., Any]]:
+        simulator, tsim = protocol.PROFILERS
+        return {
+            CALL_PREFIX + "load_support": self._load_support,
+            CALL_PREFIX + "load_module": self._load_module,
+            protocol.GET_FUNCTION: lambda module, name, imports: _of(module).function_named(name),
+            protocol.TIME_EVALUATOR: self._time_evaluator,
+            simulator + "clear": self._clear_profile,
+            simulator + "status": lambda: json.dumps({key: self._counts[key] for key in _COUNTERS}),
+            tsim + "clear": self._clear_profile,
+            tsim + "status": lambda: json.dumps({"cycle_count": self._cycles}),
+            **dict.fromkeys(protocol.RANDOM_FILLS, self._random_fill),
+        }
+
+    def _load_support(self, content: bytes) -> int:
+        """Returns whether the runtime library has a command queue that would be found first."""
+        reviewer = Reviewer(self._channel) if self._settings["review"] else None
+        timeout = self._settings["timeout"]
+        self._support = Support(content, self._device, timeout, reviewer, self._count)
+        return int(self._support.shadowed)
+
+    def _load_module(self, name: str, content: bytes) -> Module:
+        if self._support is None:
+            raise RequestError(f"call {CALL_PREFIX}load_support first")
+        return Module(name, content, self._support, self._device.arrays)
+
+    def _time_evaluator(self, module: Any, name: str, kind: int, index: int, *rest: Any) -> Timer:
+        kernel: Optional[Kernel] = _of(module).function_named(name)
+        if kernel is None:
+            raise RequestError(f"cannot time {name}: {module.name} has no function of that name")
+        return Timer(kernel, rest, self._pulse)
+
+    def _pulse(self) -> None:
+        """The gateway's deadline is for one call of a kernel, not for a whole measurement."""
+        if time.monotonic() - self._last_pulse > _PULSE_SECONDS:
+            self._channel.send_heartbeat()
+            self._last_pulse = time.monotonic()
+
+    def _count(self, figures: Dict[str, Any]) -> None:
+        self._counts.update(figures["counters"] or {})
+        self._cycles += figures["cycles"] or 0
+        self._pulse()
+
+    def _clear_profile(self) -> None:
+        self._counts.clear()
+        self._cycles = 0
+
+    def _random_fill(self, tensor: Tensor) -> None:
+        """Values from 1 up to 10, of the tensor's own type."""
+        array, size = self._device.arrays.holding(tensor), size_of(tensor)
+        bits = tensor.dtype.bits
+        if tensor.dtype.code == _FLOAT and bits in _FLOAT_FORMATS:
+            values = [struct.pack(_FLOAT_FORMATS[bits], 1 + n * 9 / 256) for n in range(256)]
+        else:
+            highest = min(9, (1 << max(bits - 1, 1)) - 1)
+            values = [(1 + n % highest).to_bytes(max(bits // 8, 1), "little") for n in range(256)]
+        width = len(values[0])
+        choices, data = os.urandom(size // width), bytearray(size - size % width)
+        for place in range(width):
+            data[place::width] = choices.translate(bytes(value[place] for value in values))
+        array.write(tensor.byte_offset, data)
+
+
+def _of(module: Any) -> Module:
+    if not isinstance(module, Module):
+        raise RequestError("this server has only the functions of modules; load one first")
+    return module

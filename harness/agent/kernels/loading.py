@@ -1,0 +1,50 @@
+"""Load a shared library from its bytes, leaving no file behind."""
+
+import ctypes
+import itertools
+import os
+import tempfile
+from typing import Any, Optional
+
+from ..errors import REFUSED, AgentError
+from ..library import _file_of as file_of
+
+# The loader takes a path that it has open for the library that it loaded from there before.
+_serial_numbers = itertools.count()
+
+
+class SharedLibrary:
+    """Unloaded when the last reference to it goes."""
+
+    def __init__(self, name: str, content: bytes, mode: int) -> None:
+        self._dll: Optional[ctypes.CDLL] = None
+        prefix = f"vta-{next(_serial_numbers)}-"
+        with tempfile.NamedTemporaryFile(prefix=prefix, suffix=".so") as file:
+            file.write(content)
+            file.flush()
+            self._path = file.name
+            try:
+                self._dll = ctypes.CDLL(self._path, os.RTLD_NOW | mode)
+            except OSError as error:
+                raise AgentError(
+                    REFUSED,
+                    "will-not-load",
+                    f"the server cannot load {name}: {str(error).replace(self._path, name)}",
+                    f"check it with `vta-harness symbols`, and that {os.path.dirname(self._path)} "
+                    "beside the device is not mounted noexec",
+                ) from None
+        self.c: Any = self._dll
+        self.handle = self._dll._handle
+        self._close = ctypes.CDLL(None).dlclose
+
+    def address_of(self, symbol: str) -> Optional[int]:
+        """Only its own symbols count, and not those of the libraries that it needs."""
+        try:
+            address = ctypes.addressof(ctypes.c_char.in_dll(self.c, symbol))
+        except ValueError:
+            return None
+        return address if file_of(ctypes.c_void_p(address)) == self._path else None
+
+    def __del__(self) -> None:
+        if self._dll is not None:
+            self._close(ctypes.c_void_p(self.handle))

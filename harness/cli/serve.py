@@ -1,0 +1,58 @@
+import argparse
+import os
+from dataclasses import fields
+
+from harness.cli.device_flags import add_device_flags, device_options
+from harness.errors import Finding
+from harness.progress import Progress
+from harness.report.terminal import Terminal
+from harness.results import Report
+from harness.runs.serve import MAX_FINDINGS, ServeOptions, serve
+
+_EVENTS = ("listening", "registered", "recorded")
+
+
+class Display(Terminal):
+    """Once it listens, the server's output is a log."""
+
+    _listening = False
+
+    def status(self, text: str) -> None:
+        if text.startswith(_EVENTS):
+            self._listening |= text.startswith(_EVENTS[0])
+            self.line(text)
+        elif text.startswith(("building", "waiting")) and self._listening:
+            self.line(f"{text} ...")
+        elif not self._listening:
+            super().status(text)
+
+    def finding(self, finding: Finding) -> None:
+        super().finding(finding)
+        del self.seen.findings[MAX_FINDINGS:]
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    add, usual = parser.add_argument, ServeOptions()
+    add("--port", type=int, metavar="N", help=f"0 takes any free one (default: {usual.port})")
+    add("--record", metavar="DIR", help="save each distinct program that a client runs")
+    add("--tracker", metavar="HOST:PORT", help="register with TVM's RPC tracker, under --key")
+    add(
+        "--key",
+        default=os.environ.get("VTA_HARNESS_KEY"),
+        help="lets other users in, or names the tracker's queue (default: $VTA_HARNESS_KEY)",
+    )
+    add("--listen", metavar="ADDRESS", help="beyond loopback, this needs --allow and --key")
+    add("--allow", action="append", metavar="ADDRESS[/BITS]", help="hosts that may connect")
+    add(
+        "--idle",
+        type=float,
+        metavar="SECONDS",
+        help=f"when a silent client loses the device (default: {usual.idle:g})",
+    )
+    add_device_flags(parser)
+
+
+def run(args: argparse.Namespace, terminal: Progress) -> Report:
+    given = {field.name: getattr(args, field.name) for field in fields(ServeOptions)}
+    options = ServeOptions(**{name: value for name, value in given.items() if value is not None})
+    return serve(device_options(args), options, progress=terminal)

@@ -1,0 +1,139 @@
+"""A target as `serve` offers it, and as a client's config or bitstream may change it."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harness.bitstreams.header import read_header
+from harness.bitstreams.manifest import published_bitstreams
+from harness.bitstreams.resolve import resolve_bitstream
+from harness.cache import cache_root
+from harness.errors import Finding, RefusedError
+from harness.files import sha256_of
+from harness.isa.config import Config
+from harness.isa.program import Program
+from harness.rpc.device import Device
+from harness.runs.precheck import precheck
+from harness.runtime.kernels import build_kernel_support
+from harness.symbols.gate import gate_module
+from harness.symbols.system import HOST, File, System
+from harness.targets.base import Target
+from harness.targets.local import LocalTarget
+from harness.targets.registry import open_target, resolve
+
+if TYPE_CHECKING:
+    from harness.targets.ssh.target import SshTarget
+
+
+def offer(target: Target, cleanup: contextlib.ExitStack) -> Served:
+    """`cleanup` takes whatever is opened for clients later."""
+    if isinstance(target, LocalTarget):
+        return ServedSimulator(target, cleanup, {})
+    from harness.targets.ssh.target import SshTarget
+
+    assert isinstance(target, SshTarget)
+    return ServedBoard(target, cleanup, {})
+
+
+class Served:
+    """The gateway's `Backend`."""
+
+    def __init__(self, target: Target, system: System, loaded: list[Path | File]) -> None:
+        """`loaded` are the libraries that the server has open before it loads a module."""
+        request = target.request
+        self.target, self._system, self._loaded = target, system, loaded
+        self.config, self.machine = request.config, target.machine
+        self.checks = not request.options.skip_check
+        self.support = build_kernel_support(request.config, target.machine, request.progress)
+
+    def connect(self) -> AbstractContextManager[Device]:
+        return self.target.connect()
+
+    def gate(self, module: Path) -> None:
+        provided_by = [*self._loaded, self.support]
+        cache = cache_root() / "symbols"
+        gate_module(module, provided_by=provided_by, system=self._system, cache=cache)
+
+    def check(self, program: Program, device: Device) -> tuple[list[Finding], list[Finding]]:
+        return precheck(program, self.target, device)
+
+    def with_config(self, config: Config) -> Served:
+        if config != self.config:
+            raise RefusedError(
+                f"the client compiles for {config}, and {self.target.request.name} is "
+                f"{self.config}",
+                "give serve the client's vta_config.json with --config, or change the client's",
+                kind="config-mismatch",
+            )
+        return self
+
+    def with_bitstream(self, path: Path) -> Served:
+        raise NotImplementedError
+
+
+class ServedSimulator(Served):
+    def __init__(
+        self, target: Target, cleanup: contextlib.ExitStack, others: dict[Config, Served]
+    ) -> None:
+        files = [*target.request.options.preload, target.provenance["library"]]
+        super().__init__(target, HOST, [Path(file).absolute() for file in files])
+        self._cleanup, self._others = cleanup, others
+        others[self.config] = self
+
+    def with_config(self, config: Config) -> Served:
+        """Our simulators take the client's shape, unless the user has fixed one."""
+        request = self.target.request
+        if config not in self._others:
+            wanted = resolve(request.options, request.progress, default_config=config)
+            if wanted.config != config or request.options.runtime is not None:
+                return super().with_config(config)
+            target = self._cleanup.enter_context(open_target(wanted))
+            ServedSimulator(target, self._cleanup, self._others)
+        return self._others[config]
+
+    def with_bitstream(self, path: Path) -> Served:
+        """There is no FPGA to program, but a script must not pass here with a wrong file."""
+        sha256 = sha256_of(path)
+        layout = next((e.layout for e in published_bitstreams() if e.sha256 == sha256), "")
+        resolve_bitstream(
+            path,
+            die=read_header(path).die,
+            config=self.config,
+            layout=layout,
+            config_stated=True,
+            layout_stated=True,
+        )
+        return self
+
+
+class ServedBoard(Served):
+    def __init__(
+        self, target: SshTarget, cleanup: contextlib.ExitStack, others: dict[str, Served]
+    ) -> None:
+        from harness.targets.ssh.choice import choose_libraries
+
+        self._board, self._libraries = target.board, choose_libraries(target.board)
+        loaded = [*self._libraries.preload, self._libraries.runtime]
+        super().__init__(target, target.board.system, loaded)
+        self._cleanup, self._others = cleanup, others
+        others[target.bitstream.sha256] = self
+
+    def with_bitstream(self, path: Path) -> Served:
+        """Exactly as if it had been given with --bitstream."""
+        from harness.targets.ssh.choice import choose_bitstream
+        from harness.targets.ssh.target import SshTarget
+
+        if (sha256 := sha256_of(path)) not in self._others:
+            board, options = copy.copy(self._board), self._board.request.options
+            options = replace(options, ssh=replace(options.ssh, bitstream=path))
+            board.request = replace(board.request, options=options)
+            bitstream = choose_bitstream(board.request, board.endpoint, board.spec)
+            target = SshTarget(board, bitstream, self._libraries)
+            target.warn = self.target.warn
+            ServedBoard(target, self._cleanup, self._others)
+        return self._others[sha256]
