@@ -20,7 +20,9 @@ SETTINGS = (
     "finish_delay_us",
     "random_delays",
     "never_finishes",
+    "from_instructions",
 )
+_READINGS = ("busy", "runs", "instructions", "stray_accesses")
 _ADDRESS_SPACE = 1 << 32
 _HLS_IDLE = 4
 _VTA_INPUT_MHZ = 100
@@ -30,7 +32,7 @@ class Wires(ctypes.Structure):
     """As in registers.c."""
 
     _fields_ = (
-        *((name, ctypes.c_uint32) for name in (*SETTINGS, "busy", "runs", "stray_accesses")),
+        *((name, ctypes.c_uint32) for name in (*SETTINGS, *_READINGS)),
         ("allocation_end", ctypes.c_uint32 * (POOL_BYTES // PAGE)),
     )
 

@@ -107,6 +107,7 @@ class Kernel:
             "cma_used": self._used_bytes(),
             "downloads": self._downloads,
             "runs": wires.runs,
+            "instructions": wires.instructions,
             "busy": bool(wires.busy),
             "fpga_pid": self._fpga.pid,
             "processes": [[pid, processes.command_of(pid)] for pid in pids],

@@ -33,7 +33,8 @@ enum { CONTROL, CYCLES, COUNT, ADDRESS, UOP_BASE, INP_BASE, WGT_BASE, ACC_BASE, 
 /* Shared with the kernel; fpga.py has the same layout. */
 typedef struct {
   uint32_t fetch_delay_us, done_clear_delay_us, finish_delay_us, random_delays, never_finishes;
-  uint32_t busy, runs, stray_accesses;
+  uint32_t from_instructions;
+  uint32_t busy, runs, instructions, stray_accesses;
   uint32_t allocation_end[]; /* For each page of the pool; 0 if it is free. */
 } Wires;
 
@@ -43,6 +44,7 @@ typedef struct {
   uint8_t *pool;
   uint32_t pool_base, pool_bytes;
   Fsim *core;
+  bool spared; /* Whether this run is too short for the delays and faults to apply. */
 } Fpga;
 
 static void nap(uint32_t microseconds) {
@@ -51,7 +53,7 @@ static void nap(uint32_t microseconds) {
 
 /* Lowering the setting cuts a delay short, so that a run can be held and then let go. */
 static void delay(const Fpga *fpga, const uint32_t *setting) {
-  uint64_t wanted = READ(*setting);
+  uint64_t wanted = fpga->spared ? 0 : READ(*setting);
   if (READ(fpga->wires->random_delays)) wanted = random() % 2 ? random() % (wanted + 1) : 0;
   for (uint64_t waited = 0; waited < wanted && waited < READ(*setting); waited += LONGEST_NAP_US)
     nap(wanted - waited < LONGEST_NAP_US ? wanted - waited : LONGEST_NAP_US);
@@ -81,6 +83,8 @@ static void *translate(void *context, uint64_t address, uint64_t size, bool writ
 }
 
 static FsimRun take_start(Fpga *fpga, int count, int address) {
+  fpga->spared = READ(fpga->registers[count]) < READ(fpga->wires->from_instructions);
+  WRITE(fpga->wires->instructions, READ(fpga->registers[count]));
   WRITE(fpga->wires->busy, 1);
   WRITE(fpga->wires->runs, fpga->wires->runs + 1);
   return (FsimRun){.insn_count = READ(fpga->registers[count]),
@@ -100,7 +104,8 @@ static const FsimResult *execute(Fpga *fpga, const FsimRun *run) {
 /* Returns once the end of the run may be shown. */
 static void wind_down(Fpga *fpga, const FsimResult *result) {
   if (result->status > FSIM_DEADLOCK || result->fetch_stuck) jam(result->message);
-  if (result->done && READ(fpga->wires->never_finishes)) jam("the fault never_finishes is set");
+  if (result->done && !fpga->spared && READ(fpga->wires->never_finishes))
+    jam("the fault never_finishes is set");
   if (result->done) delay(fpga, &fpga->wires->finish_delay_us);
   WRITE(fpga->wires->busy, result->status == FSIM_DEADLOCK);
 }
@@ -153,7 +158,7 @@ static void serve_chisel(Fpga *fpga) {
 __attribute__((visibility("default"))) void run_fpga(bool chisel, uint32_t *registers, Wires *wires,
                                                      uint8_t *pool, uint32_t pool_base,
                                                      uint32_t pool_bytes) {
-  Fpga fpga = {registers, wires, pool, pool_base, pool_bytes, NULL};
+  Fpga fpga = {registers, wires, pool, pool_base, pool_bytes, NULL, false};
   fpga.core = fsim_create(&(FsimSetup){
       .dialect = chisel ? FSIM_CHISEL : FSIM_HLS, .translate = translate, .context = &fpga});
   if (!fpga.core) jam("the host is out of memory");

@@ -29,7 +29,13 @@ class Lab:
     def __init__(self, board, folder):
         self.board, self.folder = board, folder
         self.program = folder / "known.npz"
-        save_program(known_answer(board.config), self.program)
+        program = known_answer(board.config)
+        save_program(program, self.program)
+        self._length = program.insn_count
+
+    def afflict_the_program(self, **faults):
+        """Let the probe pass, so that the fault strikes the run that was asked for."""
+        self.board.set_faults(**faults, from_instructions=self._length)
 
     def file(self, **changes):
         """A lab file in which the board is named `desk`."""
@@ -46,7 +52,7 @@ class Lab:
     @contextlib.contextmanager
     def mid_run(self, *flags, **changes):
         """A command whose program the FPGA holds until the faults are cleared."""
-        self.board.set_faults(finish_delay_us=FOR_GOOD_US)
+        self.afflict_the_program(finish_delay_us=FOR_GOOD_US)
         report = self.folder / "background.json"
         with subprocess.Popen(
             [*COMMAND, *map(str, self._words(flags, changes)), "--json", report],
@@ -56,7 +62,7 @@ class Lab:
             text=True,
         ) as process:
             try:
-                eventually(lambda: self.board.state().busy or process.poll() is not None, "a run")
+                eventually(lambda: self._running() or process.poll() is not None, "a run")
                 assert process.poll() is None, process.stdout.read()
                 yield Background(process, report)
             finally:
@@ -98,6 +104,10 @@ class Lab:
         assert (state.violations, state.cma_used, state.busy) == ([], 0, False)
         assert not self.locked()
         assert not (self.board.root / "run/vta-harness/unfinished").exists()
+
+    def _running(self):
+        state = self.board.state()
+        return state.busy and state.instructions == self._length
 
     def _words(self, flags, changes):
         return ["replay", self.program, "--board", "desk", "--lab", self.file(**changes), *flags]

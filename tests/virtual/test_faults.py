@@ -143,8 +143,10 @@ def test_cma_exhausted(lab):
 
 
 def test_fpga_that_never_finishes(lab):
-    lab.board.set_faults(never_finishes=True)
-    assert_fails(lab.replay("--timeout", 2), 1, "hang", "did not reach FINISH within 2 s")
+    lab.afflict_the_program(never_finishes=True)
+    outcome = lab.replay("--timeout", 3)
+    assert_fails(outcome, 1, "hang", "did not reach FINISH within 3 s")
+    assert [result["name"] for result in outcome.report["results"]] == ["known"]
     lab.assert_recovers()
 
 
@@ -159,7 +161,7 @@ def replay_fresh(lab, count):
 
 
 def test_late_clearing_done_flag(lab):
-    lab.board.set_faults(done_clear_delay_us=150_000)
+    lab.afflict_the_program(done_clear_delay_us=150_000)
     replay_fresh(lab, 3)
     lab.assert_recovers()
 

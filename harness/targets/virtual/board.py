@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from harness.bitstreams.manifest import published_bitstreams
 from harness.cache import cache_root, cached, fingerprint
 from harness.errors import InfrastructureError
 from harness.files import sha256_of
@@ -43,6 +44,8 @@ class State:
     cma_used: int
     downloads: int
     runs: int
+    instructions: int
+    """How many the latest run has."""
     busy: bool
     """Whether the FPGA may still write to memory."""
     fpga_pid: int | None
@@ -168,13 +171,16 @@ class VirtualBoard:
 
     def teach(self, bitstream: Path, config: Config, layout: str) -> None:
         """Say which VTA a bitstream holds. One that the board was not taught holds none."""
-        design = {"library": str(build_register_model(config, self.progress)), "layout": layout}
-        (self.folder / "designs" / sha256_of(bitstream)).write_text(json.dumps(design))
+        self._add_design(sha256_of(bitstream), build_register_model(config, self.progress), layout)
+
+    def _add_design(self, sha256: str, model: Path, layout: str) -> None:
+        design = {"library": str(model), "layout": layout}
+        (self.folder / "designs" / sha256).write_text(json.dumps(design))
 
     def _start(self, stack: contextlib.ExitStack) -> None:
         sshd = Sshd(self.progress)
         userland = prepare_userland(self.machine, self.progress)
-        build_register_model(self.config, self.progress)
+        model = build_register_model(self.config, self.progress)
         self.progress.status("starting the virtual board")
         self.folder = Path(tempfile.mkdtemp(prefix="vta-board-")).resolve()
         stack.callback(shutil.rmtree, self.folder, ignore_errors=True)
@@ -195,6 +201,9 @@ class VirtualBoard:
         (self.folder / "vta_config.json").write_text(json.dumps(self.config.to_dict()))
         for name in ("designs", "faults"):
             (self.folder / name).mkdir()
+        for published in published_bitstreams():
+            if published.fits(self.config):
+                self._add_design(published.sha256, model, published.layout)
         self.bitstream = self.make_bitstream()
         self._boot(stack)
         self.set_faults()

@@ -16,6 +16,8 @@ class Faults:
     random_delays: bool = False
     """Each delay is 0 half of the time, and otherwise drawn up to its setting."""
     never_finishes: bool = False
+    from_instructions: int = 0
+    """The faults above spare programs shorter than this, such as the bitstream probe's."""
     programming_fails: bool = False
     incoherent_caches: bool = False
     """The CPU and the FPGA see each other's writes only through flush and invalidate."""
