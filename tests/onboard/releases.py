@@ -27,16 +27,23 @@ class Release:
 
 
 _FOR_2 = ("numpy==1.19.5", "cffi==1.15.1", "pycparser==2.21")
+_LATER = ("numpy==1.26.4", "cffi==1.17.1", "pycparser==2.22", "setuptools==75.8.0", "tqdm==4.67.1")
 _FOR_3 = (
-    "numpy==1.26.4",
-    "cffi==1.17.1",
-    "pycparser==2.22",
-    "setuptools==75.8.0",
+    *_LATER,
     "pydantic==1.10.22",
     "typing-extensions==4.12.2",
     "pynqmetadata==0.1.2",
     "pynqutils==0.1.2",
-    "tqdm==4.67.1",
+)
+_FOR_4 = (
+    *_LATER,
+    "pydantic==2.14.4",
+    "pydantic-core==2.50.5",
+    "annotated-types==0.8.0",
+    "typing-extensions==4.16.0",
+    "typing-inspection==0.4.5",
+    "pynqmetadata==0.2.0",
+    "pynqutils==0.1.3",
 )
 RELEASES = {
     release.version: release
@@ -47,7 +54,7 @@ RELEASES = {
         Release("3.0.1", "3.10", _FOR_3),
         Release("3.1.1", "3.10", _FOR_3),
         Release("3.1.2", "3.10", _FOR_3),
-        Release("4.0.0", "3.12", _FOR_3, die="zu3eg"),
+        Release("4.0.0", "3.12", _FOR_4, die="zu3eg"),
     )
 }
 OLDEST = "2.5.1"

@@ -10,6 +10,7 @@ import io
 import mmap
 import os
 import re
+import site
 import socket
 import sys
 import types
@@ -76,6 +77,7 @@ mmap.mmap, ctypes.CDLL = CheckedMap, Libraries
 uname = os.uname_result((*os.uname()[:4], os.environ["IMAGE_MACHINE"]))
 os.uname = lambda: uname
 os.getuid = os.geteuid = lambda: 0
+site.addsitedir(os.environ["PYTHONPATH"].split(os.pathsep)[-1])  # For setuptools' own distutils.
 # Drivers for video, audio and the like, some of them ARM extensions that pip does not build here.
 sys.modules["pynq.lib"] = types.ModuleType("pynq.lib")
 sys.modules["IPython.display"] = types.SimpleNamespace(display=None, Javascript=None, HTML=None)
