@@ -30,6 +30,8 @@ _TIMING = ("mem_latency", "mem_data_bits", "mem_outstanding", "stall_seed")
 
 
 class TsimTarget(LocalTarget):
+    start_seconds = 120  # Opening the device starts cocotb.
+
     @property
     def identity(self) -> str:
         """Leaves out the RTL's hash, so that an edited design can be held to its old figures."""
