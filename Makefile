@@ -1,6 +1,8 @@
 # Keeps .venv/ and calls the command in it.
 PYTHON ?= python3
 BIN := .venv/bin
+# Some images set this, and every command would then compile its modules anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 # conda exports HOST and PYNQ images export BOARD, so these count only on make's command line.
 given = $(if $(filter command line,$(origin $(1))),$(value $(1)))
