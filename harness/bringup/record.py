@@ -14,6 +14,8 @@ from harness.targets.ssh.address import Address
 def record(walk: Walk) -> str:
     if walk.endpoint.simulated:
         raise NotApplicableError("a virtual board needs no entry in the lab file")
+    if walk.request.lab_board and walk.request.lab_board.labgrid:
+        raise NotApplicableError("labgrid keeps the address of a place")
     request, endpoint = walk.request, walk.endpoint
     options, profile = request.options, request.profile
     if isinstance(options.config, Config):

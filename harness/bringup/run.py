@@ -4,6 +4,7 @@ import contextlib
 from dataclasses import replace
 
 from harness.errors import Finding, InputError
+from harness.lab import health
 from harness.progress import SILENT, Progress
 from harness.results import Report, reporting
 from harness.targets.base import Request
@@ -50,6 +51,10 @@ def bringup(
         take_steps(walk, report)
         if read_only and report.ok:
             report.note(Finding("read-only", _NOT_PROVEN, "run it again without", "note"))
+        elif report.ok and (board := walk.request.lab_board):
+            if health.health_of(board).set_aside:
+                report.note(Finding("restored", f"{board.name} is back in use", severity="note"))
+            health.clear(board)
     return report
 
 

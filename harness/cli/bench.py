@@ -1,12 +1,15 @@
 import argparse
 
-from harness.cli.device_flags import add_device_flags, device_options
+from harness.cli.matrix_flags import add_matrix_flags, choose_display, run_on_devices
 from harness.progress import Progress
 from harness.report.table import FigureTable
+from harness.report.terminal import Terminal
 from harness.results import Report
 from harness.runs.bench import bench
 
-Display = FigureTable
+
+def display_for(args: argparse.Namespace) -> Terminal:
+    return choose_display(args, FigureTable)
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +32,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         help="how much slower is allowed (default: 0 for cycles, 20 for wall time)",
     )
     add("--save-programs", metavar="DIR", help="keep each layer's program for `replay`")
-    add_device_flags(parser)
+    add_matrix_flags(parser)
 
 
 def add_workload_flags(parser: argparse.ArgumentParser) -> None:
@@ -45,9 +48,10 @@ def add_workload_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, terminal: Progress) -> Report:
-    return bench(
-        args.workload,
-        device_options(args),
+    return run_on_devices(
+        bench,
+        args,
+        workload=args.workload,
         layers=args.layer,
         seed=args.seed,
         repeat=args.repeat,

@@ -1,5 +1,6 @@
 import argparse
 
+from harness.cli.once import Once
 from harness.isa.instructions import Dialect
 from harness.progress import Progress
 from harness.report.terminal import Terminal
@@ -23,7 +24,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         choices=list(map(str, Dialect)),
         help="add what this hardware does differently",
     )
-    add("--board", default="fsim", metavar="NAME|FILE.toml", help="take --for from this profile")
+    add("--board", action=Once, metavar="NAME|FILE.toml", help="take --for from this profile")
     add("--lab", metavar="FILE", help="the lab file")
     add("--operations", metavar="FILE.py", help="ALU operations that your hardware adds")
     add("--list", action="store_true", help="disassemble each program")
@@ -33,7 +34,7 @@ def run(args: argparse.Namespace, terminal: Progress) -> Report:
     return check(
         args.programs,
         dialect=args.dialect,
-        board=args.board,
+        board=args.board or "fsim",
         lab=args.lab,
         operations=args.operations,
         listing=args.list,

@@ -1,7 +1,7 @@
 import argparse
 import textwrap
 
-from harness.cli.device_flags import add_device_flags, device_options
+from harness.cli.matrix_flags import add_matrix_flags, choose_display, run_on_devices
 from harness.conform.claims import EXTRAS
 from harness.progress import Progress
 from harness.report.terminal import Terminal
@@ -12,7 +12,7 @@ from harness.runs.failures import FAILURES
 _PROGRAMS_PER_LINE = 500
 
 
-class Display(Terminal):
+class PassCounter(Terminal):
     """Passes are counted, not listed."""
 
     def __init__(self) -> None:
@@ -46,6 +46,10 @@ class Display(Terminal):
         self._passes = 0
 
 
+def display_for(args: argparse.Namespace) -> Terminal:
+    return choose_display(args, PassCounter)
+
+
 def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--seed", type=int, default=0, metavar="N", help="chooses the programs (default: 0)")
@@ -59,12 +63,13 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--max-failures", type=int, default=3, metavar="N", help="then stop (default: 3)")
     add("--save-programs", default=FAILURES, metavar="DIR", help="where shrunk failures go")
-    add_device_flags(parser)
+    add_matrix_flags(parser)
 
 
 def run(args: argparse.Namespace, terminal: Progress) -> Report:
-    return conform(
-        device_options(args),
+    return run_on_devices(
+        conform,
+        args,
         seed=args.seed,
         count=args.count,
         without=args.without,

@@ -4,6 +4,7 @@ import argparse
 from dataclasses import fields
 from typing import Any, TypeVar
 
+from harness.cli.once import Once
 from harness.cli.ssh_flags import add_ssh_flags
 from harness.cli.tsim_flags import add_tsim_flags
 from harness.isa.instructions import Dialect
@@ -14,10 +15,18 @@ from harness.targets.tsim.options import TsimOptions
 _Options = TypeVar("_Options", DeviceOptions, SshOptions, TsimOptions)
 
 
-def add_device_flags(parser: argparse.ArgumentParser) -> None:
+def add_device_flags(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
+    """With `several`, --board and --config repeat, and are left to `matrix_flags`."""
     add = parser.add_argument_group("device").add_argument
-    add("--board", metavar="NAME|FILE.toml", help="a profile or a lab's board (default: fsim)")
-    add("--config", metavar="FILE", help="a vta_config.json (default: upstream's 1x16)")
+    for name, metavar, meaning in (
+        ("board", "NAME|FILE.toml", "a profile or a lab's board (default: fsim)"),
+        ("config", "FILE", "a vta_config.json (default: upstream's 1x16)"),
+    ):
+        if several:
+            meaning += "; may repeat"
+            add(f"--{name}", action="append", dest=f"{name}s", metavar=metavar, help=meaning)
+        else:
+            add(f"--{name}", action=Once, metavar=metavar, help=meaning)
     add("--runtime", metavar="LIB", help="your own runtime library, in place of ours")
     add("--preload", action="append", metavar="LIB", help="a library to load before it")
     add("--timeout", type=float, metavar="SECONDS", help="how long one run may take")

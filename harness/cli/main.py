@@ -60,7 +60,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.add_flags(parser)
             add_output_flags(parser)
             args = parser.parse_args(words[1:])
-            terminal = getattr(module, "Display", Terminal)()
+            display = getattr(module, "Display", Terminal)
+            terminal = module.display_for(args) if hasattr(module, "display_for") else display()
             report: Report = module.run(args, terminal)
     except (Exception, KeyboardInterrupt) as error:
         report = _salvage(command, terminal, error)

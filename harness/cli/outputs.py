@@ -17,7 +17,7 @@ _UNFINISHED = Finding(
     "wait for it to end, or run it again",
 )
 # Their values are names and numbers, which may by chance be the name of a file too.
-_NOT_PATHS = {"--layer", "--top", "--key", "--seed", "--repeat", "--require"}
+_NOT_PATHS = {"--layer", "--top", "--key", "--seed", "--repeat", "--require", "--jobs"}
 _OTHER_OUTPUTS = {"--waves", "--sim-log"}
 
 

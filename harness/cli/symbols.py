@@ -1,6 +1,7 @@
 import argparse
 
 from harness.cli.device_flags import options_from
+from harness.cli.once import Once
 from harness.cli.ssh_flags import add_login_flags
 from harness.progress import Progress
 from harness.results import Report
@@ -18,7 +19,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--build-dir", metavar="DIR", help="a TVM build folder, whose settings are checked too")
     add = parser.add_argument_group("where it will be loaded (default: this host)").add_argument
     add("--sysroot", metavar="DIR", help="the root of a mounted or unpacked image")
-    add("--board", metavar="NAME|FILE.toml", help="a board; any path may then be board:/path")
+    add("--board", action=Once, metavar="NAME|FILE.toml", help="a board; a path may be board:/path")
     add("--lab", metavar="FILE", help="the lab file")
     add_login_flags(parser)
 

@@ -30,6 +30,8 @@ class Link:
     end: Callable[[], str]
     """Closes the stream, sees the agent off within a deadline, and returns its log. Idempotent."""
     heartbeat_seconds: float | None = None
+    programmed: bool = False
+    """Whether the agent has begun to program an FPGA."""
 
     def await_ready(self, timeout: float, progress: Progress) -> dict[str, Any]:
         """Read up to the agent's ready marker, and return the facts that come with it."""
@@ -45,6 +47,7 @@ class Link:
                     return dict(event["facts"])
                 if event["event"] == "failed":
                     raise self.remote_error(event["error"])
+                self.programmed |= event["text"].startswith("programming")
                 progress.status(event["text"])
             else:
                 noise += line

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from harness.errors import Finding, InputError
@@ -10,10 +11,11 @@ from harness.isa.program import Program
 from harness.isa.program_file import save_program
 from harness.progress import SILENT, Progress
 from harness.results import Report, Result, reporting
-from harness.runs.baseline import BaselineFile
-from harness.runs.failures import FAILURES, save_failure
+from harness.runs.baseline import Baseline, BaselineFile
+from harness.runs.failures import save_failure
 from harness.runs.measure import Case, check_repeat, check_seed, measure
 from harness.runs.opening import open_runner
+from harness.runs.reuse import Reuse
 from harness.runs.runner import Runner
 from harness.targets.options import DeviceOptions, as_flags
 from harness.targets.registry import resolve
@@ -61,19 +63,18 @@ def bench(
         ]
         folder = None if save_programs is None else Path(save_programs)
         with open_runner(request, report) as runner:
-            gate = earlier and earlier.for_target(runner.target)
+            gate = earlier.for_target(runner.target) if earlier else None
+            reuse = Reuse(runner.target)
             for layer, plan in zip(chosen, plans, strict=True):
                 run = LayerRun(layer, plan, seed, named, folder)
                 if tiling := overrides.choose(layer, request.config, runner.target.identity):
                     run = replace(run, plan=plan_layer(layer, request.config, tiling), pinned=True)
                 elif tuning is not None:
                     report.note(_not_tuned(layer, tuning))
-                result = run.measure(
-                    runner, max(repeat, gate.runs_needed(layer.name) if gate else 1)
-                )
-                if gate:
-                    gate.judge(result)
-                report.add(result)
+                held_to = gate and (gate.rows.get(layer.name), threshold)
+                inputs = repr((layer, run.plan.tiling, seed, repeat, held_to))
+                judged = partial(run.judged, runner, repeat, gate)
+                report.add(reuse.result([inputs], judged, instead=run.save))
     return report
 
 
@@ -101,18 +102,27 @@ class LayerRun:
         result.details |= {"layer": vars(self.layer), "tiling": str(self.plan.tiling)}
         return result
 
-    @property
-    def _path(self) -> Path:
-        return (self.save_programs or FAILURES) / f"{self.layer.name}.npz"
+    def judged(self, runner: Runner, repeat: int, gate: Baseline | None) -> Result:
+        result = self.measure(runner, max(repeat, gate.runs_needed(self.layer.name) if gate else 1))
+        if gate:
+            gate.judge(result)
+        return result
+
+    def save(self) -> None:
+        if self.save_programs is not None:
+            self._program(0)
+
+    def _path(self, folder: Path) -> Path:
+        return folder / f"{self.layer.name}.npz"
 
     def _program(self, repeat: int) -> Program:
         program = self.plan.program(self.seed, repeat)
         if self.save_programs is not None and repeat == 0:
-            save_program(program, self._path)
+            save_program(program, self._path(self.save_programs))
         return program
 
     def _next_step(self, failed: Program, repeat: int, device: DeviceOptions) -> str:
-        saved = save_failure(failed, self._path, device)
+        saved = save_failure(failed, self._path(self.save_programs or device.failures), device)
         if self.workload is None:
             return saved
         command = ["vta-harness", "bench", "--workload", self.workload, "--layer", self.layer.name]

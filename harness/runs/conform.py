@@ -4,18 +4,20 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from harness.conform.claims import Claims
 from harness.conform.coverage import wanted_features
 from harness.conform.examiner import Examiner
-from harness.conform.trials import directed_trials, random_trial
+from harness.conform.trials import Trial, directed_trials, random_trial
 from harness.errors import Finding
 from harness.progress import SILENT, Progress
 from harness.results import Report, reporting
 from harness.runs.failures import FAILURES
 from harness.runs.measure import check_range, check_seed
 from harness.runs.opening import open_runner
+from harness.runs.reuse import Reuse, contents_of
 from harness.targets.base import Request
 from harness.targets.options import DeviceOptions
 from harness.targets.registry import resolve
@@ -43,11 +45,14 @@ def conform(
         hits, failures = Counter[str](), 0
         report.run |= {"seed": seed, "count": count, "without": list(without)}
         for suffix, setting in _settings(request, seed):
-            randoms = (random_trial(claims, seed, number) for number in range(count))
             with open_runner(setting, report) as runner:
                 examiner = Examiner(runner, claims, Path(save_programs), suffix)
-                for trial in itertools.chain(directed_trials(claims, seed), randoms):
-                    report.add(examiner.examine(trial))
+                reuse = Reuse(runner.target)
+                for trial in _trials(claims, seed, count, request.options):
+                    run = partial(examiner.examine, trial)
+                    counted = partial(examiner.hits.update, trial.features)
+                    inputs = contents_of(trial.program, suffix)
+                    report.add(reuse.result(inputs, run, instead=counted))
                     failures += not report.results[-1].passed
                     if failures == max_failures:
                         break
@@ -58,6 +63,12 @@ def conform(
                 break
         report.run["coverage"] = {feature: hits[feature] for feature in wanted_features(claims)}
     return report
+
+
+def _trials(claims: Claims, seed: int, count: int, device: DeviceOptions) -> Iterator[Trial]:
+    part, parts = device.job.share if device.job else (0, 1)
+    yield from itertools.islice(directed_trials(claims, seed), part, None, parts)
+    yield from (random_trial(claims, seed, number) for number in range(part, count, parts))
 
 
 def _settings(request: Request, seed: int) -> Iterator[tuple[str, Request]]:

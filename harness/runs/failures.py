@@ -6,9 +6,8 @@ from pathlib import Path
 from harness.errors import HarnessError
 from harness.isa.program import Program
 from harness.isa.program_file import save_program
+from harness.targets.options import FAILURES as FAILURES
 from harness.targets.options import DeviceOptions, as_flags
-
-FAILURES = Path("vta-failures")
 
 
 def save_failure(program: Program, path: Path, device: DeviceOptions, repeat: int = 1) -> str:

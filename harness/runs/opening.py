@@ -14,7 +14,9 @@ from harness.targets.registry import open_target
 def open_runner(request: Request, report: Report) -> Iterator[Runner]:
     operations = [operation.name for operation in request.operations]
     with open_target(request) as target, Runner(target) as runner:
-        target.warn = report.note
+        request, target.warn = target.request, report.note
+        for warning in target.early_warnings:
+            report.note(warning)
         target.provenance |= {
             "board": request.name,
             "identity": target.identity,

@@ -1,6 +1,7 @@
 """Run program files and compare all of memory."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from harness.errors import Finding, RefusedError
 from harness.isa.program import Program
@@ -10,6 +11,8 @@ from harness.results import Report, Result, reporting
 from harness.runs.failures import replay_command
 from harness.runs.measure import Case, check_repeat, measure
 from harness.runs.opening import open_runner
+from harness.runs.reuse import Reuse, contents_of
+from harness.runs.runner import Runner
 from harness.targets.base import Request
 from harness.targets.options import DeviceOptions
 from harness.targets.registry import resolve
@@ -36,11 +39,17 @@ def replay(
         progress.planned([program.name for program in loaded])
         for request, members in groups.values():
             with open_runner(request, report) as runner:
+                reuse = Reuse(runner.target)
                 for source, program in members:
-                    result = measure(runner, _case(source, program, device), repeat)
-                    _compare_counters(program, result)
-                    report.add(result)
+                    run = partial(_run, runner, source, program, repeat)
+                    report.add(reuse.result(contents_of(program, repeat), run))
     return report
+
+
+def _run(runner: Runner, source: Source, program: Program, repeat: int) -> Result:
+    result = measure(runner, _case(source, program, runner.target.request.options), repeat)
+    _compare_counters(program, result)
+    return result
 
 
 def _request_for(program: Program, device: DeviceOptions, progress: Progress) -> Request:

@@ -30,6 +30,8 @@ class Request:
     options: DeviceOptions
     progress: Progress
     lab_board: LabBoard | None = None
+    pool: tuple[LabBoard, ...] = ()
+    """The lab's boards of which any will do. The target's own request names the one it got."""
 
     @property
     def host(self) -> str | None:
@@ -59,6 +61,8 @@ class Target(ABC):
     def __init__(self, request: Request) -> None:
         self.request = request
         self.warn: Callable[[Finding], None] = request.progress.finding
+        self.early_warnings: list[Finding] = []
+        """What came up while a board was being chosen."""
         self.provenance: dict[str, Any] = {}
         """Hashes, versions and settings that the result file records."""
 

@@ -4,7 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.errors import InfrastructureError, InputError
@@ -17,12 +17,14 @@ from harness.tomlfile import Table
 FORMAT = 1
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 _HOST_KEY = re.compile(r"\S+ [A-Za-z0-9+/]{16,}={0,2}")
+_TAG = re.compile(r"[a-z][a-z0-9_]+=[^\s=]+")
 _LOCK_SECONDS = 30
+_BOOT_SECONDS = 180
 
 
 @dataclass(frozen=True, kw_only=True)
 class LabBoard:
-    """Each field but `name` and `file` is the key of the same name in `[boards.NAME]`."""
+    """Each field but `name`, `file` and `place` is the key of the same name in `[boards.NAME]`."""
 
     name: str
     file: Path
@@ -36,6 +38,16 @@ class LabBoard:
     bitstream: Path | None = None
     config: Path | None = None
     registers: str | None = None
+    power_cycle: str | None = None
+    boot_seconds: float = _BOOT_SECONDS
+    labgrid: str | None = None
+    """Tags, as KEY=VALUE words. The entry then stands for every labgrid place that has them."""
+    coordinator: str | None = None
+    place: str | None = None
+
+    def at(self, place: str) -> "LabBoard":
+        """One place of a labgrid entry, which is known as ENTRY@PLACE."""
+        return replace(self, name=f"{self.name.partition('@')[0]}@{place}", place=place)
 
 
 @dataclass(frozen=True)
@@ -44,7 +56,11 @@ class Lab:
     boards: tuple[LabBoard, ...] = ()
 
     def named(self, name: str) -> LabBoard | None:
-        return next((each for each in self.boards if each.name.lower() == name.lower()), None)
+        name, at, place = name.partition("@")
+        board = next((each for each in self.boards if each.name.lower() == name.lower()), None)
+        if board and at:
+            return board.at(place) if board.labgrid and place else None
+        return board
 
     def of_kind(self, profile: str) -> list[LabBoard]:
         return [each for each in self.boards if _kind(each.profile) == _kind(profile)]
@@ -153,9 +169,27 @@ def _read_board(name: str, table: Table) -> LabBoard:
         bitstream=table.file("bitstream"),
         config=table.file("config"),
         registers=table.choice("registers", REGISTER_LAYOUTS, None),
+        power_cycle=table.text("power_cycle", "").strip() or None,
+        boot_seconds=table.positive("boot_seconds", _BOOT_SECONDS),
+        labgrid=table.text("labgrid", None),
+        coordinator=table.text("coordinator", "").strip() or None,
     )
     table.refuse_unknown()
+    _check_labgrid(board, table)
     return board
+
+
+def _check_labgrid(board: LabBoard, table: Table) -> None:
+    if board.labgrid is None:
+        if board.coordinator:
+            raise table.error("coordinator", "has no use without `labgrid`", "add that, or drop it")
+        return
+    tags = board.labgrid.split()
+    if not tags or not all(map(_TAG.fullmatch, tags)):
+        raise table.error("labgrid", f"is {board.labgrid!r}", 'give tags, as in "board=pynq-z1"')
+    for key in ("host", "host_key", "mac", "power_cycle"):
+        if getattr(board, key):
+            raise table.error(key, "is for one board, and labgrid chooses among places", "drop it")
 
 
 def _read_profile(name: str, table: Table) -> str:

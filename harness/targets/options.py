@@ -1,14 +1,34 @@
 """Which device to use, and how."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
 from harness.isa.config import Config
 from harness.isa.operations import Operations
+from harness.results import Result
 from harness.targets.ssh.options import SshOptions
 from harness.targets.tsim.options import TsimOptions
+
+FAILURES = Path("vta-failures")
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobContext:
+    """What sets one job of a matrix apart from a run on its own."""
+
+    failures: Path
+    turns: Path
+    """A folder of locks, by which the jobs of one matrix take turns on each board."""
+    taken: frozenset[str] = frozenset()
+    """Boards that have rows of their own, which a profile's name therefore does not mean."""
+    failed: frozenset[str] = frozenset()
+    """Boards that have failed this job already, and are tried last."""
+    finished: Mapping[str, Result] = field(default_factory=dict, compare=False)
+    """Results that need no second run, by the hash of their inputs."""
+    share: tuple[int, int] = (0, 1)
+    """Which part of a `conform` run this is, and of how many."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +46,13 @@ class DeviceOptions:
     skip_check: bool = False
     tsim: TsimOptions = field(default_factory=TsimOptions)
     ssh: SshOptions = field(default_factory=SshOptions)
+    job: JobContext | None = field(default=None, repr=False)
+    """Internal, and no flag: the matrix sets it."""
+
+    @property
+    def failures(self) -> Path:
+        """Where failed programs and logs are kept."""
+        return self.job.failures if self.job else FAILURES
 
 
 def as_flags(options: Any) -> list[str]:

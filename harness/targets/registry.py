@@ -1,13 +1,16 @@
 """From a user's options to the target of the right kind."""
 
+import contextlib
 import importlib
 import math
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from types import ModuleType
 
 from harness.errors import InputError
 from harness.isa.config import Config
 from harness.isa.instructions import Dialect
+from harness.lab import health
 from harness.progress import SILENT, Progress
 from harness.targets.base import Request, Target
 from harness.targets.lab import LabBoard, load_lab
@@ -35,7 +38,10 @@ def resolve(
 ) -> Request:
     """Check the options and fill in defaults, touching no device."""
     board = str(options.board)
-    profile, lab_board = _find_board(options) if use_lab else (load_profile(board), None)
+    profile, entries = find_boards(options) if use_lab else (load_profile(board), [])
+    pool = _narrow(entries, options, default_config) if len(entries) > 1 else entries
+    lab_board = next(iter(pool), None)
+    any_will_do = len(entries) > 1 or any(each.labgrid and not each.place for each in pool)
     _refuse_foreign_flags(options, profile)
     options.ssh.check()
     timeout = profile.timeout if options.timeout is None else options.timeout
@@ -56,11 +62,19 @@ def resolve(
         options=options,
         progress=progress,
         lab_board=lab_board,
+        pool=tuple(pool) if any_will_do else (),
     )
 
 
 def open_target(request: Request) -> AbstractContextManager[Target]:
     """Build, gate and deploy. Leaving the context gives back all that the target held."""
+    if board := request.lab_board:
+        if request.pool or request.options.job or board.labgrid or board.power_cycle:
+            from harness.lab.claim import claim
+
+            return claim(request)
+        if health.health_of(board).set_aside:
+            raise health.set_aside_error(board)
     target: AbstractContextManager[Target] = _module_for(request).open_target(request)
     return target
 
@@ -72,6 +86,10 @@ def open_endpoint(request: Request) -> AbstractContextManager[Endpoint]:
             f"{request.name} is a simulator, not a board that one can log in to",
             "name a board, such as --board pynq-z1 --host ADDRESS, or --board virtual-pynq-z1",
         )
+    if request.lab_board and request.lab_board.labgrid:
+        from harness.lab.claim import claim_endpoint
+
+        return claim_endpoint(request)
     endpoint: AbstractContextManager[Endpoint] = _module_for(request).open_endpoint(request)
     return endpoint
 
@@ -82,22 +100,45 @@ def _module_for(request: Request) -> ModuleType:
     return importlib.import_module(_MODULES["ssh" if kind == "virtual" and request.host else kind])
 
 
-def _find_board(options: DeviceOptions) -> tuple[Profile, LabBoard | None]:
-    """A lab's name comes first; then a profile, with a board of that kind if the lab has one."""
+def find_boards(options: DeviceOptions) -> tuple[Profile, list[LabBoard]]:
+    """A lab's name comes first; then a profile, with the lab's boards of that kind."""
     wanted, host = str(options.board), options.ssh.host
     is_profile = wanted.lower() in builtin_profiles() or wanted.lower().endswith(".toml")
     profile = load_profile(wanted) if is_profile else None
     if profile and profile.kind not in BOARD_KINDS:
-        return profile, None
+        return profile, []
     lab = load_lab(options.lab)
     named = lab.named(wanted)
     if profile is None:
         others = [each.name for each in lab.boards]
-        return load_profile(named.profile if named else wanted, lab.path, others), named
+        profile = load_profile(named.profile if named else wanted, lab.path, others)
+        return profile, [named] if named else []
     candidates = [named] if named else lab.of_kind(wanted)
     # With another address, a profile's name means some other board of that kind.
-    board = next((each for each in candidates if host in (None, each.host)), None)
-    return (load_profile(board.profile) if board else profile), board
+    boards = [each for each in candidates if host in (None, each.host)]
+    return (load_profile(boards[0].profile) if boards else profile), boards
+
+
+def _narrow(
+    boards: Sequence[LabBoard], options: DeviceOptions, default_config: Config | None
+) -> list[LabBoard]:
+    """Those of a kind that would run one and the same design, with the healthy ones first."""
+    taken = options.job.taken if options.job else frozenset()
+    free = [each for each in boards if each.name not in taken] or boards
+    ranked = sorted(free, key=lambda each: health.health_of(each).set_aside)
+    if options.config and options.ssh.bitstream:
+        return ranked
+    designs: dict[str, Config | None] = {}
+    for board in ranked:
+        with contextlib.suppress(InputError):  # It is reported if that board is the only choice.
+            stated = board.config if board.bitstream or not options.config else None
+            designs[board.name] = Config.load(stated) if stated else None
+    if wanted := options.config or default_config:
+        config = wanted if isinstance(wanted, Config) else Config.load(wanted)
+        fitting: list[Config | None] = [config, None]
+    else:
+        fitting = list(designs.values())[:1]
+    return [b for b in ranked if b.name in designs and designs[b.name] in fitting] or ranked[:1]
 
 
 def _refuse_foreign_flags(options: DeviceOptions, profile: Profile) -> None:

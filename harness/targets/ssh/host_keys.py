@@ -64,7 +64,7 @@ class HostKeys:
         return trust.remember
 
     def remember(self, key: str) -> None:
-        if board := self._lab_board:
+        if (board := self._lab_board) and not board.labgrid:  # Each place has a key of its own.
             try:
                 update_board(board.file, board.name, {"host_key": key})
                 return

@@ -3,7 +3,6 @@
 import contextlib
 import time
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, TypeVar
 
 import paramiko
@@ -21,7 +20,6 @@ HEARTBEAT_SECONDS = 2
 _EXIT_SECONDS = 60
 _SEND_BYTES = 1 << 18
 _DMESG_LINES = 40
-_FAILURES = Path("vta-failures")
 _Error = TypeVar("_Error", bound=HarnessError)
 
 
@@ -96,7 +94,7 @@ class BoardLink(Link):
         first, *others = error.findings
         fix = first.fix
         if log.strip() or dmesg:
-            path = _FAILURES / f"{self._board.request.name}.log"
+            path = self._board.request.options.failures / f"{self._board.request.name}.log"
             text = (
                 f"{first.message}\n\n== server log\n{log}\n== dmesg\n{dmesg or 'not available'}\n"
             )

@@ -48,6 +48,8 @@ class SshTarget(Target):
         self.bus_bits = board.spec.port_bits or _ZYNQ_PORT_BITS
         self.facts: dict[str, Any] = {}
         """What the agent reported when it last started."""
+        self.programmed = False
+        """Whether we have programmed the FPGA, or begun to."""
         self._warned: set[str] = set()
         self._wait_left = self.request.options.ssh.wait  # All connections share it.
         users_own = choice.users_bitstream(self.request, board.spec) is not None
@@ -119,6 +121,7 @@ class SshTarget(Target):
                     client, request.config, request.timeout, library=library, preload=preload
                 )
         finally:
+            self.programmed |= link.programmed
             link.end()
 
     def _script(self) -> str:
@@ -141,7 +144,7 @@ class SshTarget(Target):
             "port_bits": spec.port_bits,
             "memory_limit": spec.memory_reach,
             "alignment": self.request.config.alignment,
-            "holder": _holder(),
+            "holder": holder_name(),
             "wait_seconds": self._wait_left,
             "root": self.board.root,
         }
@@ -201,7 +204,7 @@ def open_board(request: Request, endpoint: Endpoint) -> Iterator[SshTarget]:
         yield SshTarget(board, bitstream, libraries)
 
 
-def _holder() -> str:
+def holder_name() -> str:
     """Who others are told has the board."""
     try:
         user = getpass.getuser()

@@ -1,0 +1,41 @@
+import argparse
+from collections import Counter
+
+from harness.lab.boards import boards
+from harness.progress import Progress
+from harness.report.terminal import Terminal, summary
+from harness.results import Report, Result
+
+
+class Display(Terminal):
+    def show_result(self, result: Result) -> None:
+        if state := result.details.get("state"):
+            self.line(f"{state:<12} {result.name:<{self.name_width}}  {result.note}".rstrip())
+        else:
+            super().show_result(result)
+
+    def finish(self, report: Report) -> None:
+        """A listing passes nothing, so it ends with a count of the states."""
+        states = Counter(result.details.get("state") for result in report.results)
+        counts = [f"{n} {state}" for state, n in states.items() if state not in (None, "profile")]
+        ending = summary(Report("boards", exit_code=report.exit_code))
+        self.line(
+            "; ".join(filter(None, [", ".join(counts), ending])), "FAILED" * (not report.ok), ": "
+        )
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--lab", metavar="FILE", help="the lab file")
+    add("--tracker", metavar="HOST:PORT", help="also show the queues of this TVM tracker")
+    add(
+        "--release",
+        nargs="*",
+        action="extend",
+        metavar="ENTRY@PLACE",
+        help="free the labgrid places of killed jobs: this machine's, or those named",
+    )
+
+
+def run(args: argparse.Namespace, terminal: Progress) -> Report:
+    return boards(args.lab, tracker=args.tracker, release=args.release, progress=terminal)

@@ -1,0 +1,60 @@
+"""The flags that turn one run into a matrix of jobs."""
+
+import argparse
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from harness.cli.device_flags import add_device_flags, device_options
+from harness.report.terminal import Terminal
+from harness.results import Report
+
+
+def add_matrix_flags(parser: argparse.ArgumentParser) -> None:
+    add_device_flags(parser, several=True)
+    add = add_engine_flags(parser).add_argument
+    add("--all", action="store_true", help="each lab board of the --board kinds, or of every kind")
+    add("--resume", action="store_true", help="reuse finished results whose inputs are unchanged")
+
+
+def add_engine_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group("parallel jobs")
+    add = group.add_argument
+    add("--jobs", type=int, metavar="N", help="at most N at once (default: one a core or board)")
+    add("--scheduler", metavar="ADDRESS", help="send simulator jobs to this Dask cluster")
+    return group
+
+
+def choose_display(args: argparse.Namespace, alone: type[Terminal]) -> Terminal:
+    if not _is_matrix(args):
+        return alone()
+    from harness.report.comparison import MatrixDisplay
+
+    return MatrixDisplay()
+
+
+def run_on_devices(
+    command: Callable[..., Report], args: argparse.Namespace, **arguments: Any
+) -> Report:
+    device, boards, configs = device_options(args), args.boards or [], args.configs or []
+    if not _is_matrix(args):
+        board, config = next(iter(boards), device.board), next(iter(configs), None)
+        return command(device=replace(device, board=board, config=config), **arguments)
+    from harness.lab.matrix import matrix
+
+    return matrix(
+        command.__name__,
+        device,
+        boards=boards,
+        configs=configs,
+        all_boards=args.all,
+        jobs=args.jobs,
+        resume=args.resume,
+        scheduler=args.scheduler,
+        **arguments,
+    )
+
+
+def _is_matrix(args: argparse.Namespace) -> bool:
+    several = max(len(args.boards or ()), len(args.configs or ())) > 1
+    return several or args.all or args.resume or (args.jobs, args.scheduler) != (None, None)

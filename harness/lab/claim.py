@@ -1,0 +1,104 @@
+"""Get the first of some boards that is free and answers, and keep count of how it does."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+from harness.errors import BusyError, Finding, InfrastructureError, InputError
+from harness.lab.seats import NotYetError, Seat
+from harness.targets.base import Request, Target
+from harness.targets.lab import LabBoard
+from harness.targets.ssh.endpoint import Endpoint
+
+_POLL_SECONDS = 0.25
+
+
+@contextlib.contextmanager
+def claim(request: Request) -> Iterator[Target]:
+    assert request.lab_board is not None
+    job, warnings = request.options.job, list[Finding]()
+    boards = sorted(
+        request.pool or [request.lab_board], key=lambda each: bool(job and each.name in job.failed)
+    )
+    with _first_ready([_seat(request, board, warnings) for board in boards], warnings) as seat:
+        seat.target.early_warnings = warnings
+        try:
+            yield seat.target
+        except InfrastructureError as error:
+            seat.failed(error)
+            raise
+        seat.served()
+
+
+@contextlib.contextmanager
+def claim_endpoint(request: Request) -> Iterator[Endpoint]:
+    """Hold a labgrid place for a command that logs in by itself."""
+    assert request.lab_board is not None
+    seat = _seat(request, request.lab_board, [])
+    seat.logs_in = False
+    with _first_ready([seat], []):
+        yield seat.endpoint
+
+
+def _seat(request: Request, board: LabBoard, warnings: list[Finding]) -> Seat:
+    if board.labgrid is None:
+        return Seat(request, board, warnings)
+    from harness.lab.places import PlaceSeat
+
+    if request.options.ssh.host:
+        raise InputError(f"labgrid gives the address of {board.name}", "leave out --host")
+    return PlaceSeat(request, board, warnings)
+
+
+@contextlib.contextmanager
+def _first_ready(seats: list[Seat], warnings: list[Finding]) -> Iterator[Seat]:
+    try:
+        chosen = _wait_for_one(seats, warnings)
+        for seat in seats:
+            if seat is not chosen:
+                seat.close()
+        yield chosen
+    finally:
+        with contextlib.ExitStack() as stack:
+            for seat in seats:
+                stack.callback(seat.close)
+
+
+def _wait_for_one(seats: list[Seat], warnings: list[Finding]) -> Seat:
+    """Time spent behind a job of the same matrix, or on a restart, is not taken from --wait."""
+    request, errors, told = seats[0].request, list[Finding](), ""
+    patience = request.options.ssh.wait
+    while True:
+        began, obstacles = time.monotonic(), []
+        for seat in seats:
+            try:
+                if not seat.closed:
+                    seat.take()
+                    warnings += _as_warnings(errors)
+                    return seat
+            except NotYetError as obstacle:
+                obstacles.append(obstacle)
+            except InfrastructureError as error:
+                seat.failed(error)
+                seat.close()
+                errors += error.findings
+                seats += seat.successors()
+        if not obstacles:
+            raise InfrastructureError.from_findings([*warnings, *errors])
+        ours, reasons = any(each.ours for each in obstacles), "; ".join(map(str, obstacles))
+        if patience <= 0 and not ours:
+            waited = request.options.ssh.wait
+            busy = BusyError(
+                f"no board {f'came free in {waited:g} s' if waited else 'is free'}: {reasons}",
+                "run again later, or wait longer with --wait SECONDS",
+            )
+            raise BusyError.from_findings([*warnings, *_as_warnings(errors), *busy.findings])
+        if told != (told := reasons):
+            request.progress.status(f"waiting for a board: {reasons}")
+        time.sleep(_POLL_SECONDS)
+        patience -= 0 if ours else time.monotonic() - began
+
+
+def _as_warnings(errors: list[Finding]) -> list[Finding]:
+    return [replace(e, message=f"passed over: {e.message}", severity="warning") for e in errors]

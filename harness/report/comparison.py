@@ -1,0 +1,142 @@
+"""The table that compares the jobs of a matrix, and the display that ends with it."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+
+from harness.report.terminal import Terminal, verdict
+from harness.results import Report, Result
+
+_PASSES_PER_LINE = 500
+_PIPED_COLUMNS = 200
+
+
+def comparison(report: Report) -> list[list[str]]:
+    """A row of titles, then one for each board and config. Empty if this was no matrix."""
+    jobs: dict[str, list[Result]] = {job["job"]: [] for job in report.run.get("jobs", ())}
+    for result in report.results:
+        if "job" in result.details:
+            jobs.setdefault(result.details["job"], []).append(result)
+    if not jobs:
+        return []
+    if report.command == "conform":
+        rows = [[_title(job, results), *_counts(results)] for job, results in jobs.items()]
+        return [["", "passed", "failed", "reused"], *rows]
+    names = list(dict.fromkeys(_column(r, results) for results in jobs.values() for r in results))
+    totals = {job: _total(results, len(names)) for job, results in jobs.items()}
+    rows = [["", "", *names, "total", "to best"]]
+    for job, results in jobs.items():
+        cells, total = {_column(r, results): _cell(r) for r in results}, totals[job]
+        # A simulator's wall time says nothing about hardware, so it is given no rank.
+        rivals = [totals[j] or 0 for j in jobs if totals[j] and _unit(jobs[j]) == _unit(results)]
+        ranked = total and (_unit(results) == "cycles" or not results[0].simulated)
+        ends = [
+            "-" if total is None else _figure(total, _unit(results)),
+            f"{total / min(rivals):.2f}x" if total and ranked else "-",
+        ]
+        shown = [cells.get(name, "-") for name in names]
+        rows.append([_title(job, results), _unit(results), *shown, *ends])
+    return rows
+
+
+def legend(report: Report) -> list[str]:
+    timed = [result for result in report.results if result.seconds is not None]
+    notes = {
+        "* reused from an earlier run": any(result.details.get("reused") for result in timed),
+        "sim ms is a simulator's own wall time, and says nothing about hardware": any(
+            result.simulated and result.cycles is None for result in timed
+        ),
+    }
+    return [note for note, applies in notes.items() if applies and report.command != "conform"]
+
+
+def _title(job: str, results: Sequence[Result]) -> str:
+    """Names the boards that served, where the job asked for any of a kind."""
+    boards = dict.fromkeys(str(result.board) for result in results if not result.skipped)
+    served = f" on {' and '.join(boards)}" if set(boards) - {job.partition(",")[0]} else ""
+    return job + served + " (simulated)" * any(result.simulated for result in results)
+
+
+def _column(result: Result, row: Sequence[Result]) -> str:
+    """Programs of different configs may share a name."""
+    shared = sum(other.name == result.name for other in row) > 1
+    return f"{result.name} ({result.config})" if shared else result.name
+
+
+def _counts(results: Sequence[Result]) -> list[str]:
+    passed = sum(result.passed for result in results)
+    reused = sum(bool(result.details.get("reused")) for result in results)
+    return [f"{count:,}" for count in (passed, len(results) - passed, reused)]
+
+
+def _unit(results: Sequence[Result]) -> str:
+    timed = next((result for result in results if result.seconds is not None), None)
+    if timed is None:
+        return ""
+    return "cycles" if timed.cycles is not None else "sim ms" if timed.simulated else "ms"
+
+
+def _cost(result: Result) -> float:
+    return (result.seconds or 0) * 1e3 if result.cycles is None else result.cycles
+
+
+def _total(results: Sequence[Result], columns: int) -> float | None:
+    whole = len(results) == columns and all(result.passed for result in results)
+    return sum(map(_cost, results)) if whole and results else None
+
+
+def _figure(value: float, unit: str) -> str:
+    return f"{value:,.0f}" if unit == "cycles" else f"{value:,.2f}"
+
+
+def _cell(result: Result) -> str:
+    if result.skipped:
+        return "not run"
+    shown = _figure(_cost(result), _unit([result])) if result.passed else verdict(result)
+    return shown + "*" * bool(result.details.get("reused"))
+
+
+class MatrixDisplay(Terminal):
+    """A line for each result as it comes, then the table."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._named = False
+
+    def planned(self, names: Sequence[str]) -> None:
+        super().planned(names)
+        self._named = bool(names)
+
+    def show_result(self, result: Result) -> None:
+        if not self._named and result.passed:  # `conform` has too many to list.
+            if len(self.seen.results) % _PASSES_PER_LINE == 0:
+                self.line(f"{len(self.seen.results):,} programs so far")
+        elif not result.skipped:
+            figure = _figure(_cost(result), unit) if (unit := _unit([result])) else ""
+            title = _title(result.details["job"], [result])
+            text = f"{result.name:<{self.name_width}}{figure:>14} {unit:<6}  {title}  {result.note}"
+            self.line(text.rstrip(), verdict(result))
+
+    def finish(self, report: Report) -> None:
+        if table := comparison(report):
+            width = shutil.get_terminal_size((_PIPED_COLUMNS, 0)).columns
+            for line in [
+                *_lines(table, 1 if report.command == "conform" else 2, width),
+                *legend(report),
+            ]:
+                self.line(line)
+        super().finish(report)
+
+
+def _lines(table: list[list[str]], fixed: int, width: int) -> Iterator[str]:
+    """Columns that do not fit go to a further block, which repeats the first `fixed`."""
+    sizes = [max(map(len, column)) + 2 for column in zip(*table, strict=True)]
+    blocks: list[list[int]] = [[]]
+    for at in range(fixed, len(sizes)):
+        if blocks[-1] and sum(sizes[:fixed]) + sum(sizes[c] for c in [*blocks[-1], at]) > width:
+            blocks.append([])
+        blocks[-1].append(at)
+    for block in blocks:
+        yield ""
+        for row in table:
+            left = "".join(row[at].ljust(sizes[at]) for at in range(fixed))
+            yield left + "".join(row[at].rjust(sizes[at]) for at in block)
