@@ -3,7 +3,7 @@
     python benchmarks/bench_scaling.py
 
 Memory is the sum of the peaks of make, the command and the server, so it needs Linux's /proc.
-A layer's cost is the wall time of `bench` on it, less that on a layer of one value. Sizes take
+A layer's cost is the CPU time of `bench` on it, less that on a layer of one value. Sizes take
 turns, and each keeps its best round, since other work on the machine only ever adds time.
 """
 
@@ -11,6 +11,7 @@ import argparse
 import contextlib
 import os
 import re
+import resource
 import subprocess
 import sys
 import time
@@ -18,6 +19,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
+
+# As the command does, before NumPy loads: on a busy machine BLAS threads spin for each other.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 from harness.runs.bench import bench
 from harness.workloads.layers import Layer
@@ -39,6 +44,11 @@ LARGER = [
 ]
 
 
+class Times(NamedTuple):
+    wall: float
+    cpu: float
+
+
 def make_bench() -> None:
     subprocess.run(MAKE_BENCH, check=True, stdout=subprocess.DEVNULL, timeout=SETUP_SECONDS)
 
@@ -48,15 +58,15 @@ def bench_layer(layer: Layer) -> None:
         sys.exit("\n".join(["bench failed:", *map(str, report.findings)]))
 
 
-def seconds(work: Callable[[], None]) -> float:
-    start = time.perf_counter()
+def cpu_clock() -> float:
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+def timed(work: Callable[[], None]) -> Times:
+    wall, cpu = time.perf_counter(), cpu_clock()
     work()
-    return time.perf_counter() - start
-
-
-def children_cpu_seconds() -> float:
-    times = os.times()
-    return times.children_user + times.children_system
+    return Times(time.perf_counter() - wall, cpu_clock() - cpu)
 
 
 def record_peaks(pid: str, kibibytes: dict[str, int]) -> None:
@@ -89,18 +99,16 @@ def main() -> int:
     rounds = range(max(parser.parse_args().rounds, 1))
 
     make_bench()
-    cpu_before = children_cpu_seconds()
-    warm = min(seconds(make_bench) for _ in rounds)
-    cpu = (children_cpu_seconds() - cpu_before) / len(rounds)
+    warm, cpu = min(timed(make_bench) for _ in rounds)
     megabytes = peak_megabytes()
     print(f"warm make bench: {warm:.2f} s (limit {MAX_SECONDS}), using {cpu:.2f} s of CPU")
     print(f"peak memory: {megabytes:.0f} MB (limit {MAX_MEGABYTES})")
 
     layers = [TINY, BASE, *LARGER]
-    times = [[seconds(partial(bench_layer, layer)) for layer in layers] for _ in rounds]
+    times = [[timed(partial(bench_layer, layer)).cpu for layer in layers] for _ in rounds]
     fixed, base, *larger = map(min, zip(*times, strict=True))
     growths = [(each - fixed) / (base - fixed) for each in larger]
-    print(f"a layer of {BASE.ops / 1e6:,.0f} Mops costs {base - fixed:.3f} s")
+    print(f"a layer of {BASE.ops / 1e6:,.0f} Mops costs {base - fixed:.3f} s of CPU")
     for layer, growth in zip(LARGER, growths, strict=True):
         print(f"ten times the {layer.name}: {growth:.1f} times the cost (limit {MAX_GROWTH})")
     return (
