@@ -1,4 +1,9 @@
+import os
+
 import pytest
+
+# As the command does: more threads only spin, and xdist already uses every core.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.fixture(autouse=True)
