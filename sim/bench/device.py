@@ -1,5 +1,6 @@
 """Run programs on the design, as a board's driver would."""
 
+import select
 from typing import Any
 
 from .fault import DesignError
@@ -16,8 +17,8 @@ _CYCLE_SLACK = 64
 
 
 class Device:
-    def __init__(self, pins: Any, memory_fd: int, settings: BenchSettings) -> None:
-        self._pins, self._settings = pins, settings
+    def __init__(self, pins: Any, link_fd: int, memory_fd: int, settings: BenchSettings) -> None:
+        self._pins, self._link_fd, self._settings = pins, link_fd, settings
         self._memory = Memory(memory_fd, settings)
         self._shell = Shell(pins, self._memory)
         self._log = DesignLog(settings.log)
@@ -69,12 +70,18 @@ class Device:
         started = shell.cycle
         shell.begin_polling(Register.CONTROL, _DONE)
         while not await shell.answered_within(min(_WATCH_CYCLES, self._settings.hang_cycles)):
+            self._check_driver()
             self._check_log()
             watchdog.check(shell.cycle)
         counted = shell.cycle - started
         reported = await shell.read(Register.CYCLES)
         self._check_log()
         return reported if reported and abs(reported - counted) <= _CYCLE_SLACK else counted
+
+    def _check_driver(self) -> None:
+        """It sends nothing during a run, so a link that can be read has been closed."""
+        if select.select([self._link_fd], [], [], 0)[0]:
+            raise ConnectionAbortedError
 
     def _check_log(self) -> None:
         if lines := self._log.new_assertion():

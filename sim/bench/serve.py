@@ -16,7 +16,7 @@ _LINK_FD, _MEMORY_FD = 3, 4
 
 @cocotb.test()
 async def serve_driver(pins: Any) -> None:
-    device = Device(pins, _MEMORY_FD, BenchSettings.from_environment())
+    device = Device(pins, _LINK_FD, _MEMORY_FD, BenchSettings.from_environment())
     await device.power_up()
     with socket.socket(fileno=_LINK_FD) as link, contextlib.suppress(ConnectionError):
         link.sendall(b"ok -1\n")

@@ -2,7 +2,11 @@ import re
 import struct
 from pathlib import Path
 
-from tests.tsim.puppet import Action, open_puppet
+import pytest
+
+from harness.agent.wire import CALL_PREFIX
+from harness.errors import InfrastructureError
+from tests.tsim.puppet import Action, open_puppet, order
 
 PERIOD_PS = 10_000
 
@@ -30,10 +34,9 @@ def test_waves_reach_the_cycle_of_a_failure_and_replace_an_old_file():
     assert [path.name for path in Path().glob("*.vcd")] == ["run.vcd"]
 
 
-def test_an_fst_file_is_complete_when_the_target_closes():
-    with open_puppet(waves="out/run.fst") as puppet:
-        cycles = puppet.run(Action.READ, beats=64).cycles
-    content, blocks = Path("out/run.fst").read_bytes(), []
+def fst_end_time(path):
+    """In picoseconds, having checked that the file has all the blocks that a viewer needs."""
+    content, blocks = Path(path).read_bytes(), []
     end_time = struct.unpack_from(">Q", content, 17)[0]
     while content:
         kind, length = struct.unpack_from(">BQ", content)
@@ -44,4 +47,18 @@ def test_an_fst_file_is_complete_when_the_target_closes():
     assert blocks[0] == header
     assert geometry in blocks
     assert hierarchies & set(blocks)
-    assert end_time > cycles * PERIOD_PS
+    return end_time
+
+
+def test_an_fst_file_is_complete_when_the_target_closes():
+    with open_puppet(waves="out/run.fst") as puppet:
+        cycles = puppet.run(Action.READ, beats=64).cycles
+    assert fst_end_time("out/run.fst") > cycles * PERIOD_PS
+
+
+def test_an_abandoned_run_leaves_a_complete_file():
+    with open_puppet(waves="run.fst", waves_window=":100") as puppet:
+        endless = puppet.memory.address, order(Action.BABBLE), 600.0
+        with pytest.raises(InfrastructureError, match="did not answer"):
+            puppet.device.client.call(CALL_PREFIX + "run", *endless, timeout=0.5)
+    assert fst_end_time("run.fst") > 0
