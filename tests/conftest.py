@@ -11,5 +11,6 @@ def _isolated_user(tmp_path, monkeypatch):
     """No test sees the developer's lab file, or leaves failed programs in the checkout."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("VTA_HARNESS_BITSTREAM_MIRROR", "http://127.0.0.1:1")  # Nothing downloads.
     for name in ("VTA_HARNESS_LAB", "VTA_HARNESS_PASSWORD"):
         monkeypatch.delenv(name, raising=False)

@@ -1,5 +1,6 @@
 """Inline SVG for the HTML report. Every name that goes in is escaped."""
 
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -83,9 +84,8 @@ def roofline(points: Sequence[Point]) -> str:
             f'cy="{up:.1f}" r="4"><title>{escape(point.name)}</title></circle>'
         )
         if len(points) <= _MAX_LABELS:
-            up += 16
-            while any(abs(across - a) < 24 and abs(up - b) < 11 for a, b in labelled):
-                up += 11
+            rows = itertools.chain([up + 16, up - 9], itertools.count(up + 27, 11))
+            up = next(row for row in rows if _is_clear(across, row, labelled))
             labelled.append((across, up))
             parts.append(_text(across, up, point.name[:12], "middle"))
     parts.append(_text(_WIDTH / 2, _HEIGHT - 6, "operations per byte read", "middle"))
@@ -109,6 +109,10 @@ def mismatch_map(details: Mapping[str, Any]) -> str:
             parts.append(f'<rect class="track" {place}/>')
     rows = math.ceil(len(cells) / _MAP_COLUMNS)
     return _svg("map", _MAP_COLUMNS * _CELL, rows * _CELL, parts)
+
+
+def _is_clear(x: float, y: float, labels: Sequence[tuple[float, float]]) -> bool:
+    return all(abs(x - other_x) >= 24 or abs(y - other_y) >= 11 for other_x, other_y in labels)
 
 
 def _svg(name: str, width: int, height: int, parts: Sequence[str]) -> str:

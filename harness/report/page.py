@@ -7,6 +7,7 @@ from pathlib import Path
 
 from harness.errors import Finding
 from harness.report import charts
+from harness.report.comparison import comparison, legend
 from harness.report.table import caveat, columns_for, device_heading
 from harness.report.terminal import summary, verdict
 from harness.results import Report, Result
@@ -32,6 +33,7 @@ def to_html(report: Report) -> str:
             f'<header class="{"ok" if report.ok else ""}"><h1>{title}</h1>',
             f"<p>{escape(summary(report))}</p></header>",
             *map(_finding, report.findings),
+            *_comparison(report),
             *(_device(heading, results) for heading, results in devices.items()),
             "<details><summary>What reproduces this run</summary>",
             f"<pre>{escape(provenance)}</pre></details></body></html>\n",
@@ -48,6 +50,21 @@ def _finding(finding: Finding) -> str:
     if finding.fix:
         parts.append(f"<pre><b>fix</b>: {escape(finding.fix)}</pre>")
     return f'<div class="finding {finding.severity}">{"".join(parts)}</div>'
+
+
+def _comparison(report: Report) -> list[str]:
+    def line(tag: str, cells: Sequence[str]) -> str:
+        first, *others = map(escape, cells)
+        rest = "".join(f"<{tag}>{cell}</{tag}>" for cell in others)
+        return f'<tr><{tag} class="left">{first}</{tag}>{rest}</tr>'
+
+    if not (table := comparison(report)):
+        return []
+    rows = line("th", table[0]) + "".join(line("td", cells) for cells in table[1:])
+    caption = f'<p class="caption">{escape("; ".join(legend(report)))}</p>'
+    return [
+        f'<h2>Comparison</h2>{caption}<section class="device"><div><table>{rows}</table></div></section>'
+    ]
 
 
 def _device(heading: str, results: Sequence[Result]) -> str:
@@ -67,23 +84,26 @@ def _table(results: Sequence[Result], with_bars: bool) -> str:
     columns = columns_for(results)
     compared = any("baseline" in result.details for result in results)
     titles = ['<th></th><th class="left">name</th>', *(f"<th>{c.title}</th>" for c in columns)]
-    titles += ['<th class="left">of the peak</th>'] * with_bars + ["<th>baseline</th>"] * compared
+    titles += ['<th class="left">of the peak</th>'] * with_bars + [
+        "<th>baseline</th><th>change</th>"
+    ] * compared
     rows = []
     for result in results:
         cells = [f'<td class="left {verdict(result)}">{verdict(result)}</td>']
         cells.append(f'<td class="left">{escape(result.name)}</td>')
         cells += [f"<td>{column.show(column.value(result))}</td>" for column in columns]
         cells += [f'<td class="left">{charts.bar(charts.Point.of(result))}</td>'] * with_bars
-        cells += [f"<td>{_baseline(result)}</td>"] * compared
-        cells.append(f'<td class="left{"" if compared else " note"}">{escape(result.note)}</td>')
+        note = f'<td class="left note">{escape(result.note)}</td>'
+        cells.append(_baseline(result) if compared else note)
         rows.append(f"<tr>{''.join(cells)}</tr>")
-    return f"<table><tr>{''.join(titles)}<th></th></tr>{''.join(rows)}</table>" if rows else ""
+    return f"<table><tr>{''.join(titles)}</tr>{''.join(rows)}</table>" if rows else ""
 
 
 def _baseline(result: Result) -> str:
     if (old := result.details.get("baseline")) is None:
-        return "-"
-    return f"{old['before']:,}" if old["unit"] == "cycles" else f"{old['before'] * 1e3:,.2f} ms"
+        return "<td>-</td><td>-</td>"
+    before = f"{old['before']:,}" if old["unit"] == "cycles" else f"{old['before'] * 1e3:,.2f} ms"
+    return f"<td>{before}</td><td>{old['change']:+.2%}</td>"
 
 
 def _roofline(points: Sequence[charts.Point]) -> str:
