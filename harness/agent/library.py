@@ -55,7 +55,7 @@ class Library:
 
     def describe(self) -> Dict[str, Any]:
         description = _parse(self.c.VTAHarnessDescribe()) if self.extended else None
-        providers = {name: _file_of(getattr(self.c, name)) for name in _DRIVER}
+        providers = {name: file_of(getattr(self.c, name)) for name in _DRIVER}
         return dict(description or {}, extended=self.extended, providers=providers)
 
     def set_options(self, options: Mapping[str, str]) -> None:
@@ -159,7 +159,7 @@ def _load(path: str) -> ctypes.CDLL:
         ) from None
 
 
-def _file_of(function: Any) -> Optional[str]:
+def file_of(function: Any) -> Optional[str]:
     info = _AddressInfo()
     found = ctypes.CDLL(None).dladdr(ctypes.cast(function, c_void_p), ctypes.byref(info))
     return os.fsdecode(info.file) if found else None

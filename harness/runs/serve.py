@@ -72,7 +72,7 @@ class Server:
         cleanup.callback(self._listener.close)
         self.host, self.port = str(access.listen), self._listener.port
         runner = cleanup.enter_context(open_runner(request, report))
-        self._backend = offer(runner.target, cleanup)
+        self._backend = offer(runner.target, report, cleanup)
         runner.connect()  # A board that cannot be used is better known now than at the first call.
         runner.disconnect()
         self._stop = threading.Event()
@@ -85,7 +85,8 @@ class Server:
         cleanup.callback(self._sum_up)
         simulated = " (simulated)" if runner.target.simulated else ""
         address = f"[{self.host}]" if ":" in self.host else self.host
-        progress.status(f"listening on {address}:{self.port} for {request.name}{simulated}")
+        name = runner.target.request.name
+        progress.status(f"listening on {address}:{self.port} for {name}{simulated}")
 
     def run(self) -> None:
         while not self._stop.is_set():

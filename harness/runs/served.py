@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import copy
+from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,30 +18,40 @@ from harness.errors import Finding, RefusedError
 from harness.files import sha256_of
 from harness.isa.config import Config
 from harness.isa.program import Program
+from harness.results import Report
 from harness.rpc.device import Device
+from harness.runs.opening import open_runner
 from harness.runs.precheck import precheck
 from harness.runtime.kernels import build_kernel_support
 from harness.symbols.gate import gate_module
 from harness.symbols.system import HOST, File, System
 from harness.targets.base import Target
 from harness.targets.local import LocalTarget
-from harness.targets.registry import open_target, resolve
+from harness.targets.registry import resolve
 
 if TYPE_CHECKING:
     from harness.targets.ssh.target import SshTarget
 
 
-def offer(target: Target, cleanup: contextlib.ExitStack) -> Served:
-    """`cleanup` takes whatever is opened for clients later."""
+@dataclass
+class _Variants:
+    """What has been opened for clients, by config or by bitstream hash. It lasts with `cleanup`."""
+
+    report: Report
+    cleanup: contextlib.ExitStack
+    opened: dict[Config | str, Served] = field(default_factory=dict)
+
+
+def offer(target: Target, report: Report, cleanup: contextlib.ExitStack) -> Served:
     if isinstance(target, LocalTarget):
-        return ServedSimulator(target, cleanup, {})
+        return ServedSimulator(target, _Variants(report, cleanup))
     from harness.targets.ssh.target import SshTarget
 
     assert isinstance(target, SshTarget)
-    return ServedBoard(target, cleanup, {})
+    return ServedBoard(target, _Variants(report, cleanup))
 
 
-class Served:
+class Served(ABC):
     """The gateway's `Backend`."""
 
     def __init__(self, target: Target, system: System, loaded: list[Path | File]) -> None:
@@ -72,29 +83,27 @@ class Served:
             )
         return self
 
-    def with_bitstream(self, path: Path) -> Served:
-        raise NotImplementedError
+    @abstractmethod
+    def with_bitstream(self, path: Path) -> Served: ...
 
 
 class ServedSimulator(Served):
-    def __init__(
-        self, target: Target, cleanup: contextlib.ExitStack, others: dict[Config, Served]
-    ) -> None:
+    def __init__(self, target: Target, variants: _Variants) -> None:
         files = [*target.request.options.preload, target.provenance["library"]]
         super().__init__(target, HOST, [Path(file).absolute() for file in files])
-        self._cleanup, self._others = cleanup, others
-        others[self.config] = self
+        self._variants = variants
+        variants.opened[self.config] = self
 
     def with_config(self, config: Config) -> Served:
         """Our simulators take the client's shape, unless the user has fixed one."""
-        request = self.target.request
-        if config not in self._others:
+        request, variants = self.target.request, self._variants
+        if config not in variants.opened:
             wanted = resolve(request.options, request.progress, default_config=config)
             if wanted.config != config or request.options.runtime is not None:
                 return super().with_config(config)
-            target = self._cleanup.enter_context(open_target(wanted))
-            ServedSimulator(target, self._cleanup, self._others)
-        return self._others[config]
+            runner = variants.cleanup.enter_context(open_runner(wanted, variants.report))
+            ServedSimulator(runner.target, variants)
+        return variants.opened[config]
 
     def with_bitstream(self, path: Path) -> Served:
         """There is no FPGA to program, but a script must not pass here with a wrong file."""
@@ -112,28 +121,28 @@ class ServedSimulator(Served):
 
 
 class ServedBoard(Served):
-    def __init__(
-        self, target: SshTarget, cleanup: contextlib.ExitStack, others: dict[str, Served]
-    ) -> None:
+    def __init__(self, target: SshTarget, variants: _Variants) -> None:
         from harness.targets.ssh.choice import choose_libraries
 
         self._board, self._libraries = target.board, choose_libraries(target.board)
         loaded = [*self._libraries.preload, self._libraries.runtime]
         super().__init__(target, target.board.system, loaded)
-        self._cleanup, self._others = cleanup, others
-        others[target.bitstream.sha256] = self
+        self._variants = variants
+        variants.opened[target.bitstream.sha256] = self
 
     def with_bitstream(self, path: Path) -> Served:
         """Exactly as if it had been given with --bitstream."""
         from harness.targets.ssh.choice import choose_bitstream
         from harness.targets.ssh.target import SshTarget
 
-        if (sha256 := sha256_of(path)) not in self._others:
+        if (sha256 := sha256_of(path)) not in self._variants.opened:
             board, options = copy.copy(self._board), self._board.request.options
             options = replace(options, ssh=replace(options.ssh, bitstream=path))
             board.request = replace(board.request, options=options)
             bitstream = choose_bitstream(board.request, board.endpoint, board.spec)
             target = SshTarget(board, bitstream, self._libraries)
             target.warn = self.target.warn
-            ServedBoard(target, self._cleanup, self._others)
-        return self._others[sha256]
+            target.provenance = self.target.provenance | target.provenance
+            self._variants.report.run["devices"].append(target.provenance)
+            ServedBoard(target, self._variants)
+        return self._variants.opened[sha256]

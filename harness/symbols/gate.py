@@ -46,7 +46,7 @@ def gate_library(
         note = f"{file} is not an ELF library, so only the server checks its symbols"
         providers = dict.fromkeys(DRIVER_SYMBOLS, file.path)
         return GateResult(providers, [Finding("not-checked", note, severity="note")], False)
-    resolution = _resolve(file, preload, DRIVER_SYMBOLS, system, cache)
+    resolution = _resolve(file, preload, DRIVER_SYMBOLS, system, Tables(cache))
     notes = _refuse_errors(resolution.findings)
     driver = resolution.providers["VTADeviceRun"]
     if driver.library.defines("VTAHarnessVersion"):
@@ -77,7 +77,8 @@ def gate_module(
     source = Source(as_file(path))
     if is_link_input(source):
         return _refuse_errors(check_fit(read_units(source), system))
-    return _refuse_errors(_resolve(source.file, provided_by, (), system, cache).findings)
+    tables = Tables(cache, passing=source.file)
+    return _refuse_errors(_resolve(source.file, provided_by, (), system, tables).findings)
 
 
 def _resolve(
@@ -85,7 +86,7 @@ def _resolve(
     preload: Sequence[Path | File],
     require: Sequence[str],
     system: System,
-    cache: Path | None,
+    tables: Tables,
 ) -> Resolution:
     earlier = [as_file(path) for path in preload]
     for each in (*earlier, file):
@@ -97,7 +98,7 @@ def _resolve(
     return resolve(
         file,
         system,
-        Tables(cache),
+        tables,
         preload=earlier,
         require=require,
         resident=PYTHON_LIBRARIES,

@@ -17,8 +17,9 @@ _HASH_BELOW_BYTES = 1 << 20
 
 
 class Tables:
-    def __init__(self, cache: Path | None = None) -> None:
-        self._cache = cache
+    def __init__(self, cache: Path | None = None, passing: File | None = None) -> None:
+        """`passing` is not worth a place on disk: a tuner sends thousands of kernels, each once."""
+        self._cache, self._passing = cache, passing
         self._known: dict[File, Library] = {}
 
     def library(self, file: File) -> Library:
@@ -27,7 +28,8 @@ class Tables:
         return self._known[file]
 
     def _load(self, source: Source) -> Library:
-        entry = self._cache / f"{_key(source)}.json" if self._cache else None
+        cache = None if source.file == self._passing else self._cache
+        entry = cache / f"{_key(source)}.json" if cache else None
         if entry:
             with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
                 return _decode(entry.read_bytes())

@@ -7,7 +7,7 @@ import tempfile
 from typing import Any, Optional
 
 from ..errors import REFUSED, AgentError
-from ..library import _file_of as file_of
+from ..library import file_of
 
 # The loader takes a path that it has open for the library that it loaded from there before.
 _serial_numbers = itertools.count()

@@ -18,6 +18,7 @@ from harness.rpc.gateway.listener import GREETING_SECONDS, Visitor
 from harness.rpc.gateway.requests import Requests
 
 _WATCH_SECONDS = 0.2
+_LAST_WORDS_SECONDS = 10
 _USE_A_KNOWN_TVM = "use TVM v0.8 to v0.18"
 # Before v0.7 a packet had no length, and began with one of these codes.
 _UNFRAMED_REQUESTS = range(9, 24)
@@ -42,7 +43,7 @@ class Conversation:
 
     def hold(self, backend: Backend, key: str) -> None:
         """Whatever the client does, its worker, folder and socket are gone when this returns."""
-        self._socket.settimeout(self._idle_seconds)
+        self._socket.settimeout(self._idle_seconds + _LAST_WORDS_SECONDS)
         watcher = threading.Thread(target=self._watch, daemon=True)
         with self._socket, contextlib.closing(self._folder), contextlib.ExitStack() as stack:
             stack.callback(lambda: self._requests and self._requests.worker.close())
@@ -55,7 +56,7 @@ class Conversation:
             except (OSError, EOFError):
                 last_words = []
             except KeyboardInterrupt:
-                self._tell([_STOPPED])
+                self._send_error([_STOPPED])
                 raise
             if last_words := [self._cut_short] if self._cut_short else last_words:
                 self._tell(last_words)
@@ -102,6 +103,9 @@ class Conversation:
         self._journal.counts["errors"] += 1
         for finding in findings:
             self._journal.warn(finding)
+        self._send_error(findings)
+
+    def _send_error(self, findings: list[Finding]) -> None:
         text = wire.pack_values(["\n".join(map(str, findings))])
         with contextlib.suppress(OSError):
             if self._is_unframed():
@@ -110,7 +114,7 @@ class Conversation:
                 self._channel.send(Code.EXCEPTION, text)
 
     def _recv(self, count: int) -> bytes:
-        data = self._socket.recv(count)
+        data = b"" if self._cut_short else self._socket.recv(count)
         self._opening += data[: 8 - len(self._opening)]
         return data
 
@@ -125,12 +129,15 @@ class Conversation:
                 if self._over.wait(_WATCH_SECONDS):
                     return
                 self._cut_short = self._reason_to_end(twin)
-            with contextlib.suppress(OSError):
-                twin.shutdown(socket.SHUT_RD)
-        # A worker may be starting just now, so this goes on until the conversation has ended.
-        while not self._over.wait(_WATCH_SECONDS):
-            if self._requests is not None:
-                self._requests.worker.abort()
+            # First wake a read, which leaves time to say why; then a write that nobody takes.
+            for direction in (socket.SHUT_RD, socket.SHUT_RDWR):
+                with contextlib.suppress(OSError):
+                    twin.shutdown(direction)
+                for _ in range(int(_LAST_WORDS_SECONDS / _WATCH_SECONDS)):
+                    if self._over.wait(_WATCH_SECONDS):
+                        return
+                    if self._requests is not None:
+                        self._requests.worker.abort()
 
     def _reason_to_end(self, connection: socket.socket) -> Finding | None:
         now, idle_since, limit = time.monotonic(), self._idle_since, self._visitor.time_limit

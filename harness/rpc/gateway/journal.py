@@ -2,6 +2,7 @@
 
 import collections
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from harness.errors import Finding, HarnessError, InputError
@@ -24,7 +25,7 @@ class Journal:
         return self._folder is not None
 
     def warn(self, finding: Finding) -> None:
-        self.progress.finding(Finding(**vars(finding) | {"severity": "warning"}))
+        self.progress.finding(replace(finding, severity="warning"))
 
     def wants(self, proposal: Proposal) -> bool:
         """A name has a hash of the instructions, so one that is there is this very program."""

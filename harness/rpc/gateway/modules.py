@@ -57,7 +57,16 @@ def _link(objects: list[Path], library: Path, backend: Backend) -> None:
     for file in objects:
         backend.gate(file)
         _require_elf(file, shared=False)
-    flags = [*target_flags(backend.machine), "-O2", "-s", "-shared", "-lm", "-Wl,--no-as-needed"]
+    # As in runtime.build, so that zig reuses the support libraries which it compiled there.
+    flags = [
+        *target_flags(backend.machine),
+        "-O2",
+        "-g0",
+        "-fPIC",
+        "-shared",
+        "-lm",
+        "-Wl,--no-as-needed",
+    ]
     linked = zig(["cc", *flags, *objects, backend.support, "-o", library], "link the module")
     if linked.returncode:
         raise RefusedError(

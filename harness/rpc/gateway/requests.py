@@ -52,7 +52,8 @@ class Requests:
         elif code == Code.GET_GLOBAL:
             return _returning(self._get_global(*_typed("a lookup", body.values(), [str])))
         elif code == Code.FREE_HANDLE:
-            return _returning(self._free(*_typed("a release", body.values(), [int, int])))
+            self._free(*_typed("a release", body.values(), [int, int]))
+            return _returning(None)
         elif code in _SERVICES:
             body.values()
             self.worker.holds_anything |= code in _ALLOCATIONS
