@@ -1,7 +1,10 @@
 import argparse
+from collections.abc import Callable
+from functools import partial
 
 from harness.cli.bench import add_workload_flags
 from harness.cli.device_flags import add_device_flags, device_options
+from harness.cli.matrix_flags import add_engine_flags
 from harness.progress import Progress
 from harness.report.table import FigureTable
 from harness.results import Report
@@ -28,12 +31,18 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--repeat", type=int, default=1, metavar="N", help="runs of each tiling, on fresh inputs")
     add_device_flags(parser)
+    add_engine_flags(parser)
 
 
 def run(args: argparse.Namespace, terminal: Progress) -> Report:
-    return tune(
-        args.workload,
-        device_options(args),
+    command: Callable[..., Report] = tune
+    if (args.jobs, args.scheduler) != (None, None):
+        from harness.lab.matrix import matrix
+
+        command = partial(matrix, "tune", jobs=args.jobs, scheduler=args.scheduler)
+    return command(
+        workload=args.workload,
+        device=device_options(args),
         tuning=args.tuning,
         layers=args.layer,
         trials=args.trials,

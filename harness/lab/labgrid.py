@@ -137,7 +137,7 @@ class Coordinator(contextlib.AbstractContextManager["Coordinator"]):
         paths = [path.split("/") for path in list(self._resources) if "/NetworkService/" in path]
         return any(map(LabgridPlace.from_pb2(message).hasmatch, paths))
 
-    def _call(self, name: str, **fields: Any) -> Any:
+    def _call(self, name: str, /, **fields: Any) -> Any:
         request = getattr(self._messages, f"{name}Request")(**fields)
         try:
             return getattr(self._stub, name)(request, timeout=_REPLY_SECONDS)

@@ -62,9 +62,8 @@ def _comparison(report: Report) -> list[str]:
         return []
     rows = line("th", table[0]) + "".join(line("td", cells) for cells in table[1:])
     caption = f'<p class="caption">{escape("; ".join(legend(report)))}</p>'
-    return [
-        f'<h2>Comparison</h2>{caption}<section class="device"><div><table>{rows}</table></div></section>'
-    ]
+    body = f'<section class="device"><div><table>{rows}</table></div></section>'
+    return ["<h2>Comparison</h2>", caption, body]
 
 
 def _device(heading: str, results: Sequence[Result]) -> str:

@@ -1,0 +1,154 @@
+"""A real Dask scheduler and two worker processes, on loopback, each in a folder of its own."""
+
+import contextlib
+import json
+import pickle
+import shutil
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+from harness.isa.program_file import load_program
+from harness.lab.child import Children
+from harness.lab.jobs import Job
+from harness.lab.matrix import matrix
+from harness.lab.parcel import Parcel
+from harness.runs.bench import bench
+from harness.runs.conform import conform
+from harness.targets.options import DeviceOptions, JobContext
+from tests.lab.rack import descendants, is_running, rows, server, started
+from tests.runs.foreign import foreign_library
+from tests.support import ROOT, cli
+from tests.virtual.lab import eventually
+
+pytest.importorskip("distributed", reason="needs: pip install 'vta-harness[dask]'")
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """Call it once the workers' environment is set. It gives the address and the workers."""
+
+    def start():
+        note, dask = tmp_path / "scheduler.json", [sys.executable, "-m", "dask"]
+        scheduler = [*dask, "scheduler", *LOOPBACK, "--port", "0", "--scheduler-file", note]
+        stack.enter_context(server(scheduler, tmp_path / "scheduler"))
+        eventually(lambda: note.exists() and note.read_text().rstrip().endswith("}"), "Dask")
+        address = json.loads(note.read_text())["address"]
+        worker = [*dask, "worker", address, *LOOPBACK, "--no-nanny", "--nthreads", "1"]
+        worker += ["--local-directory", ".", "--name"]
+        workers = [stack.enter_context(server([*worker, n], tmp_path / n)) for n in ("w1", "w2")]
+        for log in (tmp_path / "w1/log", tmp_path / "w2/log"):
+            eventually(lambda log=log: "Registered to" in log.read_text(), "a worker")
+        return address, workers
+
+    with contextlib.ExitStack() as stack:
+        yield start
+
+
+def at_work(workers):
+    return [worker for worker in workers if descendants(worker.pid)]
+
+
+def test_sweeps_and_seeds_run_on_the_workers_and_a_lost_one_loses_nothing(
+    cluster, small, two_configs
+):
+    address, workers = cluster()
+    report = matrix("conform", scheduler=address, count=50)
+    assert report.ok, report.findings
+    alone = conform(count=50)
+    assert sorted(r.name for r in report.results) == sorted(r.name for r in alone.results)
+    assert report.run["workers"] == ["w1", "w2"]
+    words = ["bench", *small, *two_configs, "--scheduler", address, "--save-programs", "kept"]
+    with started(*words) as command:
+        eventually(lambda: at_work(workers), "a job")[0].kill()
+        done = command.outcome()
+    assert (done.code, rows(done, "name", "passed")) == (0, [("A", True), ("B", True)] * 2)
+    assert len(list(Path("kept").glob("*/*.npz"))) == 4
+
+
+@pytest.mark.slow
+def test_a_failed_program_comes_home(cluster, small, monkeypatch):
+    shutil.copy(foreign_library(monkeypatch, "idle", first_run=3), "own.so")
+    done = cli("bench", *small, "--runtime", "own.so", "--scheduler", cluster()[0])
+    assert (done.code, rows(done, "name", "passed")) == (1, [("A", True), ("B", False)])
+    assert "replay vta-failures/B.npz --runtime own.so" in done.output
+    assert load_program("vta-failures/B.npz").name == "B"
+
+
+@pytest.mark.slow
+def test_a_killed_client_frees_the_worker_and_can_resume(cluster, small, monkeypatch):
+    library = foreign_library(monkeypatch, "hang", first_run=3)
+    address, workers = cluster()
+    words = ["bench", *small, "--runtime", library, "--scheduler", address, "--timeout", 600]
+    with started(*words) as command:
+        assert any(line.startswith("pass  A") for line in command.process.stdout)
+        family = descendants(at_work(workers)[0].pid)
+    eventually(lambda: not any(map(is_running, family)), "the worker to drop the job")
+    done = cli(*words, "--resume")
+    assert (done.code, rows(done, "name", "reused")) == (0, [("A", True), ("B", None)])
+
+
+@pytest.mark.slow
+def test_tuning_trials_run_on_the_workers(cluster, small):
+    words = ["tune", *small, "--board", "tsim", "--trials", 3]
+    spread, alone = cli(*words, "--scheduler", cluster()[0], "--tuning", "a.json"), cli(*words)
+    assert (spread.code, alone.code) == (0, 0)
+    assert Path("a.json").read_text() == Path("vta-tuning.json").read_text()
+
+
+def run_without_the_originals(device, monkeypatch, tmp_path):
+    home = tmp_path / "home"
+    monkeypatch.chdir(home)
+    context = JobContext(failures=Path("vta-failures"), turns=tmp_path)
+    arguments = {"workload": home / "small.csv", "layers": ["A"]}
+    packed = pickle.dumps(Parcel.of(Job(bench, DeviceOptions(**device, job=context), arguments)))
+    monkeypatch.chdir(tmp_path)
+    shutil.rmtree(home)
+    with pickle.loads(packed).unpacked() as site:
+        report = Children(folder=site.folder).run(site.job, lambda _: None, threading.Event())
+        report = site.collect(report).report
+    assert report.ok, report.findings
+    return report
+
+
+@pytest.fixture
+def home(tmp_path, small, two_configs):
+    folder = tmp_path / "home"
+    folder.mkdir()
+    for name in ("small.csv", "1x32.json"):
+        shutil.move(name, folder)
+    return folder
+
+
+def test_a_job_needs_none_of_the_clients_files(home, monkeypatch, tmp_path):
+    config = json.dumps(str(home / "1x32.json"))
+    (home / "wide.toml").write_text(f'kind = "fsim"\ndialect = "sim"\nconfig = {config}\n')
+    report = run_without_the_originals({"board": "wide.toml"}, monkeypatch, tmp_path)
+    assert (report.results[0].board, report.results[0].config[:4]) == ("wide", "1x32")
+    assert report.run["workload"] == "small.csv"
+
+
+@pytest.mark.slow
+def test_rtl_travels_with_what_it_includes(home, monkeypatch, tmp_path):
+    shutil.copytree(ROOT / "sim/rtl", home / "rtl")
+    (home / "parts").mkdir()
+    shutil.move(home / "rtl/vta_alu.sv", home / "parts/alu.inc")
+    (home / "rtl/vta_alu.sv").write_text('`include "../parts/alu.inc"\n')
+    tables = '[rtl]\nsources = ["rtl/*.sv"]\ntop = "vta_shell"\n[bench]\nmem_latency = 7\n'
+    (home / "mine.toml").write_text(f'kind = "tsim"\ndialect = "chisel"\n{tables}')
+    report = run_without_the_originals({"board": "mine.toml"}, monkeypatch, tmp_path)
+    assert report.results[0].details["identity"] == "mine mem_latency=7"
+    assert any(name.endswith("parts/alu.inc") for name in report.run["devices"][0]["rtl_sha256"])
+
+
+def test_a_missing_scheduler_or_extra_is_explained(monkeypatch):
+    monkeypatch.setattr("harness.lab.cluster.CONNECT_SECONDS", 0.2)
+    for address, code, words in [("", 2, "HOST:PORT"), ("127.0.0.1:1", 4, "cannot reach")]:
+        report = matrix("bench", scheduler=address)
+        assert (report.exit_code, words in str(report.findings[0])) == (code, True)
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    report = matrix("bench", scheduler="127.0.0.1:1")
+    assert (report.exit_code, report.findings[0].fix) == (4, "pip install 'vta-harness[dask]'")

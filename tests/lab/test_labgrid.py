@@ -1,0 +1,154 @@
+"""A real labgrid coordinator and exporter, on loopback, in front of a virtual board."""
+
+import contextlib
+import json
+import re
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness.lab.boards import boards
+from harness.lab.labgrid import Coordinator
+from harness.runs.bench import bench
+from harness.runs.replay import replay
+from harness.targets.lab import load_lab
+from harness.targets.options import DeviceOptions
+from harness.targets.ssh.options import SshOptions
+from tests.lab.rack import KIND, rows, server, started, states
+from tests.lab.test_boards import set_aside
+from tests.support import cli
+from tests.virtual.lab import eventually
+
+pytest.importorskip("labgrid", reason="needs: pip install 'vta-harness[labgrid]'")
+FLAGS = ("--board", KIND, "--trust-new-host", "--timeout", 500)
+
+
+def labgrid(program, *words):
+    return [
+        sys.executable,
+        "-u",
+        "-c",
+        f"from labgrid.remote.{program} import main; main()",
+        *words,
+    ]
+
+
+@pytest.fixture
+def shared(rack, tmp_path, monkeypatch):
+    """One board, which is exported as two places, so that there is a choice."""
+    rack = rack("a")
+    board, outlet = rack.boards["a"], rack.outlets["a"]
+    monkeypatch.delenv("VTA_HARNESS_PASSWORD")  # The place gives it.
+    login = {"address": "127.0.0.1", "port": outlet.port, "username": board.user}
+    resources = {
+        "NetworkService": login | {"password": board.password},
+        "NetworkPowerPort": {"model": "rest", "host": outlet.url, "index": 0},
+    }
+    Path("exports.yaml").write_text(json.dumps({"one": resources, "two": resources}))
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(server(labgrid("coordinator", "-l", "127.0.0.1:0"), tmp_path / "co"))
+        log = tmp_path / "co/log"
+        address = eventually(lambda: re.search(r"on (127\S+)\n", log.read_text()), "labgrid")[1]
+        exporter = ["-c", address, "-n", "rig", "--hostname", "127.0.0.1", "../exports.yaml"]
+        stack.enter_context(server(labgrid("exporter", *exporter), tmp_path / "exporter"))
+        unknown = dict.fromkeys(["host", "host_key", "mac"])
+        rack.lab.write_text(
+            board.lab_entry("rack", labgrid="board=z1", coordinator=address, **unknown)
+        )
+        rack.entry = load_lab(rack.lab).named("rack")
+        rack.admin = stack.enter_context(Coordinator(rack.entry))
+        for name in ("one", "two"):
+            rack.admin._call("AddPlace", name=name)
+            rack.admin._call("AddPlaceMatch", placename=name, pattern=f"rig/{name}/*")
+            rack.admin._call("SetPlaceTags", placename=name, tags={"board": "z1"})
+        eventually(lambda: len(rack.admin._resources) == 4, "the exporter")
+        yield rack
+
+
+def holders(rack):
+    return {place.name: place.holder for place in rack.admin.places(rack.entry) if place.holder}
+
+
+def test_a_place_is_taken_by_tag_restarted_and_given_back(shared):
+    device = DeviceOptions(board=KIND, lab=shared.lab, ssh=SshOptions(trust_new_host=True))
+    before = shared.lab.read_text()
+    set_aside(shared.lab, "rack@one")
+    shared.outlets["a"].off()
+    report = replay(shared.programs, device)
+    assert (report.exit_code, [each.kind for each in report.findings]) == (0, ["power-cycled"])
+    assert {each.board for each in report.results} == {"rack@two"}
+    assert (shared.outlets["a"].switched_on, holders(shared)) == (1, {})
+    assert shared.lab.read_text() == before
+    shared.admin.acquire("two")
+    busy = replay(shared.programs, device)
+    assert busy.exit_code == 5
+    assert f"two is held by {shared.admin.owner}" in busy.findings[-1].message
+    assert not shared.admin._call("GetReservations").reservations
+
+
+def test_a_place_is_released_on_sigterm_and_found_after_sigkill(shared):
+    shared.hold_runs("a")
+    with started(*shared.replay(*FLAGS)) as command:
+        shared.await_run("a", command)
+        assert len(holders(shared)) == 1
+        command.process.terminate()
+        assert (command.outcome().code, holders(shared)) == (143, {})
+    shared.assert_unharmed()
+    with started(*shared.replay(*FLAGS)) as command:
+        shared.await_run("a", command)
+        (name,) = holders(shared)
+        refused = boards(shared.lab, release=[f"rack@{name}"])
+        assert (refused.exit_code, refused.findings[0].kind) == (2, "not-abandoned")
+    listed = boards(shared.lab)
+    assert states(listed)[f"rack@{name}"] == "held"
+    assert [finding.kind for finding in listed.findings] == ["place-abandoned"]
+    freed = boards(shared.lab, release=[])
+    assert (freed.findings[0].kind, holders(shared)) == ("place-freed", {})
+    assert states(freed) == {"rack@one": "free", "rack@two": "free"}
+
+
+@pytest.mark.slow
+def test_a_killed_matrix_gives_its_place_back_and_its_jobs_wait_for_each_other(shared):
+    shared.admin.acquire("one")
+    shared.hold_runs("a")
+    with started(*shared.replay(*FLAGS, "--jobs", 1)) as command:
+        shared.await_run("a", command)
+        command.process.send_signal(signal.SIGKILL)
+    eventually(lambda: list(holders(shared)) == ["one"], "the job to release its place")
+    shared.boards["a"].set_faults()
+    shared.admin.free(shared.admin.owner)
+    done = cli(*shared.replay(*FLAGS, "--all", "--wait", 300))
+    assert (done.code, rows(done, "board")) == (0, [("rack@one",)] * 2 + [("rack@two",)] * 2)
+    assert holders(shared) == {}
+
+
+@pytest.mark.slow
+def test_bringup_restores_a_place(shared):
+    set_aside(shared.lab, "rack@one")
+    done = cli(
+        "bringup", "--lab", shared.lab, "--board", "rack@one", "--trust-new-host", "--soak", 1
+    )
+    assert (done.code, done.kinds[-1], holders(shared)) == (0, "restored", {})
+    shared.lab.write_text(shared.lab.read_text().replace("board=z1", "board=z2"))
+    missing = cli(*shared.replay("--board", "rack"))
+    assert (missing.code, missing.kinds) == (2, ["no-place"])
+
+
+def test_a_missing_coordinator_or_extra_is_explained(monkeypatch):
+    Path("lab.toml").write_text('[boards.pynq-z1]\nlabgrid = "board=z1"\n')
+    monkeypatch.delenv("LG_COORDINATOR", raising=False)
+
+    def failure():
+        report = bench(device=DeviceOptions(board="pynq-z1", lab="lab.toml"), layers=["C3"])
+        return report.exit_code, str(report.findings[0])
+
+    code, text = failure()
+    assert (code, "LG_COORDINATOR" in text) == (2, True)
+    monkeypatch.setenv("LG_COORDINATOR", "127.0.0.1:1")
+    code, text = failure()
+    assert (code, "127.0.0.1:1 does not answer" in text) == (4, True)
+    monkeypatch.setitem(sys.modules, "grpc", None)
+    code, text = failure()
+    assert (code, "pip install 'vta-harness[labgrid]'" in text) == (4, True)
