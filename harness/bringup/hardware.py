@@ -50,6 +50,8 @@ def program(walk: Walk) -> str:
         if error.findings[0].kind not in _CLOCK_KINDS:
             raise
         walk.deferred["clock"] = error
+        if error.findings[0].kind == "clock":
+            raise NotApplicableError("the design's clock has to be right first") from None
     return "the FPGA holds the design"
 
 

@@ -76,6 +76,13 @@ def test_it_goes_on_and_reports_every_fault_at_once(desk):
     assert (report.exit_code, desk.lab.exists()) == (3, False)
 
 
+def test_a_clock_that_cannot_be_set_leaves_the_fpga_unprogrammed(desk):
+    desk.profile.write_text(desk.profile.read_text().replace("fclk_mhz = 100", "fclk_mhz = 270"))
+    report = bringup(desk.options())
+    assert (report.exit_code, steps(report, "FAIL")) == (4, ["clock"])
+    assert ("program" in steps(report, "skip"), desk.board.state().downloads) == (True, 0)
+
+
 def test_a_wrong_password_is_not_an_unreachable_board(desk, monkeypatch):
     monkeypatch.setenv("VTA_HARNESS_PASSWORD", "wrong")
     report = bringup(desk.options())

@@ -76,6 +76,7 @@ def test_the_fpga_managers_state_is_checked(rig):
 @pytest.mark.slow
 def test_a_clock_that_the_dividers_cannot_make_is_refused(rig):
     assert "reads back as 250 MHz" in refusal(rig.start(fclk_mhz=270)).message
+    assert rig.board.state().downloads == 0, "the clock must not change under the design's PLL"
 
 
 def test_a_python_without_pynq_and_one_with_too_old_a_pynq(rig, tmp_path):

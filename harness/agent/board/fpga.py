@@ -61,7 +61,11 @@ class Fpga:
         return self._last_download() != self._stamp or self._system.fpga_state() != "operating"
 
     def set_clock(self) -> float:
-        """A download with no metadata leaves FCLK0 as the last design had it."""
+        """A download with no metadata leaves FCLK0 as the last design had it.
+
+        Call it before `program`, as pynq's Overlay does. VTA's PLL is reset only by programming,
+        and pynq writes the two dividers one by one, which disturbs even a clock that was right.
+        """
         wanted = self._settings.fclk_mhz
         fix = "restart the board; if that does not help, check the profile's fclk_mhz"
         with _calling(f"set FCLK0 to {wanted:g} MHz", "clock", fix):

@@ -50,11 +50,11 @@ class BoardSite(Site):
         self._working = True
         self._may_write = self._may_leak = earlier is not None
         status("programming the FPGA")
+        clock = fpga.set_clock()
         fpga.program()
         self._may_write = False
         if earlier is not None:
             self._may_leak = not fpga.reclaim_memory()
-        clock = fpga.set_clock()
         if self._settings.port_bits:
             fpga.set_port_widths(self._settings.port_bits)
         self._keeper = Keeper(self._stand_in_for_supervisor)
