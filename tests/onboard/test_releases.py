@@ -1,12 +1,13 @@
 """The agent on each pynq release, through the package's own device class."""
 
+import os
 import shutil
 
 import pytest
 
 from harness.errors import InfrastructureError
 from tests.onboard.releases import RELEASES, each_release
-from tests.onboard.rig import Rig
+from tests.onboard.rig import PATIENCE, Rig
 
 MIB = 1 << 20
 
@@ -42,6 +43,31 @@ def test_zynq_mp_gets_its_port_widths_and_the_chisel_layout_runs(version):
         assert [agent.run(seed) for seed in range(5)] == [[]] * 5
         agent.link.end()
         rig.assert_left_clean()
+
+
+@pytest.mark.parametrize("version", each_release("2.5.1", "2.6.2", "2.7.0"))
+def test_the_base_overlays_registers_are_left_alone_once_it_has_gone(version, tmp_path):
+    """A ZCU104 boots with shutdown managers, to which pynq writes before each download."""
+    manager = 0x800C_0000
+    (tmp_path / "base.hwh").touch()
+    boot = f"""
+import pynq
+parser = type("Parser", (), dict(__getattr__=lambda self, name: dict()))()
+kind = "xilinx.com:ip:pr_axi_shutdown_manager:1.0"
+parser.ip_dict = dict(shutdown_LPD=dict(type=kind, phys_addr={manager}))
+pynq.Device.active_device._client.reset(parser, "", {str(tmp_path / "base.bit")!r})
+"""
+    with Rig(RELEASES[version], die="zu3eg") as rig:
+        rig.start_pl_server()
+        with rig.script(boot) as booting:
+            assert booting.wait(PATIENCE) == 0
+        written = []
+        with (rig.board.root / "dev/mem").open("r+b") as memory:
+            for _ in range(2):
+                os.pwrite(memory.fileno(), b"\0", manager)
+                rig.start().ready().link.end()
+                written += os.pread(memory.fileno(), 1, manager)
+    assert written == [1, 0]
 
 
 @pytest.mark.parametrize("version", each_release("3.0.1", "3.1.1", "3.1.2"))

@@ -161,6 +161,10 @@ class Fpga:
 
     def _download(self) -> None:
         self.pynq.Bitstream(self._settings.bitstream).download()
+        if hasattr(self.pynq, "Xlnk"):
+            # Up to 2.6, pynq still lists the last overlay's blocks. The next download would write
+            # to that overlay's shutdown managers, where VTA has nothing to answer the bus.
+            self.device.reset()
 
     def _forget_missing_bitstream(self, error: FileNotFoundError) -> bool:
         """3.0.1 and 3.1 hash the last bitstream before a download, and fail if it was deleted."""
