@@ -31,7 +31,11 @@ def uploads(board):
 
 
 @pytest.mark.parametrize(
-    ("asked_by", "entry"), [("login", {"identity": None}), ("sudo", {})], ids=["login", "sudo"]
+    ("asked_by", "entry"),
+    [
+        pytest.param("login", {"identity": None}, id="login"),
+        pytest.param("sudo", {}, id="sudo", marks=slow),
+    ],
 )
 def test_wrong_password(lab, monkeypatch, asked_by, entry):
     with monkeypatch.context() as patch:
@@ -103,7 +107,7 @@ def test_link_that_stalls_without_closing(lab):
     lab.assert_recovers()
 
 
-@pytest.mark.parametrize("victim", ["worker", "supervisor"])
+@pytest.mark.parametrize("victim", ["worker", pytest.param("supervisor", marks=slow)])
 def test_server_killed(lab, victim):
     with lab.mid_run() as command:
         supervisor, _keeper, worker = lab.agents()
@@ -198,6 +202,7 @@ def test_driverless_library(lab):
     )
 
 
+@slow
 def test_simulator_library(lab):
     outcome = lab.replay("--runtime", build_fsim(lab.board.config))
     assert_refused_untouched(lab, outcome, "simulator-library", "simulator")
@@ -208,6 +213,7 @@ def test_wrong_die(lab):
     assert_refused_untouched(lab, outcome, "wrong-die", "7z010")
 
 
+@slow
 def test_wrong_isa(lab):
     older = lab.board.make_bitstream(replace(lab.board.config, isa="0.0.1"))
     assert_fails(lab.replay(bitstream=older), 3, "wrong-isa", "0.0.1")

@@ -84,6 +84,14 @@ def test_a_deep_folder_with_odd_characters_works(tmp_path, monkeypatch):
     assert os.listdir(odd) == []
 
 
+def test_a_folder_that_cannot_be_on_the_path_is_refused(tmp_path, monkeypatch):
+    (tmp_path / "a:b").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "a:b"))
+    with pytest.raises(InfrastructureError, match=r"(?s)colon.*TMPDIR"):
+        VirtualBoard().__enter__()
+    assert os.listdir(tmp_path / "a:b") == []
+
+
 def test_a_host_without_apt_is_told_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setenv("VTA_HARNESS_CACHE", str(tmp_path))
     monkeypatch.setattr(shutil, "which", lambda *arguments, **keywords: None)

@@ -1,10 +1,12 @@
 """The board's file system: as much of a PYNQ 3.1 image as the harness looks at."""
 
+import os
 import shlex
 import sys
 import uuid
 from pathlib import Path
 
+from harness.errors import InfrastructureError
 from harness.resources import resource
 from harness.targets.virtual.sshd import USER
 from harness.targets.virtual.userland import Userland
@@ -19,6 +21,7 @@ _LIBRARY_FOLDERS = ("lib64", "usr/lib", "usr/lib64", "etc/ld.so.conf", "etc/ld.s
 
 def write_card(folder: Path, userland: Userland, model: str, mac: str) -> None:
     """Fill folder/root, apart from the user's home and what the board's kernel keeps."""
+    _check_folder(folder)
     root = folder / "root"
     for name in _FOLDERS:
         (root / name).mkdir(parents=True)
@@ -55,6 +58,21 @@ def entry_point(folder: Path, module: str) -> list[str]:
     code = f"import sys; sys.path.append({str(folder / 'python')!r}); "
     code += f"from virtual_board.{module} import main; main()"
     return [sys.executable, "-I", "-S", "-c", code, str(folder)]
+
+
+def _check_folder(folder: Path) -> None:
+    """Unless the board's own commands can run from PATH, a login would get the host's sudo."""
+    if os.statvfs(folder).f_flag & os.ST_NOEXEC:
+        cause = "is mounted noexec"
+    elif set(str(folder)) & set(':"\\\n'):
+        cause = "has a colon, quote, backslash or line break in its path"
+    else:
+        return
+    raise InfrastructureError(
+        f"cannot start the virtual board in {folder.parent}: it {cause}",
+        "set TMPDIR to another folder",
+        kind="disk",
+    )
 
 
 def _link_libraries(root: Path, sysroot: Path) -> None:
