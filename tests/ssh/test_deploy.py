@@ -52,6 +52,12 @@ def test_a_users_library_is_deployed_whatever_its_name(desk, driver):
     assert set(device["providers"].values()) == {str(stored(desk, "my*.so"))}
 
 
+@pytest.mark.parametrize("name", ["vta.bit.1", "VTA.BIT", "vta.bin"])
+def test_a_bitstream_gets_the_suffix_that_pynq_reads_it_by(desk, name):
+    renamed = Path(shutil.copy(desk.board.bitstream, name))
+    assert f"{name}.bit" in uploads(desk, bitstream=renamed)
+
+
 def test_a_library_on_the_board_is_used_where_it_lies(desk, driver):
     library = shutil.copy(driver, desk.board.home / "lib vta.so")
     report = desk.run(runtime="board:~/lib vta.so")

@@ -33,11 +33,12 @@ class Parcel:
     remote: str
 
     @classmethod
-    def of(cls, board: Board, path: Path) -> "Parcel":
+    def of(cls, board: Board, path: Path, suffix: str = "") -> "Parcel":
+        """Its name on the board ends in `suffix`, whatever it is called here."""
         content = read_bytes(path, "file", _MAX_FILE_BYTES)
         sha256 = hashlib.sha256(content).hexdigest()
         # pynq passes a bitstream's name on to the kernel, so keep it plain.
-        name = re.sub(r"[^\w.+-]", "_", path.name, flags=re.ASCII)
+        name = re.sub(r"[^\w.+-]", "_", path.name, flags=re.ASCII).removesuffix(suffix) + suffix
         return cls(name, content, sha256, f"{board.facts.home}/{STORE}/{sha256[:16]}/{name}")
 
 

@@ -63,6 +63,10 @@ class SshTarget(Target):
         with self.start() as device:
             yield device
 
+    def renew_wait(self) -> None:
+        """Allow all of --wait again, as a server does for each of its clients."""
+        self._wait_left = self.request.options.ssh.wait
+
     def probe(self) -> None:
         """Refuse a bitstream whose ISA or shape is not the one that was stated."""
         self.request.progress.status(f"probing {self.bitstream.path.name}")
@@ -76,7 +80,8 @@ class SshTarget(Target):
         sent = {file: Parcel.of(board, file) for file in files if isinstance(file, Path)}
         self._agent = Parcel.of(board, agent_bundle())
         self._code = [self._agent, *sent.values()]
-        self._design = Parcel.of(board, self.bitstream.path)
+        # From 2.7, pynq tells a bitstream's format by its suffix alone.
+        self._design = Parcel.of(board, self.bitstream.path, ".bit")
         self._paths = [each.path if isinstance(each, File) else sent[each].remote for each in files]
         self._probe_paths = self._paths
         if self.request.options.runtime is not None and self.bitstream.published is None:
