@@ -17,7 +17,7 @@ from harness.rpc.gateway.journal import Journal
 from harness.rpc.gateway.listener import Listener, Visitor
 from harness.rpc.tracker import Registration, parse_tracker
 from harness.runs.opening import open_runner
-from harness.runs.served import offer
+from harness.runs.served import Served, offer
 from harness.targets.options import DeviceOptions
 from harness.targets.registry import MAX_TIMEOUT_SECONDS, resolve
 
@@ -66,15 +66,13 @@ class Server:
         self.report, self._options = report, options
         progress = _Keeper(report, report.progress)
         access = _checked(options)
-        request = resolve(device, report.progress)
+        self._request = resolve(device, report.progress)
         self._journal = Journal(Path(options.record) if options.record else None, progress)
         self._listener = Listener(access, options.port, progress)
         cleanup.callback(self._listener.close)
         self.host, self.port = str(access.listen), self._listener.port
-        runner = cleanup.enter_context(open_runner(request, report))
-        self._backend = offer(runner.target, report, cleanup)
-        runner.connect()  # A board that cannot be used is better known now than at the first call.
-        runner.disconnect()
+        self._opened = cleanup.enter_context(contextlib.ExitStack())
+        self._backend = self._open()
         self._stop = threading.Event()
         self._registration = None
         if options.tracker:
@@ -83,9 +81,9 @@ class Server:
             cleanup.callback(registration.close)
             self._registration, self._listener.claim = registration, registration.claim
         cleanup.callback(self._sum_up)
-        simulated = " (simulated)" if runner.target.simulated else ""
+        simulated = " (simulated)" if self._backend.target.simulated else ""
         address = f"[{self.host}]" if ":" in self.host else self.host
-        name = runner.target.request.name
+        name = self._backend.target.request.name
         progress.status(f"listening on {address}:{self.port} for {name}{simulated}")
 
     def run(self) -> None:
@@ -97,12 +95,26 @@ class Server:
         """From any thread. `run` returns when the current client has been sent away."""
         self._stop.set()
 
+    def _open(self) -> Served:
+        runner = self._opened.enter_context(open_runner(self._request, self.report))
+        backend = offer(runner.target, self.report, self._opened)
+        runner.connect()  # A board that cannot be used is better known now than at the first call.
+        runner.disconnect()
+        return backend
+
+    def _reach(self) -> Served:
+        """A board may have been restarted or unplugged since the last client."""
+        if not self._backend.reachable:
+            self._opened.close()
+            self._backend = self._open()
+        return self._backend
+
     def _receive(self, visitor: Visitor) -> None:
         self._journal.counts["connections"] += 1
         try:
             with visitor.connection:
                 conversation = Conversation(visitor, self._journal, self._options.idle, self._stop)
-                conversation.hold(self._backend, self._options.key)
+                conversation.hold(self._reach, self._options.key)
         except Exception as error:  # One connection must not end the server.
             traceback.print_exception(error)
             cause = f"a connection ended on {type(error).__name__}: {error}"

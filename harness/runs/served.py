@@ -62,6 +62,10 @@ class Served(ABC):
         self.checks = not request.options.skip_check
         self.support = build_kernel_support(request.config, target.machine, request.progress)
 
+    @property
+    def reachable(self) -> bool:
+        return True
+
     def connect(self) -> AbstractContextManager[Device]:
         return self.target.connect()
 
@@ -128,7 +132,16 @@ class ServedBoard(Served):
         loaded = [*self._libraries.preload, self._libraries.runtime]
         super().__init__(target, target.board.system, loaded)
         self._variants = variants
+        self._renew_wait = target.renew_wait
         variants.opened[target.bitstream.sha256] = self
+
+    @property
+    def reachable(self) -> bool:
+        return self._board.session.responds()
+
+    def connect(self) -> AbstractContextManager[Device]:
+        self._renew_wait()
+        return super().connect()
 
     def with_bitstream(self, path: Path) -> Served:
         """Exactly as if it had been given with --bitstream."""

@@ -88,6 +88,15 @@ def test_an_unchecked_hang_and_a_crash_leave_the_board_fit_for_the_next(board):
 
 
 @pytest.mark.slow
+def test_a_lost_link_is_made_again_for_the_next_client(board):
+    with serving(DeviceOptions(board="desk", lab="lab.toml")) as server:
+        server._backend.target.board.session.close()
+        with Remote(server.port) as remote:
+            assert_adds_five(remote, remote.load(compiled()))
+    assert len(server.report.run["devices"]) == 2
+
+
+@pytest.mark.slow
 def test_arm_kernels_run_and_soft_float_ones_are_refused():
     soft = compiled(m.returning(1), target=["-target", "arm-linux-gnueabi"])
     with serving(DeviceOptions(board="virtual-pynq-z1-arm")) as server, Remote(server.port) as r:

@@ -108,7 +108,7 @@ def test_a_failing_kernel_raises_and_the_connection_goes_on(script):
 
 def test_a_crash_or_an_endless_loop_costs_only_that_connection():
     with serving(DeviceOptions(timeout=1)) as server:
-        for name, cause in (("crash", "SIGSEGV"), ("spin", "did not answer")):
+        for name, cause in (("crash", "(?s)kernel crash .*SIGSEGV"), ("spin", "did not answer")):
             with Remote(server.port) as remote, pytest.raises(RpcError, match=cause):
                 remote.call(remote.function(remote.load(compiled()), name))
         with Remote(server.port) as remote:

@@ -1,5 +1,6 @@
 """Who may connect, for how long, and what is left afterwards."""
 
+import contextlib
 import gc
 import json
 import os
@@ -17,7 +18,7 @@ import pytest
 
 from harness.agent.wire import ProtocolError
 from harness.errors import InputError
-from harness.rpc.gateway import access
+from harness.rpc.gateway import access, conversation
 from harness.runs.serve import ServeOptions, serving
 from harness.targets.options import DeviceOptions
 from tests.serve.client import (
@@ -148,6 +149,26 @@ def test_an_idle_client_loses_the_device_to_the_next():
         with Remote(server.port, version=None), pytest.raises(RpcError, match="idle for 2 s"):
             idler.reply()
         assert idler.channel.receive() is None
+
+
+def test_a_script_that_connects_again_does_not_wait_for_itself(server, monkeypatch):
+    monkeypatch.setattr(conversation, "LEFT_SECONDS", 0.1)
+    with Remote(server.port) as first, Remote(server.port) as second:
+        assert_copies(second)
+        with pytest.raises(RpcError, match="connected again while it held the device"):
+            first.reply()
+
+
+def test_only_sockets_of_one_process_share_it():
+    with socket.create_server(("127.0.0.1", 0)) as listening, contextlib.ExitStack() as stack:
+        ours = [
+            stack.enter_context(socket.create_connection(listening.getsockname())) for _ in "ab"
+        ]
+        accepted = [stack.enter_context(listening.accept()[0]) for _ in ours]
+        assert access.share_a_process(*accepted)
+        with subprocess.Popen(["cat"], stdin=subprocess.PIPE, pass_fds=[ours[0].fileno()]):
+            ours[0].close()
+            assert not access.share_a_process(*accepted)
 
 
 def test_a_sessions_own_time_limit_is_kept(server):

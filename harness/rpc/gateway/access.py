@@ -16,6 +16,7 @@ from harness.errors import InputError
 Address = IPv4Address | IPv6Address
 
 _SOCKET_TABLES = (Path("/proc/net/tcp"), Path("/proc/net/tcp6"))
+_UID, _INODE = 7, 9
 _KEY = re.compile(r"[!-9;-~]{1,256}")  # The handshake splits at spaces, and the tracker at colons.
 
 
@@ -73,17 +74,32 @@ def address_of(endpoint: tuple[str, int]) -> Address:
 
 def is_own_user(connection: socket.socket) -> bool:
     """Whether the other end is a loopback socket that a process of our user has open."""
-    theirs, ours = connection.getpeername(), connection.getsockname()
-    wanted = [(address_of(end), end[1]) for end in (theirs, ours)]
-    if not wanted[0][0].is_loopback:
-        return False
+    row = _other_end(connection)
+    return row is not None and int(row[_UID]) == os.geteuid()
+
+
+def share_a_process(first: socket.socket, second: socket.socket) -> bool:
+    """Whether one process of this host is seen to hold the other ends of both."""
+    rows = [_other_end(first), _other_end(second)]
+    wanted = {f"socket:[{row[_INODE]}]" for row in rows if row}
+    for descriptors in Path("/proc").glob("[0-9]*/fd") if all(rows) else ():
+        with contextlib.suppress(OSError):
+            if wanted <= {os.readlink(each) for each in descriptors.iterdir() if each.exists()}:
+                return True
+    return False
+
+
+def _other_end(connection: socket.socket) -> list[str] | None:
+    """Its row in the kernel's table of sockets."""
     for table in _SOCKET_TABLES:
         with contextlib.suppress(OSError), table.open() as rows:
+            theirs, ours = connection.getpeername(), connection.getsockname()
+            wanted = [(address_of(end), end[1]) for end in (theirs, ours)]
             for row in (row.split() for row in rows if f":{theirs[1]:04X} " in row):
                 # A socket that has been closed has inode 0, and is shown as root's.
-                if [_endpoint(row[1]), _endpoint(row[2])] == wanted and row[9] != "0":
-                    return int(row[7]) == os.geteuid()
-    return False
+                if [_endpoint(row[1]), _endpoint(row[2])] == wanted and row[_INODE] != "0":
+                    return row if address_of(theirs).is_loopback else None
+    return None
 
 
 def _endpoint(text: str) -> tuple[Address, int]:

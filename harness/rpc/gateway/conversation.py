@@ -5,6 +5,7 @@ import socket
 import struct
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 from harness.agent import wire
@@ -23,6 +24,13 @@ _USE_A_KNOWN_TVM = "use TVM v0.8 to v0.18"
 # Before v0.7 a packet had no length, and began with one of these codes.
 _UNFRAMED_REQUESTS = range(9, 24)
 _UNFRAMED_EXCEPTION = 3
+# pytest, for one, keeps a failed test's session open while the next test asks for another.
+LEFT_SECONDS = 5
+_SUPERSEDED = Finding(
+    "superseded",
+    "a script connected again while it held the device, so its idle session was ended",
+    "use one session at a time",
+)
 _STOPPED = Finding("stopped", "serve was stopped", "start it again, and connect again")
 
 
@@ -41,7 +49,7 @@ class Conversation:
         self._over = threading.Event()
         self._cut_short: Finding | None = None
 
-    def hold(self, backend: Backend, key: str) -> None:
+    def hold(self, backend: Callable[[], Backend], key: str) -> None:
         """Whatever the client does, its worker, folder and socket are gone when this returns."""
         self._socket.settimeout(self._idle_seconds + _LAST_WORDS_SECONDS)
         watcher = threading.Thread(target=self._watch, daemon=True)
@@ -61,7 +69,7 @@ class Conversation:
             if last_words := [self._cut_short] if self._cut_short else last_words:
                 self._tell(last_words)
 
-    def _talk(self, backend: Backend) -> list[Finding]:
+    def _talk(self, backend: Callable[[], Backend]) -> list[Finding]:
         """Returns why the connection cannot go on, or nothing after a goodbye."""
         try:
             for code, body in iter(self._channel.receive, None):
@@ -70,7 +78,7 @@ class Conversation:
                 self._idle_since = None
                 if self._requests is None:
                     _check_version(code, body)
-                    self._requests = Requests(backend, self._journal, self._folder)
+                    self._requests = Requests(backend(), self._journal, self._folder)
                     self._channel.send(Code.RETURN, wire.pack_values([None]))
                 else:
                     self._answer(self._requests, code, body)
@@ -152,6 +160,8 @@ class Conversation:
         if idle_since is not None and now - idle_since > patience:
             message = f"the client was idle for {patience:g} s, and has lost the device"
             return Finding("idle", message, "connect again, or start serve with a longer --idle")
+        if idle_since is not None and self._visitor.superseded and now - idle_since > LEFT_SECONDS:
+            return _SUPERSEDED
         if idle_since is None and _has_hung_up(connection):
             return Finding("abandoned", "the client left in the middle of a request")
         return None

@@ -5,7 +5,6 @@ import errno
 import math
 import os
 import queue
-import select
 import socket
 import threading
 import time
@@ -15,20 +14,22 @@ from dataclasses import dataclass
 from harness.agent.wire import Channel, ProtocolError
 from harness.errors import Finding, InfrastructureError, InputError
 from harness.progress import Progress
-from harness.rpc.gateway.access import Access, address_of
+from harness.rpc.gateway.access import Access, address_of, share_a_process
 
 GREETING_SECONDS = 10
 _MAX_WAITING = 128
 _POLL_SECONDS = 0.2
 
 
-@dataclass(frozen=True)
+@dataclass
 class Visitor:
     """A client that may come in, and awaits the server's half of the handshake."""
 
     connection: socket.socket
     time_limit: float
     from_tracker: bool
+    superseded: bool = False
+    """Its process has connected again, and so waits for itself."""
 
 
 class Listener:
@@ -38,6 +39,7 @@ class Listener:
         self.port: int = self._socket.getsockname()[1]
         self.claim: Callable[[str], bool] = lambda match_key: False
         self._waiting: queue.SimpleQueue[Visitor] = queue.SimpleQueue()
+        self._served: Visitor | None = None
         self._greetings: dict[socket.socket, threading.Thread] = {}
         self._closed = threading.Event()
         self._acceptor = threading.Thread(target=self._accept, daemon=True)
@@ -46,9 +48,10 @@ class Listener:
     def next_visitor(self) -> Visitor | None:
         """None after a short wait, so that the caller can see whether to stop."""
         try:
-            return self._waiting.get(timeout=_POLL_SECONDS)
+            self._served = self._waiting.get(timeout=_POLL_SECONDS)
         except queue.Empty:
-            return None
+            self._served = None
+        return self._served
 
     def close(self) -> None:
         self._closed.set()
@@ -66,8 +69,10 @@ class Listener:
             try:
                 if len(self._greetings) + self._waiting.qsize() >= _MAX_WAITING:
                     self._closed.wait(_POLL_SECONDS)
-                elif select.select([self._socket], [], [], _POLL_SECONDS)[0]:
+                else:
                     self._meet(*self._socket.accept())
+            except TimeoutError:
+                continue
             except OSError:  # The peer gave up, or there are no descriptors for now.
                 self._closed.wait(_POLL_SECONDS)
 
@@ -87,7 +92,10 @@ class Listener:
         if visitor is None:
             connection.close()
         else:
+            served = self._served
             self._waiting.put(visitor)
+            if served and share_a_process(served.connection, connection):
+                served.superseded = True
         del self._greetings[connection]
 
     def _vet(self, connection: socket.socket, peer: tuple[str, int]) -> Visitor | None:
@@ -140,5 +148,5 @@ def _bind(access: Access, port: int) -> socket.socket:
             else "give an address of this host with --listen, and a --port from 1024 up",
             kind="port-taken" if taken else "bad-address",
         ) from None
-    listening.setblocking(False)
+    listening.settimeout(_POLL_SECONDS)
     return listening

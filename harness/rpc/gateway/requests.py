@@ -2,20 +2,28 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness.agent import wire
 from harness.agent.errors import RequestError
 from harness.agent.handles import Handles
 from harness.agent.kernels.protocol import PUBLIC_GLOBALS
 from harness.agent.wire import Code, Handle, Reader, TypeCode
-from harness.errors import RefusedError
+from harness.errors import DeviceError, InfrastructureError, RefusedError
 from harness.isa.config import Config
 from harness.rpc.gateway.backend import Backend
 from harness.rpc.gateway.folder import Folder
 from harness.rpc.gateway.journal import Journal
 from harness.rpc.gateway.modules import prepare_module
 from harness.rpc.gateway.worker import Worker
+
+
+class _Kernel(NamedTuple):
+    """A function or a timer, which the agent holds."""
+
+    handle: int
+    name: str
+
 
 Reply = tuple[int, wire.Buffer]
 
@@ -29,7 +37,7 @@ class Requests:
 
     def __init__(self, backend: Backend, journal: Journal, folder: Folder) -> None:
         self._journal, self._folder = journal, folder
-        self._functions: Handles[str | int] = Handles("function")  # A name, or the agent's handle.
+        self._functions: Handles[str | _Kernel] = Handles("function")
         self._here: dict[str, tuple[Callable[..., Any], list[type]]] = {
             _SERVER + "upload": (folder.upload, [str, bytes]),
             _SERVER + "download": (folder.download, [str]),
@@ -67,22 +75,35 @@ class Requests:
         return Handle(self._functions.add(name) if known else 0)
 
     def _free(self, handle: int, type_code: int) -> None:
-        held = handle if type_code == TypeCode.MODULE else self._functions.pop(handle)
-        if isinstance(held, int):
-            kind = TypeCode.MODULE if type_code == TypeCode.MODULE else TypeCode.FUNCTION
-            self.worker.request(Code.FREE_HANDLE, wire.pack_values([Handle(held), int(kind)]))
+        if type_code == TypeCode.MODULE:
+            self.worker.release(handle, TypeCode.MODULE)
+        elif isinstance(function := self._functions.pop(handle), _Kernel):
+            self.worker.release(function.handle, TypeCode.FUNCTION)
 
-    def _call(self, function: str | int, arguments: list[Any]) -> list[Any]:
-        if isinstance(function, int):
-            self._journal.counts["calls"] += 1
-        elif function in self._here:
+    def _call(self, function: str | _Kernel, arguments: list[Any]) -> list[Any]:
+        if isinstance(function, _Kernel):
+            return self._call_kernel(function, arguments)
+        if function in self._here:
             action, types = self._here[function]
             return wire.tag_result(action(*_typed(function, arguments, types)))
-        else:
-            function = self.worker.find(function)
-        type_code, result = self.worker.call(function, arguments)
-        is_function = type_code == TypeCode.FUNCTION
-        return [type_code, Handle(self._functions.add(result)) if is_function else result]
+        type_code, result = self.worker.call(self.worker.find(function), arguments)
+        if type_code == TypeCode.FUNCTION:  # A lookup and a timer both take a module, then a name.
+            result = Handle(self._functions.add(_Kernel(result, arguments[1])))
+        return [type_code, result]
+
+    def _call_kernel(self, kernel: _Kernel, arguments: list[Any]) -> list[Any]:
+        self._journal.counts["calls"] += 1
+        try:
+            return self.worker.call(kernel.handle, arguments)
+        except InfrastructureError as error:
+            if error.findings[0].kind != "server-died":
+                raise
+            raise DeviceError(
+                f"kernel {kernel.name} did not return: {error.findings[0].message}",
+                "connect again; a crash or an endless loop is a fault of the kernel's CPU code, "
+                "and a slow one needs serve's --timeout raised",
+                kind="kernel-lost",
+            ) from None
 
     def _load_module(self, name: str) -> wire.ModuleHandle:
         library = prepare_module(self._folder.path(name), self.worker.backend)

@@ -58,6 +58,9 @@ class Worker:
         loaded = self.call(self.find(CALL_PREFIX + "load_module"), [name, library.content])
         return wire.ModuleHandle(loaded[1])
 
+    def release(self, handle: int, kind: wire.TypeCode) -> None:
+        self.request(Code.FREE_HANDLE, wire.pack_values([wire.Handle(handle), int(kind)]))
+
     def find(self, name: str) -> int:
         if name not in self._globals:
             self._globals[name] = self._client.service(Code.GET_GLOBAL, name)

@@ -173,7 +173,7 @@ def open_target(request: Request) -> Iterator[SshTarget]:
 @contextlib.contextmanager
 def open_endpoint(request: Request) -> Iterator[Endpoint]:
     """From --host, the lab file, or an entry of the board's name in ~/.ssh/config."""
-    BoardSpec.of(request.profile)  # A broken profile is the first thing to mend.
+    spec = BoardSpec.of(request.profile)  # A broken profile is the first thing to mend.
     lab, options = request.lab_board, request.options
     if request.host is None and not is_alias(request.name):
         raise InputError(
@@ -185,13 +185,15 @@ def open_endpoint(request: Request) -> Iterator[Endpoint]:
         )
     user, host, port = parse_address(request.host or request.name)
     key_file = options.ssh.identity or (lab.identity if lab else None)
+    root = (lab.root if lab else None) or spec.root
     yield Endpoint(
         host=host,
         port=port,
         user=user or (parse_address(lab.host).user if lab and lab.host else None),
         key_file=None if key_file is None else Path(key_file),
-        simulated=request.profile.kind == "virtual",
-        root=(lab.root if lab else None) or "",
+        # Under another root, /sys and /dev are not the kernel's, whatever the profile is called.
+        simulated=request.profile.kind == "virtual" or bool(root.strip("/")),
+        root=root,
     )
 
 
