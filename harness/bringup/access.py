@@ -40,7 +40,7 @@ def identity(walk: Walk) -> str:
     request = walk.request
     walk.board = Board(request, walk.endpoint, BoardSpec.of(request.profile), walk.session)
     mac = walk.board.facts.mac
-    if not walk.endpoint.simulated:
+    if request.profile.kind != "virtual":
         _settle_name(walk, load_lab(request.options.lab))
         if mac is None or int(mac[:2], 16) & _LOCALLY_ADMINISTERED:
             walk.warn(

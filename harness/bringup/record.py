@@ -12,7 +12,7 @@ from harness.targets.ssh.address import Address
 
 
 def record(walk: Walk) -> str:
-    if walk.endpoint.simulated:
+    if walk.request.profile.kind == "virtual":
         raise NotApplicableError("a virtual board needs no entry in the lab file")
     if walk.request.lab_board and walk.request.lab_board.labgrid:
         raise NotApplicableError("labgrid keeps the address of a place")

@@ -1,4 +1,4 @@
-"""A user with an empty home folder, and a virtual board that passes for a physical one."""
+"""A user with an empty home folder, and a virtual board that is reached as a physical one is."""
 
 import socket
 import sys

@@ -6,8 +6,8 @@ import pytest
 from harness.errors import InfrastructureError
 from harness.files import sha256_of
 from harness.runtime.board import build_board_driver
-from harness.targets.registry import open_target, resolve
-from tests.ssh.desk import kinds
+from harness.targets.registry import open_endpoint, open_target, resolve
+from tests.ssh.desk import device_options, kinds
 
 
 def uploads(desk, **changes):
@@ -48,7 +48,7 @@ def test_a_users_library_is_deployed_whatever_its_name(desk, driver):
     report = desk.run(runtime=library)
     assert report.exit_code == 0, report.findings
     (device,) = report.run["devices"]
-    assert (device["library_sha256"], device["simulated"]) == (sha256_of(library), False)
+    assert device["library_sha256"] == sha256_of(library)
     assert set(device["providers"].values()) == {str(stored(desk, "my*.so"))}
 
 
@@ -56,6 +56,21 @@ def test_a_users_library_is_deployed_whatever_its_name(desk, driver):
 def test_a_bitstream_gets_the_suffix_that_pynq_reads_it_by(desk, name):
     renamed = Path(shutil.copy(desk.board.bitstream, name))
     assert f"{name}.bit" in uploads(desk, bitstream=renamed)
+
+
+def test_a_physical_boards_profile_does_not_make_a_virtual_one_measured(desk):
+    report = desk.run()
+    assert [(each.passed, each.simulated) for each in report.results] == [(True, True)]
+    assert report.run["devices"][0]["simulated"]
+
+
+@pytest.mark.parametrize(("entry", "simulated"), [("", False), ("/", False), ("/card", True)])
+def test_only_a_board_with_the_kernels_own_files_counts_as_physical(home, entry, simulated):
+    lab = home / "lab.toml"
+    root = f'root = "{entry}"\n' if entry else ""
+    lab.write_text(f'[boards.pynq-z1]\nhost = "127.0.0.1:1"\n{root}')
+    with open_endpoint(resolve(device_options(board="pynq-z1", lab=lab))) as endpoint:
+        assert endpoint.simulated is simulated
 
 
 def test_a_library_on_the_board_is_used_where_it_lies(desk, driver):
