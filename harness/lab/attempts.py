@@ -1,9 +1,11 @@
 """See one job through: retry it while the lab is at fault, and blame it when it is not."""
 
+import contextlib
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from harness.errors import DeviceError, Finding, HarnessError
+from harness.errors import DeviceError, ExitCode, Finding, HarnessError
 from harness.lab import health
 from harness.lab.jobs import Engine, Event, Job, Tell
 from harness.results import Report, Result
@@ -11,9 +13,29 @@ from harness.runs.reuse import KEY
 from harness.targets.lab import load_lab
 
 MAX_ATTEMPTS = 3
-_MAX_LOSSES = 2
+_POLL_SECONDS = 0.1
 _WORTH_A_RETRY = health.SICK | {"job-died", "reprogrammed", "cma-exhausted", "download"}
 _PAUSE_SECONDS = 1
+
+
+class Design:
+    """What some jobs program. Until it has given a result, it goes on one board at a time."""
+
+    def __init__(self) -> None:
+        self.losses: list[Finding] = []
+        self.proven = threading.Event()
+        self._trial = threading.Lock()
+
+    @contextlib.contextmanager
+    def turn(self) -> Iterator[None]:
+        while not (held := self._trial.acquire(timeout=_POLL_SECONDS)):
+            if self.proven.is_set():
+                break
+        try:
+            yield
+        finally:
+            if held:
+                self._trial.release()
 
 
 @dataclass
@@ -22,30 +44,47 @@ class Attempts:
 
     job: Job
     tell: Tell
+    design: Design = field(default_factory=Design)
     count: int = 0
     _results: dict[object, Result] = field(default_factory=dict)
     _failed: set[str] = field(default_factory=set)
-    _lost: list[Finding] = field(default_factory=list)
+    _losses: list[Finding] = field(default_factory=list)
 
     def run(self, engine: Engine, stop: threading.Event) -> Report:
         """The last attempt's report, with only the findings that belong to no result."""
         while True:
-            self.count += 1
-            report = self._once(engine, stop)
+            with self.design.turn():
+                if stop.is_set():
+                    return Report("", exit_code=ExitCode.INFRASTRUCTURE)
+                if _boards_of(self.design.losses)[1:]:
+                    return _blame(Report(""), self.design.losses)
+                report = self._once(engine, stop)
+                if losses := self._count_losses(report):
+                    self._forgive(losses)
+                    return _blame(report, losses)
             errors = [finding for finding in report.findings if finding.severity == "error"]
-            self._failed |= {f.details["board"] for f in report.findings if "board" in f.details}
-            self._lost += [finding for finding in errors if finding.details.get("lost")]
-            if len({finding.details["board"] for finding in self._lost}) == _MAX_LOSSES:
-                return self._blamed(report)
             retry = any(finding.kind in _WORTH_A_RETRY for finding in errors)
-            spent = self.count == MAX_ATTEMPTS or len(self._lost) >= _MAX_LOSSES
+            spent = self.count == MAX_ATTEMPTS or len(self._losses) > 1
             if not retry or spent or self._found_wrong() or stop.wait(_PAUSE_SECONDS):
                 return report
             for finding in report.findings:
-                again = "\nthe job goes on, from where it stopped" * (finding in errors[-1:])
-                self.tell(replace(finding, severity="warning", fix=(finding.fix + again).strip()))
+                fix = "the job is tried again, from where it stopped" * (finding in errors[-1:])
+                advice = "\n".join(filter(None, [finding.fix, fix]))
+                self.tell(replace(finding, severity="warning", fix=advice))
+
+    def _count_losses(self, report: Report) -> list[Finding]:
+        """The losses that convict the job, if it has now lost two different boards."""
+        self._failed |= {f.details["board"] for f in report.findings if "board" in f.details}
+        lost = [finding for finding in report.findings if finding.details.get("lost")]
+        self._losses += lost
+        if not self.design.proven.is_set():
+            self.design.losses += lost
+        return next(
+            (each for each in (self._losses, self.design.losses) if _boards_of(each)[1:]), []
+        )
 
     def _once(self, engine: Engine, stop: threading.Event) -> Report:
+        self.count += 1
         try:
             report = engine.run(self._remainder(), self._hear, stop)
         except HarnessError as error:
@@ -68,6 +107,7 @@ class Attempts:
 
     def _hear(self, event: Event) -> None:
         if isinstance(event, Result):
+            self.design.proven.set()
             first = self._results.get(key := (event.name, event.config))
             if first is None or (first.passed and not event.passed):  # A failure is never dropped.
                 self._results[key] = event
@@ -79,19 +119,26 @@ class Attempts:
         """A design that is known to be wrong is not tried on another board."""
         return any(not result.passed for result in self._results.values())
 
-    def _blamed(self, report: Report) -> Report:
-        lab, names = load_lab(self.job.device.lab), [each.details["board"] for each in self._lost]
-        for board in filter(None, map(lab.named, names)):
+    def _forgive(self, losses: list[Finding]) -> None:
+        counted = _boards_of([each for each in losses if each.details["counted"]])
+        for board in filter(None, map(load_lab(self.job.device.lab).named, counted)):
             health.forgive(board)
-        kept = [replace(f, severity="warning") for f in report.findings if f.kind != "set-aside"]
-        blamed = Report("", findings=kept, run=report.run)
-        blamed.fail(
-            DeviceError(
-                f"{' and '.join(names)} each stopped answering after this job programmed them, so "
-                "the job is blamed, and is tried on no other board",
-                "check its bitstream, config and library on one board that you can power-cycle",
-                kind="board-killer",
-                boards=names,
-            )
+
+
+def _boards_of(losses: list[Finding]) -> list[str]:
+    return list(dict.fromkeys(each.details["board"] for each in losses))
+
+
+def _blame(report: Report, losses: list[Finding]) -> Report:
+    kept = [replace(f, severity="warning") for f in report.findings if f.kind != "set-aside"]
+    blamed, names = Report("", findings=kept, run=report.run), _boards_of(losses)
+    blamed.fail(
+        DeviceError(
+            f"{' and '.join(names)} were each lost once this job's design was programmed, so the "
+            "job is blamed, and is tried on no other board",
+            "check its bitstream, config and library on one board that you can power-cycle",
+            kind="board-killer",
+            boards=names,
         )
-        return blamed
+    )
+    return blamed

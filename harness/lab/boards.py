@@ -94,7 +94,9 @@ def look(device: DeviceOptions, progress: Progress) -> Report:
 def _logged_in(board: LabBoard, device: DeviceOptions) -> Result:
     from harness.targets.ssh.board import log_in
 
-    with log_in(resolve(device)) as session:
+    if not (request := resolve(device)).is_shared:
+        return _state(board, "free")
+    with log_in(request) as session:
         holder = session.survey(as_root=False)["lock"]
     if holder is None:
         return _state(board, "free")

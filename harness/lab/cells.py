@@ -12,7 +12,6 @@ from harness.results import Report
 from harness.targets.base import Request
 from harness.targets.lab import LabBoard, load_lab
 from harness.targets.options import DeviceOptions
-from harness.targets.profile import Profile
 from harness.targets.registry import BOARD_KINDS, find_boards, resolve
 from harness.targets.ssh.options import SshOptions
 from harness.targets.tsim.options import TsimOptions
@@ -24,17 +23,13 @@ Configs = Sequence[Config | str | Path]
 class Cell:
     label: str
     """Such as "tsim, wide": the board as it was asked for, and the config if one was."""
+    board: str
     request: Request
     taken: frozenset[str] = frozenset()
 
     @property
     def folder(self) -> str:
         return re.sub(r"[^\w.@-]+", "_", self.label).strip("._")
-
-    @property
-    def on_a_board(self) -> bool:
-        """False for a simulator, and for a virtual board that the job starts for itself."""
-        return _is_remote(self.request.profile, self.request.options, self.request.lab_board)
 
 
 def plan_cells(
@@ -64,7 +59,7 @@ def _cell(device: DeviceOptions, config_name: str) -> Cell:
     request = resolve(device)
     several = request.pool and load_lab(device.lab).named(str(device.board)) is None
     board = request.profile.name if several else request.name
-    return Cell(", ".join(filter(None, [board, config_name])), request)
+    return Cell(", ".join(filter(None, [board, config_name])), board, request)
 
 
 def _names(configs: Configs) -> list[str]:
@@ -116,8 +111,7 @@ def _places(entry: LabBoard) -> list[LabBoard]:
 
 def _with_own_flags(devices: list[DeviceOptions]) -> list[DeviceOptions]:
     """A flag goes to the boards that take it. If none does, `resolve` refuses it."""
-    found = [find_boards(device) for device in devices]
-    kinds = [profile.kind for profile, _ in found]
+    kinds = [find_boards(device)[0].kind for device in devices]
     if devices[0].ssh.host and sum(kind in BOARD_KINDS for kind in kinds) > 1:
         raise InputError(
             "--host is the address of one board, and several were named",
@@ -139,20 +133,15 @@ def _with_own_flags(devices: list[DeviceOptions]) -> list[DeviceOptions]:
     ]
 
 
-def _is_remote(profile: Profile, device: DeviceOptions, entry: LabBoard | None) -> bool:
-    addressed = device.ssh.host or (entry and (entry.host or entry.labgrid))
-    return profile.kind == "ssh" or bool(addressed)
-
-
 def _refuse_repeats(cells: Sequence[Cell]) -> None:
     seen: dict[object, Cell] = {}
     for cell in cells:
-        for key in ((cell.label.partition(",")[0], cell.request.config), cell.folder.lower()):
+        for key in ((cell.board, cell.request.config), cell.folder.lower()):
             if (first := seen.setdefault(key, cell)) is not cell:
                 raise InputError(
                     f"two jobs, ({first.label}) and ({cell.label}), have the same board and "
                     "config, so their results could not be told apart",
-                    "give each --board and --config once, and profiles files of different names",
+                    "give each --board and --config once, and profile files of different names",
                 )
 
 

@@ -21,7 +21,12 @@ from harness.version import VERSION
 
 CONNECT_SECONDS = 15
 WORKER_SECONDS = 120
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.1
+_COUNT_SECONDS = 5
+_FETCH_SECONDS = 120
+_REPLY_SECONDS = 60
+# The scheduler keeps events in its memory, so a larger file waits for the end of its job.
+_MAX_EVENT_BYTES = 16 << 20
 _INSTALL = f"pip install 'vta-harness[dask]=={VERSION}'"
 
 
@@ -29,17 +34,18 @@ class Cluster:
     def __init__(self, client: Any, address: str) -> None:
         self._client, self._address = client, address
         self._topic = f"vta-harness-{os.urandom(8).hex()}"
-        self._listeners: dict[str, Tell] = {}
+        self._listeners: dict[str, tuple[Parcel, Tell]] = {}
+        self._lost = False
         self._lock = threading.Lock()
         self._staffed_at = self._counted_at = time.monotonic()
         client.subscribe_topic(self._topic, self._hear)
-        self.threads = max(1, sum(client.nthreads().values()))
+        self.threads = max(1, _threads(client))
 
     def run(self, job: Job, tell: Tell, stop: threading.Event) -> Report:
         # The files are part of the task, which the scheduler keeps. Scattered data would be
         # lost with the worker that held it.
         key, parcel = f"vta-harness-{os.urandom(8).hex()}", Parcel.of(job)
-        self._listeners[key] = tell
+        self._listeners[key] = parcel, tell
         try:
             with self._lock, warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # Of a large task.
@@ -51,31 +57,39 @@ class Cluster:
         except (Exception, CancelledError) as error:
             raise self._explained(error) from None
         finally:
-            with self._lock:
-                del self._listeners[key]
+            del self._listeners[key]
         return (
             parcel.bring_home(outcome) if outcome else Report("", exit_code=ExitCode.INFRASTRUCTURE)
         )
 
     def _await(self, future: Any, stop: threading.Event) -> Returns | None:
-        while not stop.is_set():
-            with contextlib.suppress(TimeoutError):
-                returns: Returns = future.result(timeout=_POLL_SECONDS)
-                return returns
+        while not stop.wait(_POLL_SECONDS):
+            if future.done():
+                # If its worker dies just now, Dask runs it again.
+                with contextlib.suppress(TimeoutError):
+                    returns: Returns = future.result(timeout=_FETCH_SECONDS)
+                    return returns
             self._check_workers()
         return None
 
     def _check_workers(self) -> None:
         with self._lock:
-            if (now := time.monotonic()) > self._counted_at + WORKER_SECONDS / 20:
+            if not self._lost and (now := time.monotonic()) > self._counted_at + _COUNT_SECONDS:
                 self._counted_at = now
-                self._staffed_at = now if self._client.nthreads() else self._staffed_at
-        if now > self._staffed_at + WORKER_SECONDS:
+                try:
+                    self._staffed_at = now if _threads(self._client) else self._staffed_at
+                except OSError:
+                    self._lost = True
+        if self._lost:
+            raise ConnectionError
+        if self._counted_at > self._staffed_at + WORKER_SECONDS:
             raise _no_workers(self._address)
 
     def _hear(self, event: tuple[float, Any]) -> None:
-        if tell := self._listeners.get(event[1]["key"]):
-            tell(pickle.loads(event[1]["event"]))
+        if listener := self._listeners.get(event[1]["key"]):
+            (parcel, tell), told = listener, pickle.loads(event[1]["event"])
+            for each in parcel.bring_home(told).results if isinstance(told, Returns) else [told]:
+                tell(each)
 
     def _explained(self, error: BaseException) -> InfrastructureError:
         if type(error).__name__ == "KilledWorker":
@@ -116,7 +130,7 @@ def connect(address: str, progress: Progress) -> Iterator[Cluster]:
                 kind="dask",
             ) from None
         with contextlib.closing(client):
-            if not client.nthreads():
+            if not _threads(client):
                 progress.status(f"waiting for a worker to join {address}")
                 try:
                     client.wait_for_workers(1, timeout=WORKER_SECONDS)
@@ -126,7 +140,7 @@ def connect(address: str, progress: Progress) -> Iterator[Cluster]:
 
 
 def work(version: str, packed: bytes, topic: str, key: str) -> Returns:
-    """The task. It tells each pass at once; a failure waits, to go home with its program."""
+    """The task. It tells each result at once, and a failure with its saved program."""
     import distributed
 
     if version != VERSION:
@@ -135,8 +149,10 @@ def work(version: str, packed: bytes, topic: str, key: str) -> Returns:
     stop, ended = threading.Event(), threading.Event()
 
     def tell(event: Event) -> None:
-        if isinstance(event, str) or (isinstance(event, Result) and event.passed):
-            worker.log_event(topic, {"key": key, "event": pickle.dumps(site.restore(event))})
+        told: Event | Returns = site.restore(event)
+        if isinstance(event, Result) and not event.passed:
+            told = site.collect(Report("", [event]), _MAX_EVENT_BYTES)
+        worker.log_event(topic, {"key": key, "event": pickle.dumps(told)})
 
     def watch() -> None:
         # Dask cannot stop a task that has begun, even if its client has been killed.
@@ -158,6 +174,12 @@ def work(version: str, packed: bytes, topic: str, key: str) -> Returns:
     if stop.is_set():  # Dask takes up a cancelled task again if its key is wanted once more.
         raise distributed.Reschedule
     return returns
+
+
+def _threads(client: Any) -> int:
+    if client.scheduler is None:
+        raise ConnectionError("the scheduler has gone")
+    return sum(client.sync(client.scheduler.ncores, callback_timeout=_REPLY_SECONDS).values())
 
 
 def _no_workers(address: str) -> InfrastructureError:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from harness.lab.attempts import Attempts
+from harness.lab.attempts import Attempts, Design
 from harness.lab.child import Children, pack
 from harness.lab.jobs import Engine, Event, Job
 from harness.progress import Progress
@@ -78,15 +78,14 @@ class Dispatcher(contextlib.AbstractContextManager["Dispatcher"]):
         slots = threading.Semaphore(self._jobs or len(work) or 1)
         # A cluster is given more than it can run, so that a worker that joins finds work.
         width = MAX_JOBS if self._scheduler else self.width
+        designs: dict[object, Design] = {}
         lanes = {lane for _, lane in work}
         pools = {lane: ThreadPoolExecutor(lane.boards if lane else width) for lane in lanes}
 
-        def see_through(index: int, job: Job, engine: Engine) -> None:
-            attempts = Attempts(job, lambda event: events.put((index, event)))
+        def see_through(index: int, job: Job, engine: Engine, design: Design) -> None:
+            attempts = Attempts(job, lambda event: events.put((index, event)), design)
             try:
                 with slots:
-                    if stop.is_set():
-                        return
                     report = attempts.run(engine, stop)
                 report.run["attempts"] = attempts.count
                 events.put((index, report))
@@ -96,7 +95,9 @@ class Dispatcher(contextlib.AbstractContextManager["Dispatcher"]):
         try:
             for index, (job, lane) in enumerate(work):
                 engine = self._here if lane else self._simulators
-                pools[lane].submit(see_through, index, job, engine)
+                own = (job.device.ssh.bitstream, job.device.config)
+                design = designs.setdefault(own, Design()) if lane and own[0] else Design()
+                pools[lane].submit(see_through, index, job, engine, design)
             _relay(events, len(work), hear)
         finally:
             stop.set()

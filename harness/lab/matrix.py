@@ -2,12 +2,12 @@
 
 import inspect
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from harness.errors import ExitCode, Finding, InputError
+from harness.errors import ExitCode, Finding, HarnessError, InputError
 from harness.lab.cells import Cell, Configs, plan_cells
 from harness.lab.dispatch import Dispatcher, Lane
 from harness.lab.jobs import Event, Job
@@ -45,6 +45,8 @@ def matrix(
         return tune_in_parallel(device, jobs, scheduler, progress, **arguments)
     with reporting(command, progress) as report:
         function = _function(command)
+        # Each job reads them, and a generator such as `Path.glob` could be read only once.
+        arguments = {k: list(v) if isinstance(v, Iterator) else v for k, v in arguments.items()}
         bound = inspect.signature(function).bind(**arguments)
         bound.apply_defaults()
         arguments = {k: v for k, v in bound.arguments.items() if k not in ("device", "progress")}
@@ -53,7 +55,7 @@ def matrix(
         rows = [_Row(work, report) for work in plan_work(command, cells, arguments)]
         progress.planned([name for row in rows for name in row.work.names])
         with dispatcher:
-            if any(cell.on_a_board for cell in cells):
+            if any(cell.request.is_shared for cell in cells):
                 dispatcher.ask_password()
             width = dispatcher.width if scheduler or jobs else 1
             parts = [
@@ -86,7 +88,7 @@ class _Row:
     def __post_init__(self) -> None:
         request = self.work.cell.request
         self.label = self.work.cell.label
-        names = [self.report.command, self.label.partition(",")[0], str(request.config)]
+        names = [self.report.command, self.work.cell.board, str(request.config)]
         self.journal = Journal([*names, str(request.options.ssh.host)])
 
     def jobs(
@@ -101,7 +103,7 @@ class _Row:
         context = JobContext(
             failures=FAILURES / folder, turns=turns, taken=cell.taken, finished=self.journal.read()
         )
-        self.running = 1 if cell.on_a_board else min(width, self.work.most_parts)
+        self.running = 1 if cell.request.is_shared else min(width, self.work.most_parts)
         contexts = [replace(context, share=(part, self.running)) for part in range(self.running)]
         return [Job(function, replace(cell.request.options, job=c), arguments) for c in contexts]
 
@@ -112,7 +114,7 @@ class _Row:
             self._note(event)
         elif isinstance(event, Result):
             if not event.details.get("reused"):
-                self.journal.add(event)
+                self._keep(event)
             self._add(event)
         elif isinstance(event, Report):
             self._end(event)
@@ -123,7 +125,15 @@ class _Row:
 
     def summary(self) -> dict[str, Any]:
         attempts = max(run["attempts"] for run in self.runs)
-        return {"job": self.label, "exit_code": int(self.outcome.exit_code), "attempts": attempts}
+        coverage = {key: value for key, value in _merged([self.runs]).items() if key == "coverage"}
+        outcome = {"exit_code": int(self.outcome.exit_code), "attempts": attempts}
+        return {"job": self.label, **outcome, **coverage}
+
+    def _keep(self, result: Result) -> None:
+        try:
+            self.journal.add(result)
+        except HarnessError as error:
+            self._note(replace(error.findings[0], severity="warning"))
 
     def _add(self, result: Result) -> None:
         findings = [self._labelled(finding) for finding in result.findings]
@@ -164,7 +174,7 @@ class _Row:
                     passed=False,
                     skipped=True,
                     note="not run",
-                    board=cell.label.partition(",")[0],
+                    board=cell.board,
                     simulated=cell.request.profile.kind != "ssh",
                     config=str(cell.request.config),
                 )
@@ -181,7 +191,7 @@ def _function(command: str) -> Callable[..., Report]:
 
 
 def _lane(cell: Cell) -> Lane | None:
-    if not cell.on_a_board:
+    if not cell.request.is_shared:
         return None
     pool = [board for board in cell.request.pool if board.name not in cell.taken]
     # Jobs queue at labgrid's coordinator, which alone knows how many places there are.

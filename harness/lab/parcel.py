@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import json
+import math
 import os
 import re
 import tempfile
@@ -18,6 +20,7 @@ from harness.files import read_bytes, read_text, write_atomically
 from harness.lab.jobs import Job
 from harness.results import Report, Result
 from harness.targets.base import Request
+from harness.targets.lab import lab_path
 from harness.targets.options import DeviceOptions
 from harness.targets.registry import resolve
 from harness.targets.tsim.sources import choose_rtl
@@ -100,8 +103,14 @@ class Site:
         """With each path as it is on the machine that sent the job."""
         return _reworded(value, self._at_home)
 
-    def collect(self, report: Report) -> Returns:
-        saved = self._scratch.glob("*/*")
+    def collect(self, report: Report, max_bytes: float = math.inf) -> Returns:
+        """With a limit, only the files of the report's own results."""
+        names = [f"{each.name}.npz" for each in report.results]
+        saved = [
+            path
+            for path in self._scratch.glob("*/[!.]*")
+            if max_bytes == math.inf or (path.name in names and path.stat().st_size <= max_bytes)
+        ]
         files = {(int(path.parent.name), path.name): path.read_bytes() for path in saved}
         return Returns(self.restore(report), files)
 
@@ -125,16 +134,28 @@ class _Packer:
         options, profile = request.options, request.profile
         if profile.kind == "tsim":
             options = self._with_rtl(options, request)
-        bitstream = options.ssh.bitstream or profile.table.table("board").file("bitstream")
+        entry, lab = (
+            request.lab_board,
+            _key(request.lab_board.file if request.lab_board else lab_path(options.lab)),
+        )
+        bitstream = options.ssh.bitstream or (entry and entry.bitstream)
+        bitstream = bitstream or profile.table.table("board").file("bitstream")
+        layout = options.ssh.registers or (entry.registers if entry else None)
+        board = str(entry.profile if entry else options.board)
+        board = self._profile(board) if board.lower().endswith(".toml") else board
+        self.files[lab] = b""  # So that the worker's own lab file plays no part.
+        if entry:
+            kind = board.replace(_INPUTS, "/".join([".."] * lab.count("/")) or ".")
+            self.files[lab] = f'[boards."{entry.name}"]\nprofile = {json.dumps(kind)}'.encode()
         return replace(
             options,
-            board=self._profile(options.board) if _is_file(options.board) else options.board,
-            config=self.sent(options.config or profile.config),
+            board=entry.name if entry else board,
+            config=self.sent(options.config or (entry and entry.config) or profile.config),
             runtime=self.sent(options.runtime),
             preload=self.sent(options.preload),
             operations=self.sent(options.operations or profile.operations),
-            lab=None,
-            ssh=replace(options.ssh, bitstream=self.sent(bitstream)),
+            lab=f"{_INPUTS}/{lab}" if entry or profile.kind == "virtual" else None,
+            ssh=replace(options.ssh, bitstream=self.sent(bitstream), registers=layout),
         )
 
     def _profile(self, path: str | Path) -> str:
@@ -167,10 +188,6 @@ class _Packer:
             define=(*table.texts("defines"), *options.tsim.define),
         )
         return replace(options, tsim=tsim)
-
-
-def _is_file(board: str | Path) -> bool:
-    return str(board).lower().endswith(".toml")
 
 
 def _key(path: str | Path) -> str:

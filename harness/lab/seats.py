@@ -70,12 +70,17 @@ class Seat:
         first, *others = error.findings
         if first.kind not in health.SICK:
             return
-        job, name = self.request.options.job, self.board.name
+        options, name = self.request.options, self.board.name
         silent = self._opened and first.kind in health.LOST and not self._responds()
-        lost = silent and self.target.programmed
-        error.findings = [replace(first, details={**first.details, "board": name, "lost": lost})]
-        error.findings += others
-        if not (job and name in job.failed) and health.count_failure(self.board, first):
+        # A board that still answers is not to blame for the user's own bitstream or library.
+        suspects = {"programming": options.ssh.bitstream, "server-died": options.runtime}
+        users_fault = bool(suspects.get(first.kind)) and not silent
+        counted = not users_fault and not (options.job and name in options.job.failed)
+        lost = self._opened and self.target.programmed
+        lost &= silent or (users_fault and first.kind == "programming")
+        marks = {"board": name, "lost": lost, "counted": counted}
+        error.findings = [replace(first, details={**first.details, **marks}), *others]
+        if counted and health.count_failure(self.board, first):
             aside = health.set_aside_error(self.board).findings[0]
             error.findings.append(replace(aside, severity="warning"))
         if silent:

@@ -1,7 +1,8 @@
 """The table that compares the jobs of a matrix, and the display that ends with it."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from harness.report.terminal import Terminal, verdict
 from harness.results import Report, Result
@@ -19,8 +20,9 @@ def comparison(report: Report) -> list[list[str]]:
     if not jobs:
         return []
     if report.command == "conform":
-        rows = [[_title(job, results), *_counts(results)] for job, results in jobs.items()]
-        return [["", "passed", "failed", "reused"], *rows]
+        ended = {job["job"]: job for job in report.run.get("jobs", ())}
+        rows = [[_title(job, jobs[job]), *_counts(jobs[job], ended.get(job, {}))] for job in jobs]
+        return [["", "passed", "failed", "reused", "features hit", "exit code"], *rows]
     names = list(dict.fromkeys(_column(r, results) for results in jobs.values() for r in results))
     totals = {job: _total(results, len(names)) for job, results in jobs.items()}
     rows = [["", "", *names, "total", "to best"]]
@@ -52,7 +54,11 @@ def legend(report: Report) -> list[str]:
 def _title(job: str, results: Sequence[Result]) -> str:
     """Names the boards that served, where the job asked for any of a kind."""
     boards = dict.fromkeys(str(result.board) for result in results if not result.skipped)
-    served = f" on {' and '.join(boards)}" if set(boards) - {job.partition(",")[0]} else ""
+    served = (
+        f" on {' and '.join(boards)}"
+        if any(not f"{job},".startswith(f"{b},") for b in boards)
+        else ""
+    )
     return job + served + " (simulated)" * any(result.simulated for result in results)
 
 
@@ -62,10 +68,15 @@ def _column(result: Result, row: Sequence[Result]) -> str:
     return f"{result.name} ({result.config})" if shared else result.name
 
 
-def _counts(results: Sequence[Result]) -> list[str]:
+def _counts(results: Sequence[Result], job: Mapping[str, Any]) -> list[str]:
     passed = sum(result.passed for result in results)
     reused = sum(bool(result.details.get("reused")) for result in results)
-    return [f"{count:,}" for count in (passed, len(results) - passed, reused)]
+    hits = list(job.get("coverage", {}).values())
+    return [
+        *(f"{count:,}" for count in (passed, len(results) - passed, reused)),
+        f"{sum(map(bool, hits))} of {len(hits)}" if hits else "-",
+        str(job.get("exit_code", "-")),
+    ]
 
 
 def _unit(results: Sequence[Result]) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from harness.errors import Finding
@@ -38,6 +39,12 @@ class Request:
         """The board's address as --host or the lab file gives it."""
         return self.options.ssh.host or (self.lab_board.host if self.lab_board else None)
 
+    @property
+    def is_shared(self) -> bool:
+        """False for a simulator, and for a virtual board that the command starts for itself."""
+        addressed = self.host or (self.lab_board and self.lab_board.labgrid)
+        return self.profile.kind == "ssh" or (self.profile.kind == "virtual" and bool(addressed))
+
     @cached_property
     def operations(self) -> tuple[AluOperation, ...]:
         """The ALU operations that this device adds."""
@@ -69,7 +76,8 @@ class Target(ABC):
     @property
     def identity(self) -> str:
         """The kind of device: figures from two targets compare only if this is the same."""
-        return self.request.profile.name
+        name, runtime = self.request.profile.name, self.request.options.runtime
+        return name if runtime is None else f"{name} runtime={Path(runtime).name}"
 
     @abstractmethod
     def connect(self) -> AbstractContextManager[Device]:

@@ -68,7 +68,7 @@ def resolve(
 
 def open_target(request: Request) -> AbstractContextManager[Target]:
     """Build, gate and deploy. Leaving the context gives back all that the target held."""
-    if board := request.lab_board:
+    if (board := request.lab_board) and request.is_shared:
         if request.pool or request.options.job or board.labgrid or board.power_cycle:
             from harness.lab.claim import claim
 

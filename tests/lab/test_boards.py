@@ -57,6 +57,21 @@ def test_a_job_moves_to_another_board_but_is_blamed_for_a_second_loss(rack):
 
 
 @pytest.mark.slow
+def test_a_bad_bitstream_for_all_boards_reaches_only_two(rack):
+    rack = rack("a", "b", "c")
+    rack.hold_runs(*"abc")
+    with started(*rack.replay("--all", "--bitstream", rack.boards["a"].bitstream)) as command:
+        while command.process.poll() is None:
+            for name, board in rack.boards.items():
+                if board.state().busy:
+                    rack.outlets[name].off()
+            time.sleep(0.05)
+        done = command.outcome()
+    assert (done.code, "board-killer" in done.kinds) == (1, True)
+    assert sorted(bool(board.state().downloads) for board in rack.boards.values()) == [0, 1, 1]
+
+
+@pytest.mark.slow
 def test_a_job_that_loses_one_board_finishes_on_another(rack):
     rack = rack("a", "b")
     rack.hold_runs("a")

@@ -34,7 +34,7 @@ def cluster(tmp_path):
     def start():
         note, dask = tmp_path / "scheduler.json", [sys.executable, "-m", "dask"]
         scheduler = [*dask, "scheduler", *LOOPBACK, "--port", "0", "--scheduler-file", note]
-        stack.enter_context(server(scheduler, tmp_path / "scheduler"))
+        start.scheduler = stack.enter_context(server(scheduler, tmp_path / "scheduler"))
         eventually(lambda: note.exists() and note.read_text().rstrip().endswith("}"), "Dask")
         address = json.loads(note.read_text())["address"]
         worker = [*dask, "worker", address, *LOOPBACK, "--no-nanny", "--nthreads", "1"]
@@ -92,6 +92,17 @@ def test_a_killed_client_frees_the_worker_and_can_resume(cluster, small, monkeyp
 
 
 @pytest.mark.slow
+def test_a_lost_scheduler_ends_the_run_with_what_had_finished(cluster, small, monkeypatch):
+    library = foreign_library(monkeypatch, "hang", first_run=3)
+    words = ["bench", *small, "--runtime", library, "--scheduler", cluster()[0], "--timeout", 600]
+    with started(*words) as command:
+        assert any(line.startswith("pass  A") for line in command.process.stdout)
+        cluster.scheduler.kill()
+        done = command.outcome()
+    assert (done.code, done.kinds, rows(done, "passed")) == (4, ["dask"], [(True,), (False,)])
+
+
+@pytest.mark.slow
 def test_tuning_trials_run_on_the_workers(cluster, small):
     words = ["tune", *small, "--board", "tsim", "--trials", 3]
     spread, alone = cli(*words, "--scheduler", cluster()[0], "--tuning", "a.json"), cli(*words)
@@ -123,10 +134,12 @@ def home(tmp_path, small, two_configs):
     return folder
 
 
-def test_a_job_needs_none_of_the_clients_files(home, monkeypatch, tmp_path):
+@pytest.mark.parametrize("board", ["wide.toml", "wide"])
+def test_a_job_needs_none_of_the_clients_files(home, monkeypatch, tmp_path, board):
+    (home / "lab.toml").write_text('[boards.wide]\nprofile = "wide.toml"\n')
     config = json.dumps(str(home / "1x32.json"))
     (home / "wide.toml").write_text(f'kind = "fsim"\ndialect = "sim"\nconfig = {config}\n')
-    report = run_without_the_originals({"board": "wide.toml"}, monkeypatch, tmp_path)
+    report = run_without_the_originals({"board": board, "lab": "lab.toml"}, monkeypatch, tmp_path)
     assert (report.results[0].board, report.results[0].config[:4]) == ("wide", "1x32")
     assert report.run["workload"] == "small.csv"
 
