@@ -44,12 +44,19 @@ def read_text(path: Path, what: str, limit: int = MAX_TEXT_BYTES) -> str:
     raise InputError(f"{what} {path} is not a text file", "save it as UTF-8 text")
 
 
+def is_stream(path: Path) -> bool:
+    """A device or a pipe, which a rename would destroy, or whatever stdout is redirected to."""
+    special = path.exists() and not path.is_file() and not path.is_dir()
+    return special or path.as_posix().startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
+
+
 def write_atomically(path: Path, content: bytes | str) -> None:
     """Replace `path` in one step, making its folder if need be."""
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     try:
-        if path.exists() and not path.is_file() and not path.is_dir():
-            path.write_bytes(data)  # Renaming over /dev/stdout or a pipe would destroy it.
+        if is_stream(path):
+            with path.open("ab") as stream:
+                stream.write(data)
             return
         target = path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)

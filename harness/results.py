@@ -76,6 +76,9 @@ def reporting(command: str, progress: Progress) -> Iterator[Report]:
         yield report
     except HarnessError as error:
         report.fail(error)
+    except BaseException as error:
+        vars(error)["partial_report"] = report  # So that Ctrl-C does not lose a verdict.
+        raise
     if report.ok and not any(result.passed for result in report.results):
         report.fail(InputError(f"{command} verified nothing", "give it something to work on"))
     report.progress = SILENT

@@ -48,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     _tolerate_any_text()
     # The reference multiplies small matrices, for which more threads only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    outputs, terminal = Outputs(words[1:]), Terminal()
+    outputs, terminal = Outputs(words[1:] if command in COMMANDS else words), Terminal()
     try:
         with _signals_as_interrupts():
             if not {"-h", "--help", "--version"} & set(words):
@@ -85,6 +85,8 @@ def _salvage(command: str, terminal: Terminal, error: BaseException) -> Report:
     """A report of all that was shown before the command was cut short."""
     seen = terminal.seen
     report = Report(command, list(seen.results), list(seen.findings), progress=terminal)
+    if partial := getattr(error, "partial_report", None):
+        report.exit_code, report.run = partial.exit_code, partial.run
     if isinstance(error, KeyboardInterrupt):
         number = signal.Signals(error.args[0] if isinstance(error, _Terminated) else signal.SIGINT)
         report.note(Finding("interrupted", f"stopped by {number.name}", "run it again to finish"))
@@ -123,8 +125,8 @@ def _tolerate_any_text() -> None:
 
 
 def _drop_unread_output() -> None:
-    """Python would fail at exit on output that a closed pipe did not take."""
+    """Python would fail at exit on output that a closed pipe or a full disk did not take."""
     try:
         sys.stdout.flush()
-    except BrokenPipeError:
+    except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.errors import ExitCode, Finding, HarnessError, InputError
-from harness.files import write_atomically
+from harness.files import is_stream, write_atomically
 from harness.report.files import FORMATS, render
 from harness.results import Report
 
@@ -19,6 +19,8 @@ _UNFINISHED = Finding(
 # Their values are names and numbers, which may by chance be the name of a file too.
 _NOT_PATHS = {"--layer", "--top", "--key", "--seed", "--repeat", "--require", "--jobs"}
 _OTHER_OUTPUTS = {"--waves", "--sim-log"}
+_INPUT_SUFFIXES = {".npz", ".csv", ".toml", ".bit", ".so", ".py", ".v", ".sv", ".vh", ".svh"}
+_INPUT_MARKS = (b"\0", b'"log_batch"', b'"records"')
 
 
 def add_output_flags(parser: argparse.ArgumentParser) -> None:
@@ -36,8 +38,8 @@ class Outputs:
         flag = ""
         for word in words:
             if word.startswith("--"):
-                flag, _, word = word.partition("=")
-                if not word:
+                flag, equals, word = word.partition("=")
+                if not equals:
                     continue
             if flag[2:] in FORMATS:
                 self._paths[flag[2:]] = Path(word)
@@ -50,18 +52,17 @@ class Outputs:
     def claim(self, command: str) -> None:
         """Mark every file as unfinished. One that cannot be ours is left alone, and raises."""
         unfinished = Report(command, findings=[_UNFINISHED], exit_code=ExitCode.INFRASTRUCTURE)
-        findings, taken = [], list(self._inputs)
+        errors, taken = [], list(self._inputs)
         for name, path in list(self._paths.items()):
             try:
                 _refuse_clash(f"--{name}", path, taken)
-                if path.is_file() or path.is_dir() or not path.exists():
-                    write_atomically(path, render(unfinished, name))
+                _replace(f"--{name}", path, render(unfinished, name))
             except HarnessError as error:
                 del self._paths[name]
-                findings += error.findings
+                errors.append(error)
             taken.append((f"--{name}", str(path)))
-        if findings:
-            raise InputError.from_findings(findings)
+        if errors:
+            raise type(errors[0]).from_findings(f for error in errors for f in error.findings)
         for place, (flag, word) in enumerate(self._inputs):
             if flag in _OTHER_OUTPUTS:
                 _refuse_clash(flag, Path(word), self._inputs[:place] + self._inputs[place + 1 :])
@@ -73,6 +74,34 @@ class Outputs:
                 write_atomically(self._paths[name], render(report, name))
             except HarnessError as error:
                 report.fail(error)
+
+
+def _replace(flag: str, path: Path, content: str) -> None:
+    if is_stream(path):
+        return
+    if _looks_like_an_input(path):
+        raise InputError(
+            f"{flag} {path} holds something other than a report, and writing it would destroy that",
+            f"give {flag} a file of its own",
+        )
+    try:
+        write_atomically(path, content)
+    except HarnessError:
+        with contextlib.suppress(OSError):  # A full disk must not keep an earlier pass alive.
+            path.unlink()
+        raise
+
+
+def _looks_like_an_input(path: Path) -> bool:
+    """One that a profile names, or that `--json *.npz` took, is on no other word of the command."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(1024).lower()
+    except OSError:
+        return False
+    is_report = b'"exit_code"' in head
+    marked = path.suffix.lower() in _INPUT_SUFFIXES or any(mark in head for mark in _INPUT_MARKS)
+    return bool(head) and marked and not is_report
 
 
 def _refuse_clash(flag: str, path: Path, others: Sequence[tuple[str, str]]) -> None:

@@ -70,8 +70,8 @@ class Terminal(Progress):
             self._show_status("")
         colour = _COLOURS.get({"PASSED": "pass", "FAILED": "FAIL"}.get(label, label))
         shown = f"\x1b[1;{colour}m{label}\x1b[0m" if colour and self._colour else label
-        # A reader that has gone, as after `| head`, must not cost the result file.
-        with contextlib.suppress(BrokenPipeError):
+        # A reader that has gone, as after `| head`, or a full disk must not cost the result file.
+        with contextlib.suppress(OSError):
             print(f"{shown}{separator if label else ''}{_CONTROL.sub('?', text)}", flush=True)
 
     def _show_status(self, text: str) -> None:

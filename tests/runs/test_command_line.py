@@ -1,4 +1,5 @@
 import json
+import shlex
 import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
@@ -109,3 +110,32 @@ def test_make_takes_its_variables_from_the_command_line_alone(monkeypatch):
     assert planned().endswith("vta-harness bench")
     given = planned("BOARD=my board.toml", "HOST=me@lab", "ARGS=--repeat 3")
     assert given.endswith("bench --board 'my board.toml' --host 'me@lab' --repeat 3")
+
+
+@pytest.mark.parametrize("name", ["p.npz", "c.json"])
+def test_an_input_that_is_on_no_other_word_is_not_overwritten(name):
+    api.save_program(known_answer(api.Config()), "p.npz")
+    Path("c.json").write_text(api.Config().to_json())
+    before = Path(name).read_bytes()
+    assert main(["bench", "--json", name]) == 2
+    assert Path(name).read_bytes() == before
+
+
+def test_a_full_disk_is_infrastructure_and_keeps_no_earlier_pass():
+    Path("r.json").write_text('{"ok": true}')
+    command = f"ulimit -f 0; {shlex.join(COMMAND)} bench --json r.json"
+    assert subprocess.run(["sh", "-c", command], capture_output=True).returncode == 4
+    assert not Path("r.json").exists()
+
+
+def test_output_that_cannot_be_written_does_not_change_the_verdict():
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([*COMMAND, "bench", "--layer", "C10"], stdout=full)
+    assert done.returncode == 0
+
+
+def test_a_report_can_go_to_redirected_stdout():
+    with open("log", "a") as log:
+        subprocess.run([*COMMAND, "bench", "--layer", "C10", "--json", "/dev/stdout"], stdout=log)
+    assert [path.name for path in Path().iterdir()] == ["log"]
+    assert all(words in Path("log").read_text() for words in ("pass  C10", '"ok": true'))
