@@ -94,7 +94,10 @@ def escapes(program: Program) -> list[Finding]:
     first, end = stream.memory_spans()
     outside = end > len(program.dram)
     code = program.instruction_span
-    rewrites = stream.is_store & (first < code.stop) & (end > code.start)
+    stride = np.maximum(stream.column("mem", "x_stride") * stream.element_bytes, 1)
+    width = stream.column("mem", "x_size") * stream.element_bytes
+    rows_below = np.maximum((code.start - first - width) // stride + 1, 0)
+    rewrites = stream.is_store & (first + rows_below * stride < code.stop) & (end > code.start)
     found = []
     for index in map(int, np.flatnonzero(outside | rewrites)[:1]):
         where = (

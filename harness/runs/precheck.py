@@ -8,8 +8,8 @@ from harness.isa.program import Program
 from harness.rpc.device import Device
 from harness.targets.base import Target
 
-# Someone else's simulator spins for ever on the first, and aborts on the second.
-_FATAL_ELSEWHERE = ("deadlock", "out-of-range")
+# Someone else's simulator spins for ever or aborts on these, naming no instruction.
+_FATAL_ELSEWHERE = ("deadlock", "out-of-range", "unknown-operation", "missing-finish")
 _MAX_WARNINGS = 3
 
 

@@ -159,3 +159,17 @@ def test_the_command_lists_and_takes_the_dialect_from_a_profile():
         "5  compute  ALU SHR        uop_end=1 iter_out=1 iter_in=1 imm=3 push_next" in listed.output
     )
     assert cli("check", "padded.npz", "--board", "pynq-z1").kinds == ["not-portable"]
+
+
+def test_a_micro_op_that_was_never_loaded_does_not_hide_a_race():
+    found = findings({LOAD_WGT: {"push_next": False}, GEMM: {"pop_prev": False, "uop_end": 3}})
+    assert [finding.kind for finding in found] == ["race", "race", "never-written"]
+
+
+@pytest.mark.parametrize(("stride", "rewrites"), [(24, True), (25, False)])
+def test_a_store_may_step_over_the_instructions(stride, rewrites):
+    steps = GOOD.instructions()
+    steps[STORE].y_size, steps[STORE].x_stride = 2, stride
+    program = rewritten(GOOD, steps)
+    program = replace(program, dram=np.pad(program.dram, (0, 64)))
+    assert ("out-of-range" in [finding.kind for finding in check_program(program)]) == rewrites

@@ -43,7 +43,9 @@ class Footprints:
         self._depths = {memory: self._config.depth(memory) for memory in Memory}
         self._micro_op_buffer = np.full(self._depths[Memory.UOP], _UNKNOWN, np.int64)
         self._encoded: dict[int, tuple[int, ...]] = {}
+        self._distinct: dict[tuple[int, ...], tuple[int, ...]] = {}
         self._decode = cache(self._config.encoding.decode_micro_op)
+        self._loaded = cache(self._loaded_between)
         self._indices = cache(self._indices_of)
         self._stepped = cache(entries.stepped)
         for index in range(len(listing.instructions)):
@@ -82,9 +84,8 @@ class Footprints:
         count = (loop.uop_end - loop.uop_bgn) * bool(loop.iter_out and loop.iter_in)
         if not (used := self._span(index, Memory.UOP, loop.uop_bgn, max(count, 0))):
             return {}, {}
-        micro_ops = tuple(self._micro_op_buffer[loop.uop_bgn : loop.uop_end].tolist())
         reads: dict[Memory, Entries] = defaultdict(int, {Memory.UOP: used})
-        if _UNKNOWN in micro_ops:
+        if not (micro_ops := self._loaded(loop.uop_bgn, loop.uop_end)):
             return reads, {}
         self._encoded[index] = micro_ops
         touched = {
@@ -106,6 +107,12 @@ class Footprints:
             return 0
         return self._stepped(self._stepped(starts, loop.iter_in, inner), loop.iter_out, outer)
 
+    def _loaded_between(self, first: int, end: int) -> tuple[int, ...]:
+        """One that was never loaded is left out here, and reported as never written."""
+        micro_ops = self._micro_op_buffer[first:end]
+        loaded = tuple(micro_ops[micro_ops != _UNKNOWN].tolist())
+        return self._distinct.setdefault(loaded, loaded)
+
     def _indices_of(self, micro_ops: tuple[int, ...], field: str) -> Entries:
         return entries.of(map(self._config.encoding.layouts["uop"][field].read, micro_ops))
 
@@ -121,6 +128,7 @@ class Footprints:
         return last < depth
 
     def _load_micro_ops(self, load: Load) -> None:
+        self._loaded.cache_clear()
         dram = self.listing.program.dram
         words = dram[: len(dram) // 4 * 4].view("<u4")
         rows, width = _padded(load)

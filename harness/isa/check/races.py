@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
 
 from harness.errors import Finding
 from harness.isa.check import entries
@@ -30,7 +32,8 @@ def buffer_races(order: Ordering, footprints: Footprints) -> Iterator[Finding]:
             window = order.unordered(reading, position, writing)
             if not read & union.over(window.start, window.stop):
                 continue
-            for place in window:
+            # The nearest first: ordering that pair often orders the rest.
+            for place in sorted(window, key=lambda place: abs(writers[place] - reader)):
                 if both := read & written[place]:
                     where = f"{entries.describe(both)} of the {buffer.name} buffer"
                     details = {"buffer": buffer.name, "entries": entries.runs(both)}
@@ -42,6 +45,8 @@ def memory_races(order: Ordering) -> Iterator[Finding]:
     first, end = stream.memory_spans()
     stores = np.array(order.started(Queue.STORE), np.int64)
     contested = _overlaps_any(first, end, first[stores], end[stores]) & ~stream.is_store
+    if contested.any():
+        contested &= _reads_stored_bytes(order, stream, contested)
     for queue in (Queue.LOAD, Queue.COMPUTE):
         members = order.started(queue)
         for position in map(int, np.flatnonzero(contested[members])):
@@ -111,6 +116,25 @@ def _overlaps_any(first: Column, end: Column, others_first: Column, others_end: 
     by_start = np.argsort(others_first)
     reach = np.concatenate([[0], np.maximum.accumulate(others_end[by_start])])
     return np.asarray(reach[np.searchsorted(others_first[by_start], end)] > first)
+
+
+def _reads_stored_bytes(order: Ordering, stream: Stream, loads: Column) -> Column:
+    """Rows may interleave without meeting. A map of bytes rules those out in linear time."""
+    stored = np.zeros(len(order.listing.program.dram), bool)
+    first, end = stream.memory_spans()
+    inside, strides = end <= len(stored), stream.column("mem", "x_stride") * stream.element_bytes
+    widths = stream.column("mem", "x_size") * stream.element_bytes
+    rows = np.where(strides > 0, stream.column("mem", "y_size"), 1)
+
+    def bytes_of(index: int) -> NDArray[np.bool_]:
+        return as_strided(stored[first[index] :], (rows[index], widths[index]), (strides[index], 1))
+
+    for index in map(int, np.flatnonzero(stream.is_store & inside & (end > first))):
+        bytes_of(index)[:] = True
+    hit = np.zeros_like(loads)
+    for index in map(int, np.flatnonzero(loads & inside)):
+        hit[index] = bytes_of(index).any()
+    return hit
 
 
 def _first_shared_byte(order: Ordering, stream: Stream, store: int, load: int) -> int | None:
