@@ -6,6 +6,7 @@ import math
 import zipfile
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -29,20 +30,24 @@ _RECORD_AGAIN = "copy or record it again; docs/programs.md gives the format"
 
 
 def save_program(program: Program, path: str | Path) -> None:
+    archive = io.BytesIO()
+    np.savez_compressed(archive, **_fields(program))
+    write_atomically(Path(path), archive.getvalue())
+
+
+def _fields(program: Program) -> dict[str, Any]:
     fields: dict[str, Any] = {name: getattr(program, name) for name in _REQUIRED}
     fields |= {"format": FORMAT, "config": program.config.to_json()}
     if program.counters is not None:
         fields["counters"] = json.dumps(dict(program.counters))
-    archive = io.BytesIO()
-    np.savez_compressed(archive, **fields)
-    write_atomically(Path(path), archive.getvalue())
+    return fields
 
 
 def load_programs(sources: Sequence[Source]) -> list[Program]:
     """All of them before any runs, so that a bad file costs no time on a device."""
     if isinstance(sources, str | Path):
         raise InputError(f"{sources} is one path, not a list of them", "put it in a list")
-    programs = [each if isinstance(each, Program) else load_program(each) for each in sources]
+    programs = [_checked(s) if isinstance(s, Program) else load_program(s) for s in sources]
     for name, count in Counter((each.name, each.config) for each in programs).items():
         if count > 1:
             raise InputError(
@@ -52,8 +57,18 @@ def load_programs(sources: Sequence[Source]) -> list[Program]:
     return programs
 
 
+def _checked(program: Program) -> Program:
+    """A program that was made in Python is held to the rules of the file."""
+    archive = io.BytesIO()
+    np.savez(archive, **_fields(program))
+    return replace(_parse(_Archive(Path(program.name), archive.getvalue())), name=program.name)
+
+
 def load_program(path: str | Path) -> Program:
-    archive = _Archive(Path(path))
+    return _parse(_Archive(Path(path), read_bytes(Path(path), "program file", _MAX_FILE_BYTES)))
+
+
+def _parse(archive: "_Archive") -> Program:
     if archive.has("format") and (version := archive.integer("format", 1, 1 << 31)) != FORMAT:
         raise archive.error(
             f"format is {version}, and only {FORMAT} is known", "upgrade vta-harness"
@@ -62,7 +77,7 @@ def load_program(path: str | Path) -> Program:
         raise archive.error(
             f"missing {', '.join(missing)}", f"a program file has {', '.join(_REQUIRED)}"
         )
-    config = Config.from_json(archive.text("config"), f"program file {path}, field config")
+    config = Config.from_json(archive.text("config"), f"program file {archive.path}, field config")
     dram, expected = archive.image("dram"), archive.image("expected")
     if len(expected) > len(dram):
         raise archive.error(f"expected has {len(expected)} bytes, and dram only {len(dram)}")
@@ -89,9 +104,8 @@ def load_program(path: str | Path) -> Program:
 class _Archive:
     """Reads each field only after its header has shown a plain type and a bounded size."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, content: bytes) -> None:
         self.path = path
-        content = read_bytes(path, "program file", _MAX_FILE_BYTES)
         try:
             self._zip = zipfile.ZipFile(io.BytesIO(content))
         except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError):

@@ -83,13 +83,13 @@ class BaselineFile:
     def __init__(self, path: Path, layers: Sequence[Layer], threshold: float | None) -> None:
         if threshold is not None and not 0 <= threshold < math.inf:
             raise InputError(f"--threshold is {threshold}", "give a percentage from 0")
-        shapes = {layer.name: _shape(vars(layer)) for layer in layers}
+        by_name = {layer.name: layer for layer in layers}
         self.path, self.threshold = path, threshold
         self.rows = [
             row
             for row in read_results(path, "baseline")
             if row["passed"] and (row.get("cycles") or row.get("seconds"))
-            if row["name"] in shapes and _shape(row.get("layer")) in (None, shapes[row["name"]])
+            if row["name"] in by_name and _is_of(row, by_name[row["name"]])
         ]
         if not self.rows:
             raise _refusal(path, "has no layer in common with this run, by name and shape")
@@ -110,8 +110,9 @@ def _device_name(*device: object) -> str:
     return f"{identity}{' (simulated)' if simulated else ''} with config {config or 'unknown'}"
 
 
-def _shape(layer: object) -> str | None:
-    return json.dumps({**layer, "name": ""}, sort_keys=True) if isinstance(layer, dict) else None
+def _is_of(row: dict[str, Any], layer: Layer) -> bool:
+    shape = json.loads(json.dumps(vars(layer)))
+    return bool(row.get("ops") == layer.ops and row.get("layer", shape) == shape)
 
 
 def _spread(samples: Sequence[float]) -> float:

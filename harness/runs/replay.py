@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
 from harness.errors import Finding, RefusedError
 from harness.isa.program import Program
@@ -30,6 +31,7 @@ def replay(
     with reporting("replay", progress) as report:
         check_repeat(repeat)
         report.run["repeat"] = repeat
+        programs = programs if isinstance(programs, str | Path) else list(programs)
         loaded = load_programs(programs)
         groups: dict[object, tuple[Request, list[tuple[Source, Program]]]] = {}
         for source, program in zip(programs, loaded, strict=True):
@@ -49,6 +51,10 @@ def replay(
 def _run(runner: Runner, source: Source, program: Program, repeat: int) -> Result:
     result = measure(runner, _case(source, program, runner.target.request.options), repeat)
     _compare_counters(program, result)
+    if result.passed and (program.dram[program.output_span] == program.expected).all():
+        cause = f"{program.name}: its image already holds the answer, so an idle device passes too"
+        fix = "fill the output with 0xA5 in `dram`, and store something to it"
+        result.findings.append(Finding("weak-program", cause, fix, "warning"))
     return result
 
 

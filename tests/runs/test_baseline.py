@@ -52,6 +52,7 @@ def test_the_command_shows_the_change_and_names_what_it_could_not_compare():
     [
         ({"name": "other"}, "no layer in common"),
         ({"layer": {"height": 3}}, "no layer in common"),
+        ({"ops": 8}, "no layer in common"),
         ({"passed": False}, "no layer in common"),
         ({"config": str(CONFIGS["4x8"])}, "is from fsim (simulated) with config 4x8"),
         ({"identity": "tsim"}, "is from tsim"),

@@ -11,7 +11,9 @@ import numpy as np
 import pytest
 
 from harness import api
-from harness.isa.instructions import Load, Store
+from harness.cli.main import main
+from harness.isa.instructions import Finish, Load, Store
+from harness.report.table import FigureTable
 from harness.runs.known_answer import known_answer
 from harness.runtime.fsim import build_fsim
 from tests.runs.foreign import eventually, foreign_library, server_is_gone
@@ -135,3 +137,25 @@ def test_a_killed_run_leaves_no_server_and_no_earlier_pass(monkeypatch, number, 
     report = json.loads(Path("r.json").read_text())
     assert (report["ok"], report["exit_code"]) == (False, code)
     assert eventually(server_is_gone)
+
+
+def test_a_program_that_an_idle_device_would_pass_is_flagged():
+    program = known_answer(api.Config())
+    idle = replace(rewritten(program, [Finish()]), expected=program.dram[program.output_span])
+    assert [finding.kind for finding in api.replay([idle]).findings] == ["weak-program"]
+    assert api.replay([replace(program, expected=program.expected[:0])]).exit_code == 2
+
+
+def test_an_interrupt_does_not_hide_a_wrong_result(monkeypatch):
+    program, shown = known_answer(api.Config()), FigureTable.show_result
+    api.save_program(replace(program, expected=program.expected ^ 1), "wrong.npz")
+    api.save_program(program, "next.npz")
+
+    def interrupt(table, result):
+        if result.name == "next":
+            raise KeyboardInterrupt
+        shown(table, result)
+
+    monkeypatch.setattr(FigureTable, "show_result", interrupt)
+    assert main(["replay", "wrong.npz", "next.npz", "--json", "r.json"]) == 1
+    assert json.loads(Path("r.json").read_text())["devices"]
