@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,6 +74,8 @@ class ProgramBuilder:
         self, config: Config | None = None, *, dialect: str = "sim", operations: Operations = None
     ) -> None:
         self.config = config or Config()
+        if dialect not in list(Dialect):
+            raise InputError(f"the dialect is {dialect!r}", f"use {', '.join(Dialect)}")
         self._dialect = Dialect(dialect)
         self._operations = load_operations(operations)
         self._inputs = bytearray()
@@ -92,6 +95,8 @@ class ProgramBuilder:
         skew: int | None = None,
     ) -> range:
         """Load whole entries, and return those written. `pad` is top, bottom, left, right."""
+        if not isinstance(memory, Memory) or memory is Memory.OUT:
+            raise InputError(f"cannot load into {memory!r}", "use Memory.INP, WGT, ACC or ACC_8BIT")
         size, raw = self.config.element_bytes(memory), self._bytes_of(memory, data)
         width, rest = divmod(len(raw), size * max(rows, 1))
         stride = width if stride is None else stride
@@ -144,6 +149,7 @@ class ProgramBuilder:
         reset: bool = False,
     ) -> None:
         """`acc[dst] += inp[src] @ wgt[wgt].T`, or with `reset`, `acc[dst] = 0`."""
+        _check_loop(micro_ops, inner, outer)
         gemm = Gemm(reset=reset, wgt_factor_out=outer.wgt, wgt_factor_in=inner.wgt)
         self._add_loop(gemm, micro_ops, inner, outer)
 
@@ -164,6 +170,9 @@ class ProgramBuilder:
                 f"ISA {self.config.isa} has no ALU operation {operation}",
                 f"use one of {', '.join(opcodes)}, or declare it as an AluOperation",
             )
+        _check_loop(micro_ops, inner, outer)
+        if not isinstance(imm, Integral | None):
+            raise InputError(f"imm is {imm!r}", "give a whole number")
         if imm is not None:  # Upstream's Chisel design reads src even then.
             inner, outer = inner._replace(src=inner.dst), outer._replace(src=outer.dst)
             if not isinstance(micro_ops, range):
@@ -175,8 +184,8 @@ class ProgramBuilder:
         self, entries: range, *, rows: int = 1, stride: int | None = None, skew: int | None = None
     ) -> Stored:
         """Write the low byte of each accumulator in `entries` to a new part of the output."""
-        size, (width, rest) = self.config.element_bytes(Memory.OUT), divmod(len(entries), rows)
-        if rest or not width or entries.step != 1:
+        size, (width, rest) = self.config.element_bytes(Memory.OUT), divmod(len(entries), rows or 1)
+        if rest or width < 1 or rows < 1 or entries.step != 1:
             raise InputError(f"{entries} does not make {rows} row(s)", "store whole, unbroken rows")
         first, stride = _place(self._output_bytes, size, skew), width if stride is None else stride
         self._output_bytes = first + ((rows - 1) * stride + width) * size
@@ -229,6 +238,17 @@ class ProgramBuilder:
                 f"give whole numbers from {np.iinfo(dtype).min} to {np.iinfo(dtype).max}",
             )
         return values.astype(dtype).tobytes()
+
+
+def _check_loop(micro_ops: MicroOps, *loops: Repeat) -> None:
+    for op in [] if isinstance(micro_ops, range) else micro_ops:
+        if not isinstance(op, tuple | list) or not 1 <= len(op) <= 3:
+            raise InputError(f"a micro-op is {op!r}", "give (dst,), (dst, src) or (dst, src, wgt)")
+    for loop in loops:
+        if not isinstance(loop, Repeat):
+            raise InputError(
+                f"a loop is {loop!r}", "give Repeat(rounds, dst=..., src=..., wgt=...)"
+            )
 
 
 def _place(used: int, size: int, skew: int | None) -> int:

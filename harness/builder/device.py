@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -59,6 +60,8 @@ class Device:
         outcome = self._runner.run(program)
         if outcome.findings or outcome.output is None or outcome.figures is None:
             raise self._failure(program, [*outcome.findings, *outcome.warnings])
+        for finding in outcome.warnings:
+            warnings.warn(str(finding), stacklevel=2)
         return Run(outcome.output, **vars(outcome.figures))
 
     def _failure(self, program: Program, findings: list[Finding]) -> DeviceError:

@@ -18,18 +18,19 @@ def with_tokens(program: Program, *, serial: bool = False) -> list[Instruction]:
     listing = Listing(program)
     conflicts = _Conflicts(listing)
     weave = _Weave()
-    places: list[int] = []
+    earlier: dict[Queue, list[tuple[int, int]]] = {queue: [] for queue in Queue}
     for index, instruction in enumerate(listing.instructions):
         waits: dict[Queue, int] = {}
-        for earlier in range(index - 1, -1, -1):
-            queue = listing.instructions[earlier].queue
-            if queue is instruction.queue or queue in waits:
-                continue
+        for queue in [other for other in Queue if other is not instruction.queue]:
             neighbours = abs(queue - instruction.queue) == 1
             always = neighbours and (serial or isinstance(instruction, Finish))
-            if always or conflicts.between(earlier, index):
-                waits[queue] = places[earlier]
-        places.append(weave.add(instruction, waits))
+            for other, place in reversed(earlier[queue]):
+                if weave.has_waited(instruction.queue, queue, place):
+                    break
+                if always or conflicts.between(other, index):
+                    waits[queue] = place
+                    break
+        earlier[instruction.queue].append((index, weave.add(instruction, waits)))
     return weave.instructions
 
 
@@ -56,6 +57,9 @@ class _Weave:
         self.instructions: list[Instruction] = []
         self._last_push: dict[tuple[Queue, Queue], int] = {}
 
+    def has_waited(self, queue: Queue, source: Queue, place: int) -> bool:
+        return place <= self._last_push.get((source, queue), -1)
+
     def add(self, instruction: Instruction, waits: dict[Queue, int]) -> int:
         """Append `instruction`, to follow the place that `waits` gives in each other queue."""
         instruction, queue = replace(instruction), instruction.queue
@@ -63,7 +67,7 @@ class _Weave:
             # Load and store share no token queue, so a compute no-op passes the word on.
             waits[Queue.COMPUTE] = self.add(no_op(Queue.COMPUTE), {far: waits.pop(far)})
         for source, place in waits.items():
-            if place > self._last_push.get((source, queue), -1):
+            if not self.has_waited(queue, source, place):
                 self._last_push[source, queue] = place
                 pusher = self.instructions[place]
                 if source < queue:

@@ -182,6 +182,7 @@ def _micro_op_loads() -> _Named:
         yield f"uop-{count}-from{skew}-to-{at}", partial(_micro_ops, at=at, count=count, skew=skew)
     yield "uop-rows", partial(_micro_ops, at=1, count=6, rows=2, stride=5)
     yield "uop-at-end", lambda kit: _micro_ops(kit, kit.depth(UOP) - 4, 3)
+    yield "uop-top-address-bit", _micro_ops_far_apart
     yield "uop-long", lambda kit: _micro_ops(kit, 0, min(600, kit.alu_depth - 3), skew=1)
 
 
@@ -195,6 +196,15 @@ def _micro_ops(kit: Kit, at: int, count: int, **placement: Any) -> None:
     targets = kit.dice.sample(entries[before:spare], count)
     kit.load_micro_ops([(entry, entry) for entry in targets], at, **placement)
     kit.alu("ADD", loaded, imm=3)
+    kit.store(entries)
+
+
+def _micro_ops_far_apart(kit: Kit) -> None:
+    """In a buffer that is shorter than declared, the second overwrites the first."""
+    entries, last = kit.fill(ACC, 2), kit.depth(UOP) - 1
+    loaded = [kit.load_micro_ops([(entry, entry)], last >> entry) for entry in entries]
+    for place in loaded:
+        kit.alu("ADD", place, imm=3)
     kit.store(entries)
 
 
