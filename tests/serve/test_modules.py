@@ -52,7 +52,7 @@ def test_what_does_not_fit_is_refused_by_name(remote):
     arm = compiled(returning(1), "armv7")
     good = compiled(returning(1))
     refused = [
-        ("k.o", arm, r"^k\.o .*arm"),
+        ("k.o", arm, r"(?s)^k\.o .*arm.*TARGET in the client's"),
         ("k.tar", archive({"lib0.o": arm}), r"^k\.tar\(lib0\.o\) .*arm"),
         ("k.o", not_pic, r"^k\.o.* not position-independent"),
         ("k.o", b"INPUT(other.o)", r"k\.o"),

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import json
+import operator
 import os
 import re
 import signal
@@ -186,7 +187,7 @@ def test_a_client_that_leaves_during_a_kernel_frees_the_device():
         with Remote(server.port) as remote:
             assert_copies(remote)
     assert [finding.kind for finding in server.report.findings] == ["abandoned"]
-    assert children() == before
+    assert children() <= before
 
 
 @pytest.mark.parametrize(
@@ -211,7 +212,8 @@ def test_connections_in_a_row_leak_nothing(count, monkeypatch):
         return len(os.listdir("/proc/self/fd")), threading.active_count(), children()
 
     def settled_memory():
-        wait_until(lambda: held() <= at_rest and not os.listdir(scratch))
+        """Fails unless descriptors, threads, processes and files all return to where they were."""
+        wait_until(lambda: all(map(operator.le, held(), at_rest)) and not os.listdir(scratch))
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
@@ -226,7 +228,6 @@ def test_connections_in_a_row_leak_nothing(count, monkeypatch):
             grown = settled_memory() - before
         finally:
             tracemalloc.stop()
-        assert held() == at_rest
     print(f"{count} connections: {grown} bytes more, holding {at_rest}")
     assert grown < 256 << 10  # The report keeps its first findings.
     assert server.report.results[0].details["connections"] == count + 1

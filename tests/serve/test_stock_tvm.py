@@ -98,6 +98,8 @@ def test_the_conv2d_benchmark_passes_on_fsim(half):
     assert done.returncode == 0
     assert "FAILED" not in done.stdout
     assert done.stdout.count("CONV2D TEST PASSED") == 10
+    if half == "vta":
+        assert_replays_on_tsim("recorded", 10)
 
 
 @needs_bitstream

@@ -47,8 +47,8 @@ def test_an_unused_offer_and_a_lost_tracker_are_made_good(tracker, monkeypatch):
             Remote(server.port, unused[2])
         (first,) = tracker.servers
         tracker.drop_servers()
-        wait_until(lambda: any(owner is not first for owner, _ in tracker.offers["pynq"]))
-        with Remote(server.port, tracker.offers["pynq"][0][1][2]) as remote:
+        offers = wait_until(lambda: [o for by, o in tracker.offers["pynq"] if by is not first])
+        with Remote(server.port, offers[-1][2]) as remote:
             assert_copies(remote)
     assert "tracker-lost" in [finding.kind for finding in server.report.findings]
 

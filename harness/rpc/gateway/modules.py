@@ -8,7 +8,7 @@ import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from harness.errors import HarnessError, InputError, RefusedError
+from harness.errors import Finding, HarnessError, InputError, RefusedError
 from harness.rpc.gateway.backend import Backend
 from harness.runtime.build import target_flags, zig
 from harness.tools import tail
@@ -45,10 +45,7 @@ def prepare_module(path: Path, backend: Backend) -> Library:
             backend.gate(library)
             _require_elf(library, shared=True)
         except HarnessError as error:
-            error.findings = [
-                replace(f, message=_relabel(f.message, labels), fix=_relabel(f.fix, labels))
-                for f in error.findings
-            ]
+            error.findings = [_for_client(finding, labels) for finding in error.findings]
             raise
         return Library(library.read_bytes(), linked_here=path.suffix != ".so")
 
@@ -121,7 +118,10 @@ def _objection(member: tarfile.TarInfo) -> str | None:
     return None if path.suffix == ".o" else "is not an object file; build for an llvm host"
 
 
-def _relabel(text: str, labels: dict[Path, str]) -> str:
+def _for_client(finding: Finding, labels: dict[Path, str]) -> Finding:
+    message, fix = finding.message, finding.fix
     for file, label in labels.items():
-        text = text.replace(str(file), label)
-    return text
+        message, fix = message.replace(str(file), label), fix.replace(str(file), label)
+    if finding.kind == "wrong-architecture":
+        fix += "\nTARGET in the client's vta_config.json decides what VTA's scripts build for"
+    return replace(finding, message=message, fix=fix)

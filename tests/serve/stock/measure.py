@@ -32,7 +32,7 @@ def main():
     )
     option = autotvm.measure_option(autotvm.LocalBuilder(timeout=600, n_parallel=1), runner)
     measure = autotvm.measure.create_measure_batch(task, option)
-    inputs = [autotvm.MeasureInput(task.target, task, task.config_space.get(n)) for n in (0, 5)]
+    inputs = [autotvm.MeasureInput(task.target, task, task.config_space.get(n)) for n in (0, 130)]
     for result in measure(inputs):
         print("failed" if result.error_no else "measured", result.costs)
 
