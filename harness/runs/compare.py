@@ -24,7 +24,8 @@ def compare_output(program: Program, actual: Bytes, locate: Locate | None) -> li
         f"{len(wrong)} of {len(actual)} outputs differ; "
         f"the first is at {where}: expected {expected}, got {got}"
     )
-    if unwritten := int(np.count_nonzero(actual[wrong] == POISON)):
+    unwritten = int(np.count_nonzero(actual[wrong] == POISON))
+    if unwritten > len(wrong) // 8:  # A few wrong values are 0xA5 by chance.
         message += f" ({unwritten} still hold the poison {POISON:#x}, as if never written)"
     cell = -(-len(actual) // MAP_CELLS)
     details = {
