@@ -26,7 +26,8 @@ def reach(walk: Walk) -> str:
         if error.findings[0].kind == "unreachable" or not walk.session.host_key:
             raise
         walk.deferred["login"] = error
-    return f"an SSH server answers at {walk.session.address}"
+    simulated = "; the board behind it is simulated" * walk.endpoint.simulated
+    return f"an SSH server answers at {walk.session.address}{simulated}"
 
 
 def login(walk: Walk) -> str:
@@ -76,7 +77,7 @@ def architecture(walk: Walk) -> str:
         _weigh_other_model(walk, f"the board is a {model}, and the profile is for a {expected}")
     walk.board.check_architecture()
     found = f"{model or 'a board'} with an {walk.board.machine} processor"
-    return f"{found}; it fits {walk.request.profile.name}"
+    return f"{found}; it fits the profile {walk.request.profile.name}"
 
 
 def _weigh_other_model(walk: Walk, cause: str) -> None:

@@ -52,7 +52,7 @@ def program(walk: Walk) -> str:
         walk.deferred["clock"] = error
         if error.findings[0].kind == "clock":
             raise NotApplicableError("the design's clock has to be right first") from None
-    return "the FPGA holds the design"
+    return "the design, the VTA matrix accelerator, is loaded into the FPGA"
 
 
 def clock(walk: Walk) -> str:
@@ -60,10 +60,12 @@ def clock(walk: Walk) -> str:
 
 
 def design(walk: Walk) -> str:
+    config = walk.request.config
+    found = f"VTA with {config.batch * config.block**2} multipliers ({config})"
     if walk.bitstream.published:
-        return f"{walk.request.config}, known by the bitstream's hash"
+        return f"{found}, known by the bitstream's hash"
     walk.target.probe()
-    return f"a safe probe confirms the shape and instruction set: {walk.request.config}"
+    return f"{found}, as a test run confirms"
 
 
 def memory(walk: Walk) -> str:

@@ -40,6 +40,7 @@ def test_a_virtual_board_passes_every_step_and_is_not_recorded(name):
     assert [each["name"] for each in results] == [step.name for step in STEPS]
     assert [each["name"] for each in results if not each["passed"]] == ["tvm-builds", "record"]
     assert all(each["simulated"] and each["note"] for each in results)
+    assert "simulated" in results[0]["note"]
     assert not Path("lab.toml").exists()
 
 
