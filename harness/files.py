@@ -16,7 +16,7 @@ def read_bytes(path: Path, what: str, limit: int) -> bytes:
     try:
         if stat.S_ISDIR(path.stat().st_mode):
             raise InputError(f"{what} {path} is a folder", f"name the {what} file itself")
-        with path.open("rb") as file:
+        with open(path, "rb", opener=_open_without_waiting) as file:
             content = file.read(limit + 1)
     except OSError as error:
         raise InputError(
@@ -28,6 +28,15 @@ def read_bytes(path: Path, what: str, limit: int) -> bytes:
             f"check that it is the right file, or use a smaller {what}",
         )
     return content
+
+
+def _open_without_waiting(path: str, flags: int) -> int:
+    """A pipe that nobody writes to then reads as empty, where a plain open would never return."""
+    if not hasattr(os, "O_NONBLOCK"):
+        return os.open(path, flags)
+    descriptor = os.open(path, flags | os.O_NONBLOCK)
+    os.set_blocking(descriptor, True)
+    return descriptor
 
 
 def read_text(path: Path, what: str, limit: int = MAX_TEXT_BYTES) -> str:

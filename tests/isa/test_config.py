@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -68,3 +69,9 @@ def test_a_missing_config_exits_2():
     outcome = cli("bench", "--config", "absent.json")
     assert outcome.code == 2
     assert "absent.json" in outcome.output
+
+
+def test_a_pipe_with_no_writer_is_not_waited_for():
+    os.mkfifo("c.json")
+    with pytest.raises(InputError, match="not valid JSON"):
+        Config.load("c.json")
