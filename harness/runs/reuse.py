@@ -65,7 +65,7 @@ def _device_hash(target: Target) -> str:
     if not request.pool:  # Otherwise any board of the kind will do.
         described["mac"] = facts.get("mac") if request.host else None
     parts = [json.dumps(described, sort_keys=True, default=str), _own_code_hash()]
-    parts += [sha256_of(Path(declared))] if declared else []
+    parts += [sha256_of(Path(file)) for file in (request.profile.table.path, declared) if file]
     return fingerprint([*parts, *_provider_hashes(target)])
 
 

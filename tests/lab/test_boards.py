@@ -131,6 +131,25 @@ def test_a_board_that_keeps_failing_is_set_aside_until_bringup_passes(rack):
     assert cli(*rack.replay("--board", "a")).code == 0
 
 
+@pytest.mark.slow
+def test_jobs_of_one_matrix_take_turns_and_resume_only_with_the_same_bitstream(
+    rack, small, two_configs
+):
+    rack = rack("a", "b")
+    rack.outlets["a"].off()
+    words = ["bench", *small, "--lab", rack.lab, "--board", KIND, "--resume"]
+    own = rack.boards["b"].bitstream
+    done = cli(*words, *two_configs, "--bitstream", own)
+    # The second is refused by the probe, which shows that it was given the board.
+    assert [job["exit_code"] for job in done.report["jobs"]] == [0, 3]
+    words += [*two_configs[:2], "--bitstream"]
+    assert rows(cli(*words, own), "passed", "reused") == [(True, True)] * 2
+    other = Path("other.bit")
+    other.write_bytes(own.read_bytes()[:-1] + bytes([own.read_bytes()[-1] ^ 1]))
+    rack.boards["b"].teach(other, CONFIGS["1x16"], "hls")
+    assert rows(cli(*words, other), "passed", "reused") == [(True, None)] * 2
+
+
 def test_the_labs_command_restarts_a_silent_board(rack):
     rack = rack("a")
     outlet, device = rack.outlets["a"], DeviceOptions(board="a", lab=rack.lab)

@@ -110,7 +110,7 @@ def test_a_place_is_released_on_sigterm_and_found_after_sigkill(shared):
 
 
 @pytest.mark.slow
-def test_a_killed_matrix_gives_its_place_back_and_its_jobs_wait_for_each_other(shared):
+def test_a_killed_matrix_gives_its_place_back_and_all_means_each_place(shared):
     shared.admin.acquire("one")
     shared.hold_runs("a")
     with started(*shared.replay(*FLAGS, "--jobs", 1)) as command:
@@ -122,6 +122,15 @@ def test_a_killed_matrix_gives_its_place_back_and_its_jobs_wait_for_each_other(s
     done = cli(*shared.replay(*FLAGS, "--all", "--wait", 300))
     assert (done.code, rows(done, "board")) == (0, [("rack@one",)] * 2 + [("rack@two",)] * 2)
     assert holders(shared) == {}
+
+
+@pytest.mark.slow
+def test_jobs_of_one_matrix_queue_for_a_place_without_wait(shared, small, two_configs):
+    shared.admin.acquire("one")
+    done = cli("bench", *small, *two_configs, "--lab", shared.lab, *FLAGS)
+    # The second is refused by the probe, which shows that it was given the board.
+    assert [job["exit_code"] for job in done.report["jobs"]] == [0, 3]
+    assert list(holders(shared)) == ["one"]
 
 
 @pytest.mark.slow

@@ -21,7 +21,7 @@ from harness.targets.ssh.options import SshOptions
 from harness.targets.tsim.options import TsimOptions
 from tests.lab.rack import descendants, is_running, rows, started
 from tests.runs.foreign import foreign_library
-from tests.support import CONFIGS, cli
+from tests.support import CONFIGS, ROOT, cli
 from tests.virtual.lab import eventually
 
 
@@ -189,6 +189,21 @@ def test_a_sweep_on_tsim_gives_one_table_of_cycles(small):
     for line, a, b in zip(table, *[iter(done.report["results"])] * 2, strict=True):
         figures = (a["cycles"], b["cycles"], a["cycles"] + b["cycles"])
         assert line.split()[3:7] == ["cycles", *(f"{figure:,}" for figure in figures)]
+
+
+@pytest.mark.slow
+def test_edited_rtl_or_another_bus_is_run_again(small):
+    shutil.copytree(ROOT / "sim/rtl", "rtl")
+
+    def run(**settings):
+        tsim = TsimOptions(rtl=["rtl"], top="vta_shell", **settings)
+        device = DeviceOptions(board="tsim", tsim=tsim)
+        return reused(matrix("bench", device, workload="small.csv", layers=["A"], resume=True))
+
+    assert (run(), run(), run(max_burst=128)) == ([], ["A"], [])
+    with open("rtl/vta_alu.sv", "a") as source:
+        source.write("// edited\n")
+    assert run() == []
 
 
 @pytest.mark.slow
