@@ -24,7 +24,7 @@ CONFIGS = {
     "small-buffers": Config(log_inp_buff_size=14, log_wgt_buff_size=16, log_acc_buff_size=15),
     "isa-0.0.1": Config(isa="0.0.1"),
 }
-LAYERS = ("C3", "C5", "C8", "C11")
+LAYERS = ("C2", "C3", "C5", "C6", "C8", "C11")
 SETUP_SECONDS = 1800
 
 
