@@ -9,6 +9,7 @@ import re
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import threading
 import tracemalloc
@@ -222,6 +223,9 @@ def test_connections_in_a_row_leak_nothing(count, monkeypatch):
         visit(0)
         tracemalloc.start()
         try:
+            # Python replaces its table of interned strings now and then. Count the first one too.
+            for number in range(200_000):
+                sys.intern(str(number))
             before = settled_memory()
             for number in range(1, count + 1):
                 visit(number)

@@ -1,5 +1,6 @@
 """A connection's own folder on the host. No name that a client gives leads out of it."""
 
+import os
 import re
 import tempfile
 from pathlib import Path
@@ -68,7 +69,7 @@ class Folder:
 
     def hidden_in(self, text: str) -> str:
         """`text`, with the files named as the client knows them."""
-        return re.sub(re.escape(self._folder.name) + r"[/\\]", "", text)
+        return text.replace(self._folder.name + os.sep, "")
 
 
 def _too_long(name: str) -> bool:
