@@ -27,7 +27,6 @@ _FETCH_SECONDS = 120
 _REPLY_SECONDS = 60
 # The scheduler keeps events in its memory, so a larger file waits for the end of its job.
 _MAX_EVENT_BYTES = 16 << 20
-_INSTALL = f"pip install 'vta-harness[dask]=={VERSION}'"
 
 
 class Cluster:
@@ -99,7 +98,7 @@ class Cluster:
             cause, fix = "was lost", "start it again; --resume keeps what has finished"
         else:
             cause = f"cannot run the job: {type(error).__name__}: {error}"
-            fix = f"on the scheduler and on every worker: {_INSTALL}"
+            fix = f"install vta-harness {VERSION} and its dask extra on the scheduler and workers"
         return InfrastructureError(f"the Dask cluster at {self._address} {cause}", fix, kind="dask")
 
 

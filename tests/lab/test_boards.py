@@ -150,6 +150,7 @@ def test_jobs_of_one_matrix_take_turns_and_resume_only_with_the_same_bitstream(
     assert rows(cli(*words, other), "passed", "reused") == [(True, None)] * 2
 
 
+@pytest.mark.slow
 def test_the_labs_command_restarts_a_silent_board(rack):
     rack = rack("a")
     outlet, device = rack.outlets["a"], DeviceOptions(board="a", lab=rack.lab)

@@ -134,6 +134,19 @@ def test_jobs_of_one_matrix_queue_for_a_place_without_wait(shared, small, two_co
 
 
 @pytest.mark.slow
+def test_a_script_with_no_handler_of_its_own_releases_on_sigterm(shared, tmp_path):
+    script = f"""import time; from harness import api
+ssh = api.SshOptions(trust_new_host=True)
+with api.open_device(api.DeviceOptions(board="rack", lab={str(shared.lab)!r}, ssh=ssh)):
+    print("holding", flush=True); time.sleep(500)"""
+    with server([sys.executable, "-c", script], tmp_path / "script") as process:
+        eventually(lambda: "holding" in (tmp_path / "script/log").read_text(), "the script")
+        assert len(holders(shared)) == 1
+        process.terminate()
+        assert (process.wait(120), holders(shared)) == (143, {})
+
+
+@pytest.mark.slow
 def test_bringup_restores_a_place(shared):
     set_aside(shared.lab, "rack@one")
     done = cli(

@@ -192,7 +192,7 @@ def test_a_sweep_on_tsim_gives_one_table_of_cycles(small):
 
 
 @pytest.mark.slow
-def test_edited_rtl_or_another_bus_is_run_again(small):
+def test_edited_rtl_or_another_setting_is_run_again(small):
     shutil.copytree(ROOT / "sim/rtl", "rtl")
 
     def run(**settings):
@@ -200,7 +200,7 @@ def test_edited_rtl_or_another_bus_is_run_again(small):
         device = DeviceOptions(board="tsim", tsim=tsim)
         return reused(matrix("bench", device, workload="small.csv", layers=["A"], resume=True))
 
-    assert (run(), run(), run(max_burst=128)) == ([], ["A"], [])
+    assert (run(), run(), run(init_seed=1)) == ([], ["A"], [])
     with open("rtl/vta_alu.sv", "a") as source:
         source.write("// edited\n")
     assert run() == []
