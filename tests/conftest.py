@@ -1,9 +1,13 @@
 import os
+import signal
 
 import pytest
 
 # As the command does: more threads only spin, and xdist already uses every core.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+# A background job ignores SIGINT, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
@@ -12,5 +16,5 @@ def _isolated_user(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.setenv("VTA_HARNESS_BITSTREAM_MIRROR", "http://127.0.0.1:1")  # Nothing downloads.
-    for name in ("VTA_HARNESS_LAB", "VTA_HARNESS_PASSWORD"):
+    for name in ("VTA_HARNESS_KEY", "VTA_HARNESS_LAB", "VTA_HARNESS_PASSWORD"):
         monkeypatch.delenv(name, raising=False)

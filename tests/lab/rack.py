@@ -10,9 +10,10 @@ from pathlib import Path
 from harness.isa.program_file import save_program
 from harness.runs.known_answer import known_answer
 from harness.targets.virtual.board import VirtualBoard
+from tests.processes import eventually
 from tests.support import COMMAND
 from tests.virtual.cable import Cable
-from tests.virtual.lab import FOR_GOOD_US, Background, eventually
+from tests.virtual.lab import FOR_GOOD_US, Background
 
 KIND = "virtual-pynq-z1"
 
@@ -134,24 +135,6 @@ def server(command, folder):
             yield process
         finally:
             process.kill()
-
-
-def descendants(pid):
-    parents = {}
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError):
-            parents[int(stat.parent.name)] = int(stat.read_text().rpartition(") ")[2].split()[1])
-    found = [child for child, parent in parents.items() if parent == pid]
-    for each in found:
-        found += [child for child, parent in parents.items() if parent == each]
-    return found
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except OSError:
-        return False
 
 
 def rows(outcome, *keys):

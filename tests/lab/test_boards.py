@@ -16,7 +16,8 @@ from harness.runs.replay import replay
 from harness.targets.lab import load_lab
 from harness.targets.options import DeviceOptions
 from harness.targets.registry import resolve
-from tests.lab.rack import KIND, descendants, rows, started, states
+from tests.lab.rack import KIND, rows, started, states
+from tests.processes import descendants
 from tests.serve.tracker import StandInTracker
 from tests.support import CONFIGS, cli
 

@@ -18,10 +18,10 @@ from harness.lab.parcel import Parcel
 from harness.runs.bench import bench
 from harness.runs.conform import conform
 from harness.targets.options import DeviceOptions, JobContext
-from tests.lab.rack import descendants, is_running, rows, server, started
+from tests.lab.rack import rows, server, started
+from tests.processes import descendants, eventually, is_running
 from tests.runs.foreign import foreign_library
 from tests.support import ROOT, cli
-from tests.virtual.lab import eventually
 
 pytest.importorskip("distributed", reason="needs: pip install 'vta-harness[dask]'")
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]

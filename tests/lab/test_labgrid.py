@@ -18,8 +18,8 @@ from harness.targets.options import DeviceOptions
 from harness.targets.ssh.options import SshOptions
 from tests.lab.rack import KIND, rows, server, started, states
 from tests.lab.test_boards import set_aside
+from tests.processes import eventually
 from tests.support import cli
-from tests.virtual.lab import eventually
 
 pytest.importorskip("labgrid", reason="needs: pip install 'vta-harness[labgrid]'")
 FLAGS = ("--board", KIND, "--trust-new-host", "--timeout", 500)

@@ -19,10 +19,10 @@ from harness.runtime.fsim import build_fsim
 from harness.targets.options import DeviceOptions
 from harness.targets.ssh.options import SshOptions
 from harness.targets.tsim.options import TsimOptions
-from tests.lab.rack import descendants, is_running, rows, started
+from tests.lab.rack import rows, started
+from tests.processes import descendants, eventually, is_running
 from tests.runs.foreign import foreign_library
 from tests.support import CONFIGS, ROOT, cli
-from tests.virtual.lab import eventually
 
 
 def reused(report):

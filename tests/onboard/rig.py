@@ -7,7 +7,6 @@ import os
 import signal
 import socket
 import subprocess
-import time
 from pathlib import Path
 
 import numpy as np
@@ -30,17 +29,11 @@ from harness.targets.options import DeviceOptions
 from harness.targets.profile import load_profile
 from harness.targets.virtual.board import VirtualBoard
 from tests.onboard.releases import install
+from tests.processes import eventually
 
 IMAGE = Path(__file__).with_name("image")
 PATIENCE = 120
 _ZYNQ_MP = Path(__file__).with_name("zynq-mp.toml")
-
-
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
 
 
 class Rig(contextlib.ExitStack):

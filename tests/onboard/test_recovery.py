@@ -9,7 +9,7 @@ import pytest
 from harness.errors import InfrastructureError
 from harness.isa.instructions import Finish
 from tests.onboard.releases import each_release
-from tests.onboard.rig import eventually
+from tests.processes import eventually
 
 HOLD_A_BUFFER = (
     "import pynq; kept = pynq.allocate((8192,), 'u1', cacheable=1); print('held'); input()"

@@ -10,6 +10,7 @@ from harness.rpc.device import Allocation
 from harness.targets.options import DeviceOptions
 from harness.targets.registry import open_target, resolve
 from tests.onboard.releases import find_python
+from tests.processes import descendants
 from tests.support import cli
 
 
@@ -58,15 +59,8 @@ def test_memory_is_at_a_high_base_and_large_copies_arrive_whole(device):
 
 
 def test_the_server_opens_no_port(device):
-    def family(pid):
-        yield pid
-        for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
-            yield from family(child)
-
     servers = [
-        pid
-        for pid in family(os.getpid())
-        if b"agent.pyz" in Path(f"/proc/{pid}/cmdline").read_bytes()
+        pid for pid in descendants() if b"agent.pyz" in Path(f"/proc/{pid}/cmdline").read_bytes()
     ]
     held = {os.readlink(fd) for pid in servers for fd in Path(f"/proc/{pid}/fd").iterdir()}
     tables = [Path(f"/proc/net/{name}") for name in ("tcp", "tcp6", "udp")]

@@ -16,7 +16,8 @@ from harness.isa.instructions import Finish, Load, Store
 from harness.report.table import FigureTable
 from harness.runs.known_answer import known_answer
 from harness.runtime.fsim import build_fsim
-from tests.runs.foreign import eventually, foreign_library, server_is_gone
+from tests.processes import eventually
+from tests.runs.foreign import foreign_library, server_is_gone
 from tests.support import COMMAND, CONFIGS, cli, recorded, rewritten
 
 ONE_LAYER = ("bench", "--layer", "C7")

@@ -2,7 +2,6 @@
 
 import socket
 import struct
-import time
 
 import numpy as np
 
@@ -112,11 +111,3 @@ def assert_adds_five(remote, module, count=4):
 
 def assert_copies(remote):
     assert np.array_equal(remote.read(remote.array(rows())), rows())
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return found

@@ -23,22 +23,10 @@ from harness.errors import InputError
 from harness.rpc.gateway import access, conversation
 from harness.runs.serve import ServeOptions, serving
 from harness.targets.options import DeviceOptions
-from tests.serve.client import (
-    PATIENCE,
-    Remote,
-    RpcError,
-    assert_adds_five,
-    assert_copies,
-    rows,
-    wait_until,
-)
+from tests.processes import descendants, eventually
+from tests.serve.client import PATIENCE, Remote, RpcError, assert_adds_five, assert_copies, rows
 from tests.serve.modules import compiled, shared
 from tests.support import COMMAND, cli
-
-
-def children():
-    tasks = Path("/proc/self/task").glob("*/children")
-    return {pid for task in tasks for pid in task.read_text().split()}
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -181,14 +169,14 @@ def test_a_sessions_own_time_limit_is_kept(server):
 
 
 def test_a_client_that_leaves_during_a_kernel_frees_the_device():
-    before = children()
+    before = set(descendants())
     with serving(DeviceOptions(timeout=10 * PATIENCE)) as server:
         with Remote(server.port) as remote:
             remote.start(remote.function(remote.load(compiled()), "spin"))
         with Remote(server.port) as remote:
             assert_copies(remote)
     assert [finding.kind for finding in server.report.findings] == ["abandoned"]
-    assert children() <= before
+    assert set(descendants()) <= before
 
 
 @pytest.mark.parametrize(
@@ -210,11 +198,11 @@ def test_connections_in_a_row_leak_nothing(count, monkeypatch):
                 remote.socket.sendall(b"\xff" * (1 + number % 11))
 
     def held():
-        return len(os.listdir("/proc/self/fd")), threading.active_count(), children()
+        return len(os.listdir("/proc/self/fd")), threading.active_count(), set(descendants())
 
     def settled_memory():
         """Fails unless descriptors, threads, processes and files all return to where they were."""
-        wait_until(lambda: all(map(operator.le, held(), at_rest)) and not os.listdir(scratch))
+        eventually(lambda: all(map(operator.le, held(), at_rest)) and not os.listdir(scratch))
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 

@@ -8,7 +8,8 @@ from harness.errors import InfrastructureError
 from harness.rpc import tracker as tracker_module
 from harness.rpc.tracker import survey_tracker
 from harness.runs.serve import ServeOptions, serving
-from tests.serve.client import Remote, assert_copies, wait_until
+from tests.processes import eventually
+from tests.serve.client import Remote, assert_copies
 from tests.serve.tracker import StandInTracker
 
 
@@ -27,7 +28,7 @@ def test_each_offer_is_good_for_one_session_of_any_user(tracker, monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: someone_else)
     with registered(tracker) as server:
         for _ in range(2):
-            host, port, match_key = wait_until(lambda: tracker.take("pynq"))
+            host, port, match_key = eventually(lambda: tracker.take("pynq"))
             assert (host, port, match_key.split(":")[0]) == (server.host, server.port, "pynq")
             with Remote(port, f"{match_key} -timeout=600") as remote:
                 assert_copies(remote)
@@ -35,19 +36,19 @@ def test_each_offer_is_good_for_one_session_of_any_user(tracker, monkeypatch):
             for key in (match_key, "pynq", ""):
                 with pytest.raises(ProtocolError, match="key was refused"):
                     Remote(port, key)
-    wait_until(lambda: not tracker.servers)
+    eventually(lambda: not tracker.servers)
 
 
 def test_an_unused_offer_and_a_lost_tracker_are_made_good(tracker, monkeypatch):
     monkeypatch.setattr(tracker_module, "POLL_SECONDS", 0.02)
     with registered(tracker) as server:
         unused = tracker.take("pynq")
-        wait_until(lambda: tracker.offers["pynq"])
+        eventually(lambda: tracker.offers["pynq"])
         with pytest.raises(ProtocolError, match="key was refused"):
             Remote(server.port, unused[2])
         (first,) = tracker.servers
         tracker.drop_servers()
-        offers = wait_until(lambda: [o for by, o in tracker.offers["pynq"] if by is not first])
+        offers = eventually(lambda: [o for by, o in tracker.offers["pynq"] if by is not first])
         with Remote(server.port, offers[-1][2]) as remote:
             assert_copies(remote)
     assert "tracker-lost" in [finding.kind for finding in server.report.findings]

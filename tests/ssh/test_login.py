@@ -14,9 +14,10 @@ from harness.targets.ssh import session
 from harness.targets.ssh.board import log_in
 from harness.targets.virtual.board import VirtualBoard
 from harness.targets.virtual.sshd import new_key
+from tests.processes import eventually
 from tests.ssh.desk import MAC
 from tests.support import COMMAND
-from tests.virtual.lab import PATIENCE_SECONDS, eventually
+from tests.virtual.lab import PATIENCE_SECONDS
 
 
 def logged_in_by(desk, **changes):

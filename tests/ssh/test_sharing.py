@@ -9,9 +9,9 @@ from harness.runs.known_answer import known_answer
 from harness.runs.replay import replay
 from harness.targets.options import as_flags
 from harness.targets.registry import open_target, resolve
+from tests.processes import eventually
 from tests.ssh.desk import kinds
 from tests.support import COMMAND
-from tests.virtual.lab import eventually
 
 
 class Statuses(Progress):

@@ -5,8 +5,8 @@ import pytest
 from harness.errors import InfrastructureError
 from harness.symbols.system import File
 from harness.targets.ssh.shell import Process, run_script
+from tests.processes import eventually
 from tests.virtual.cable import Cable
-from tests.virtual.lab import eventually
 
 
 @pytest.mark.parametrize("wants_password", [True, False])

@@ -1,7 +1,6 @@
 """Drive puppet.sv, and open tsim as the commands do."""
 
 import contextlib
-import os
 import shutil
 from enum import IntEnum
 from pathlib import Path
@@ -87,16 +86,3 @@ def copy_puppet(folder):
     for name in ("puppet.sv", "puppet_greeting.svh", "puppet_rom.hex"):
         shutil.copy(PUPPET.with_name(name), folder)
     return folder / PUPPET.name
-
-
-def descendants(name):
-    """The ids of the processes below this one whose program has this name."""
-    processes = {}
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError):
-            head, _, rest = stat.read_text().rpartition(")")
-            processes[int(stat.parent.name)] = head.partition("(")[2], int(rest.split()[1])
-    family = [os.getpid()]
-    for member in family:
-        family += [pid for pid, (_, parent) in processes.items() if parent == member]
-    return [pid for pid in family if processes[pid][0] == name]

@@ -12,8 +12,9 @@ from harness.isa.config import Config
 from harness.isa.program_file import save_program
 from harness.runs.known_answer import known_answer
 from harness.targets.tsim import target
+from tests.processes import descendants
 from tests.support import cli
-from tests.tsim.puppet import Action, Quirk, copy_puppet, descendants, open_puppet
+from tests.tsim.puppet import Action, Quirk, copy_puppet, open_puppet
 
 
 @pytest.mark.parametrize(
@@ -75,10 +76,10 @@ def test_a_fatal_at_power_up_exits_1(tmp_path):
 
 @contextlib.contextmanager
 def own_simulator():
-    others = descendants("simulator")
+    others = descendants(named="simulator")
     with open_puppet() as puppet:
         puppet.run(Action.READ)
-        (pid,) = set(descendants("simulator")) - set(others)
+        (pid,) = set(descendants(named="simulator")) - set(others)
         yield puppet, pid
 
 

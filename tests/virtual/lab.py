@@ -4,25 +4,17 @@ import contextlib
 import fcntl
 import json
 import subprocess
-import time
 
 from harness.isa.program_file import save_program
 from harness.runs.known_answer import known_answer
 from harness.runs.replay import replay
 from harness.targets.options import DeviceOptions
+from tests.processes import eventually
 from tests.support import COMMAND, Outcome, cli
 
 PATIENCE_SECONDS = 120
 AS_ROOT = {"XILINX_XRT": "/usr", "SUDO_USER": "xilinx"}
 FOR_GOOD_US = 600_000_000
-
-
-def eventually(probe, what):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (found := probe()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
-    return found
 
 
 class Lab:

@@ -12,8 +12,8 @@ from harness.runtime.board import build_board_driver
 from harness.runtime.build import HOST, build_library
 from harness.runtime.fsim import build_fsim
 from harness.targets.options import DeviceOptions
+from tests.processes import eventually
 from tests.virtual.cable import Cable
-from tests.virtual.lab import eventually
 
 slow = pytest.mark.slow
 

@@ -14,8 +14,8 @@ import pytest
 from harness.errors import InfrastructureError
 from harness.targets.virtual import debian
 from harness.targets.virtual.board import VirtualBoard
+from tests.processes import eventually
 from tests.support import ROOT
-from tests.virtual.lab import eventually
 
 OWNER = """
 import sys
