@@ -27,7 +27,19 @@ class Release:
 
 
 _FOR_2 = ("numpy==1.19.5", "cffi==1.15.1", "pycparser==2.21")
-_LATER = ("numpy==1.26.4", "cffi==1.17.1", "pycparser==2.22", "setuptools==75.8.0", "tqdm==4.67.1")
+_IPYTHON = (
+    *("ipython==7.16.3", "backcall==0.2.0", "decorator==5.1.1", "ipython-genutils==0.2.0"),
+    *("pexpect==4.9.0", "pickleshare==0.7.5", "prompt-toolkit==3.0.36", "ptyprocess==0.7.0"),
+    *("pygments==2.14.0", "six==1.16.0", "traitlets==4.3.3", "wcwidth==0.2.13"),
+)
+_LATER = (
+    *_IPYTHON,
+    "numpy==1.26.4",
+    "cffi==1.17.1",
+    "pycparser==2.22",
+    "setuptools==75.8.0",
+    "tqdm==4.67.1",
+)
 _FOR_3 = (
     *_LATER,
     "pydantic==1.10.22",
@@ -50,7 +62,7 @@ RELEASES = {
     for release in (
         Release("2.5.1", "3.6", _FOR_2, "XlnkDevice", "xlnk"),
         Release("2.6.2", "3.6", _FOR_2, "XlnkDevice", "xlnk"),
-        Release("2.7.0", "3.8", _FOR_2, server_tag="embedded_xrt0"),
+        Release("2.7.0", "3.8", _FOR_2 + _IPYTHON, server_tag="embedded_xrt0"),
         Release("3.0.1", "3.10", _FOR_3),
         Release("3.1.1", "3.10", _FOR_3),
         Release("3.1.2", "3.10", _FOR_3),

@@ -78,10 +78,9 @@ uname = os.uname_result((*os.uname()[:4], os.environ["IMAGE_MACHINE"]))
 os.uname = lambda: uname
 os.getuid = os.geteuid = lambda: 0
 site.addsitedir(os.environ["PYTHONPATH"].split(os.pathsep)[-1])  # For setuptools' own distutils.
-# Drivers for video, audio and the like, some of them ARM extensions that pip does not build here.
-sys.modules["pynq.lib"] = types.ModuleType("pynq.lib")
-sys.modules["IPython.display"] = types.SimpleNamespace(display=None, Javascript=None, HTML=None)
 if os.path.exists("/dev/xlnk"):
     import cffi
 
+    # Its peripheral drivers import IPython, which would slow every test that CI runs.
+    sys.modules["pynq.lib"] = types.ModuleType("pynq.lib")
     cffi.FFI.dlopen = lambda ffi, name: below_pynq.LibCma(ffi)
