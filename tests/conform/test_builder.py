@@ -98,3 +98,12 @@ def test_the_plugin_explains_a_bad_board_without_a_traceback():
     done = run_pytest("--board", "nowhere", "-x")
     assert "there is no board named 'nowhere'" in done.stdout
     assert "raise " not in done.stdout
+
+
+@pytest.mark.slow
+def test_xdist_workers_take_turns_on_one_board(monkeypatch):
+    with api.VirtualBoard() as board:
+        Path("lab.toml").write_text(board.lab_entry("desk"))
+        monkeypatch.setenv("VTA_HARNESS_PASSWORD", board.password)
+        done = run_pytest("--board", "desk", "--vta=--lab lab.toml", "-n", "2")
+    assert "4 passed" in done.stdout, done.stdout

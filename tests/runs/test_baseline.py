@@ -65,3 +65,11 @@ def test_unlike_results_are_not_compared(changes, complaint):
     report = api.bench(layers=["C7"], baseline="old.json")
     assert (report.exit_code, report.results) == (2, [])
     assert complaint in report.findings[0].message
+
+
+def test_a_slower_tiling_is_a_regression_in_cycles():
+    layer = ("bench", "--board", "tsim", "--layer", "C10")
+    Path("old.json").write_text(json.dumps(cli(*layer).report))
+    assert cli(*layer, "--baseline", "old.json").code == 0
+    slower = cli(*layer, "--baseline", "old.json", "--tiling", "out=1")
+    assert (slower.code, slower.kinds) == (1, ["regression"])
