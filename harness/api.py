@@ -8,6 +8,7 @@ from harness.builder.builder import ProgramBuilder, Repeat
 from harness.builder.device import open_device
 from harness.errors import ExitCode, Finding, HarnessError
 from harness.isa.config import Config
+from harness.isa.headers import verilog_header
 from harness.isa.instructions import Memory
 from harness.isa.operations import AluOperation
 from harness.isa.program import Program
@@ -66,5 +67,6 @@ __all__ = [
     "serving",
     "symbols",
     "tune",
+    "verilog_header",
     "write_report",
 ]
