@@ -69,7 +69,7 @@ def design(walk: Walk) -> str:
 
 
 def memory(walk: Walk) -> str:
-    device = walk.runner.device
+    device = walk.runner.connect()
     sent = np.random.default_rng(0).integers(0, 256, _COPY_BYTES, np.uint8)
     allocation = device.allocate(len(sent))
     device.write(allocation, sent.data)

@@ -42,10 +42,6 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
     def __exit__(self, *exception: object) -> None:
         self.disconnect()
 
-    @property
-    def device(self) -> Device:
-        return self.connect()
-
     def connect(self) -> Device:
         if self._device is not None and self._device.client.closed:
             self.disconnect()
@@ -74,7 +70,7 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
                 "use a device of the program's config",
                 kind="config-mismatch",
             )
-        device, strays = self.device, escapes(program)
+        device, strays = self.connect(), escapes(program)
         blocking, warnings = precheck(program, self.target, device) if check else ([], [])
         if blocking or (strays and not device.catches_strays):
             return Outcome(None, None, blocking or strays)

@@ -58,10 +58,6 @@ def open_build(folder: File) -> Build:
     return Build(folder, source, config, vta_config, cache)
 
 
-def check_build_dir(folder: File) -> list[Finding]:
-    return check_build(open_build(folder))
-
-
 def check_build(build: Build) -> list[Finding]:
     settings = cmake.read_settings(build.config) if build.config else {}
     if not (settings or build.cache or build.libraries):
