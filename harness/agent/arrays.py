@@ -19,7 +19,7 @@ class DeviceArray:
     """Contiguous memory from the driver, kept coherent with the device at every copy."""
 
     def __init__(self, library: Library, size: int) -> None:
-        self._c = library.c
+        self._c, self._sync_for_cpu = library.c, library.sync_for_cpu
         self.size = size
         self.pointer: int = self._c.VTAMemAlloc(max(size, 1), _CACHED)
         if not self.pointer:
@@ -30,13 +30,16 @@ class DeviceArray:
 
     def write(self, offset: int, data: Buffer) -> None:
         check_span(self, offset, len(data))
+        if len(data) < self.size:
+            # The flush writes whole lines, and the rest of one may be older than the device's.
+            self._sync_for_cpu(self.pointer + offset, self.address + offset, len(data))
         self._c.VTAMemCopyFromHost(self.pointer + offset, bytes(data), len(data))
         self._c.VTAFlushCache(self.pointer + offset, self.address + offset, len(data))
 
     def read(self, offset: int, count: int) -> bytes:
         check_span(self, offset, count)
         data = ctypes.create_string_buffer(count)
-        self._c.VTAInvalidateCache(self.pointer + offset, self.address + offset, count)
+        self._sync_for_cpu(self.pointer + offset, self.address + offset, count)
         self._c.VTAMemCopyToHost(data, self.pointer + offset, count)
         return data.raw
 

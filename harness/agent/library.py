@@ -12,6 +12,7 @@ from .errors import INFRASTRUCTURE, REFUSED, WRONG, AgentError
 EXTENSION_VERSION = 1
 _WAIT_CYCLES = 1 << 31
 
+_CacheCall = ctypes.CFUNCTYPE(None, c_void_p, c_uint32, c_int)
 _Signatures = Dict[str, Tuple[Any, List[Any]]]
 _DRIVER: _Signatures = {
     "VTADeviceAlloc": (c_void_p, []),
@@ -48,6 +49,8 @@ class Library:
         self.extended = self._has_extension()
         if self.extended:
             self._bind(_EXTENSION, [self.c])
+        # Takes what VTAInvalidateCache does. Every read of device memory calls it first.
+        self.sync_for_cpu: Any = self.c.VTAInvalidateCache
         self._device: Optional[int] = None
         self._prepare = getattr(self.c, "VTAHarnessPrepare", None) if self.extended else None
         # Set by a function of ours that the library called, which knows more than it does.
@@ -62,6 +65,18 @@ class Library:
         for name, value in options.items() if self.extended else ():
             if self.c.VTAHarnessSetOption(name.encode(), os.fsencode(value)):
                 raise self.fault(REFUSED, f"refused the setting {name}={value}")
+
+    def write_back_before_invalidating(self) -> None:
+        """On a Zynq, VTA's results stay dirty in L2, where a bare invalidate would discard them.
+
+        This suits a port that is not coherent too, if every CPU write was flushed before the run.
+        """
+
+        def sync(pointer: int, address: int, size: int) -> None:
+            self.c.VTAFlushCache(pointer, address, size)
+            self.c.VTAInvalidateCache(pointer, address, size)
+
+        self.sync_for_cpu = _CacheCall(sync)
 
     def open_device(self) -> None:
         self._device = self.c.VTADeviceAlloc()

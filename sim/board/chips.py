@@ -6,6 +6,9 @@ from typing import NamedTuple
 class Chip(NamedTuple):
     machine: str
     pool_base: int
+    cache: str
+    """How VTA's memory port meets the CPU's caches: a kind of buffer in cache.py."""
+    cache_line_bytes: int
     fabric_window: range
     """Where an access goes to the FPGA."""
     reset_values: dict[int, int]
@@ -20,6 +23,8 @@ class Chip(NamedTuple):
 ZYNQ = Chip(
     machine="armv7l",
     pool_base=0x1680_0000,
+    cache="acp",
+    cache_line_bytes=32,
     fabric_window=range(0x4000_0000, 0xC000_0000),
     reset_values={
         0xF800_0100: 26 << 12,  # The ARM, DDR and IO PLLs, as multiples of 50 MHz.
@@ -36,6 +41,8 @@ ZYNQ = Chip(
 ZYNQ_MP = Chip(
     machine="aarch64",
     pool_base=0x7000_0000,
+    cache="coherent",
+    cache_line_bytes=64,
     fabric_window=range(0xA000_0000, 0xC000_0000),
     reset_values={
         0xFF5E_0020: 1 << 16 | 90 << 8,  # The IO and APU PLLs, as multiples of 33.333 MHz, halved.

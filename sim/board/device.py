@@ -13,13 +13,7 @@ import pynq.buffer
 from pynq.pl_server.device import Device
 from pynq.pl_server.embedded_device import bit2bin, parse_bit_header
 
-from . import client
-
-_libc = ctypes.CDLL(None, use_errno=True)
-_libc.mmap64.restype = ctypes.c_void_p
-_libc.mmap64.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64)
-_libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
-_MAP_FAILED = ctypes.c_void_p(-1).value
+from . import cache, client
 
 
 class SimulatedDevice(Device):  # type: ignore[misc]
@@ -40,7 +34,7 @@ class SimulatedDevice(Device):  # type: ignore[misc]
         self.name, self.arch = "virtual", opened["machine"]
         self.capabilities = {"MEMORY_MAPPED": True}
         # pynq imports these only on a board, and needs them to unmap a freed buffer.
-        vars(pynq.buffer).update(ctypes=ctypes, libc=_libc)
+        vars(pynq.buffer).update(ctypes=ctypes, libc=cache.libc)
 
     def download(self, bitstream: Any, parser: Any = None) -> None:
         content = Path(bitstream.bitfile_name).read_bytes()
@@ -69,13 +63,9 @@ class SimulatedDevice(Device):  # type: ignore[misc]
     def allocate(self, shape: Any, dtype: Any, cacheable: int = 0) -> Any:
         size = int(np.prod(shape)) * np.dtype(dtype).itemsize
         granted = client.call(self.folder, "allocate", handle=self._handle, size=size)
-        memory = _BufferObject(self.folder, self._handle, granted["address"], size)
-        with (self._root / "dev/mem").open("r+b") as file:
-            pointer = _map(size, mmap.MAP_SHARED, file.fileno(), memory.address)
-        if cacheable and not granted["coherent"]:
-            memory.behind_cache = pointer
-            pointer = _map(size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
-        view = (ctypes.c_char * size).from_address(pointer)
+        mapped = cache.map_buffer(str(self._root / "dev/mem"), granted, size, bool(cacheable))
+        memory = _BufferObject(self.folder, self._handle, granted["address"], mapped)
+        view = (ctypes.c_char * size).from_address(mapped.pointer)
         buffer = pynq.buffer.PynqBuffer(
             shape, dtype, buffer=view, bo=memory, device=self, device_address=memory.address
         )
@@ -83,12 +73,10 @@ class SimulatedDevice(Device):  # type: ignore[misc]
         return buffer
 
     def flush(self, bo: "_BufferObject", offset: int, pointer: int, size: int) -> None:
-        if bo.behind_cache:
-            ctypes.memmove(bo.behind_cache + offset, pointer, size)
+        bo.mapped.flush(offset, size)
 
     def invalidate(self, bo: "_BufferObject", offset: int, pointer: int, size: int) -> None:
-        if bo.behind_cache:
-            ctypes.memmove(pointer, bo.behind_cache + offset, size)
+        bo.mapped.invalidate(offset, size)
 
     def close(self) -> None:
         self._lifeline.close()
@@ -97,24 +85,15 @@ class SimulatedDevice(Device):  # type: ignore[misc]
 class _BufferObject:
     """As with XRT, the memory goes back when the last view of it is gone."""
 
-    def __init__(self, folder: str, handle: int, address: int, size: int) -> None:
-        self._folder, self._handle, self.address, self._size = folder, handle, address, size
-        self.behind_cache = 0
-        """Where the FPGA's side is mapped, if the CPU sees a cache that is not coherent."""
+    def __init__(
+        self, folder: str, handle: int, address: int, mapped: cache.CoherentBuffer
+    ) -> None:
+        self._folder, self._handle, self.address, self.mapped = folder, handle, address, mapped
 
     def __del__(self) -> None:
-        if self.behind_cache:
-            _libc.munmap(self.behind_cache, self._size)
         with contextlib.suppress(Exception):  # Python may be shutting down.
+            self.mapped.close()
             client.call(self._folder, "free", handle=self._handle, address=self.address)
-
-
-def _map(size: int, flags: int, descriptor: int, offset: int) -> int:
-    access = mmap.PROT_READ | mmap.PROT_WRITE
-    pointer: int = _libc.mmap64(None, size, access, flags, descriptor, offset)
-    if pointer == _MAP_FAILED:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return pointer
 
 
 def _is_root() -> bool:

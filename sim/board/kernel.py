@@ -10,6 +10,8 @@ from . import processes
 from .fpga import PAGE, POOL_BYTES, REGISTER_BYTES, SETTINGS, Fpga
 
 _SMALLEST_BUFFER = 8192
+# The cache model keeps its second copy of each buffer in the unused memory above the pool.
+_SHADOW_OFFSET = POOL_BYTES
 
 
 class RefusalError(Exception):
@@ -81,7 +83,13 @@ class Kernel:
             raise RefusalError("Allocate failed: out of contiguous memory")
         self._buffers[address] = Buffer(handle, size)
         self._mark(address, size, allocated=True)
-        return {"address": address, "coherent": not self.faults.get("incoherent_caches")}
+        chip = self._fpga.chip
+        return {
+            "address": address,
+            "shadow_address": address + _SHADOW_OFFSET,
+            "cache": "incoherent" if self.faults.get("incoherent_caches") else chip.cache,
+            "line_bytes": chip.cache_line_bytes,
+        }
 
     def on_free(self, handle: int, address: int) -> None:
         if (buffer := self._buffers.get(address)) is None or buffer.handle != handle:
@@ -91,6 +99,7 @@ class Kernel:
             self._violate(f"the buffer at {address:#x} was freed while the FPGA could write to it")
         self._mark(address, buffer.size, allocated=False)
         self._fpga.erase(address, buffer.size)
+        self._fpga.erase(address + _SHADOW_OFFSET, buffer.size)
 
     def on_faults(self, **faults: Any) -> None:
         self.faults = faults

@@ -39,6 +39,7 @@ def test_programs_run_and_all_memory_comes_back(rig, version):
 @pytest.mark.parametrize("version", each_release())
 def test_zynq_mp_gets_its_port_widths_and_the_chisel_layout_runs(version):
     with Rig(RELEASES[version], layout="chisel", die="zu3eg") as rig:
+        rig.board.set_faults(incoherent_caches=True)  # As where HPC0 is not set up to snoop.
         agent = rig.connect()
         assert [agent.run(seed) for seed in range(5)] == [[]] * 5
         agent.link.end()

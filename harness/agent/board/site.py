@@ -73,6 +73,7 @@ class BoardSite(Site):
             raise _simulator(library, "is a simulator")
         self._check_design()
         self._registers = self._fpga.map_registers()
+        library.write_back_before_invalidating()
         if library.extended and hasattr(library.c, "VTAHarnessAttach"):
             self._pool = Pool(self._fpga.pynq, self._settings, self._system)
             self._attachment = attach(library, self._pool, self._registers)

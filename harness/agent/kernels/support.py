@@ -34,7 +34,6 @@ class _Batch(ctypes.Structure):
 _Allocate = CFUNCTYPE(c_int, c_uint32, POINTER(_Memory))
 _Release = CFUNCTYPE(c_int, c_uint32)
 _Run = CFUNCTYPE(c_int, POINTER(_Batch))
-_DRIVER_CALLS = ("VTAMemCopyFromHost", "VTAFlushCache", "VTAInvalidateCache")
 
 
 class _Host(ctypes.Structure):
@@ -42,7 +41,9 @@ class _Host(ctypes.Structure):
         ("allocate", _Allocate),
         ("release", _Release),
         ("run", _Run),
-        *((name, c_void_p) for name in _DRIVER_CALLS),
+        ("copy_from_host", c_void_p),
+        ("flush", c_void_p),
+        ("sync_for_cpu", c_void_p),
     )
 
 
@@ -69,7 +70,9 @@ class Support:
             _Allocate(self._guarded(self._allocate)),
             _Release(self._guarded(self._release)),
             _Run(self._guarded(self._run)),
-            *(ctypes.cast(getattr(device.library.c, name), c_void_p) for name in _DRIVER_CALLS),
+            ctypes.cast(device.library.c.VTAMemCopyFromHost, c_void_p),
+            ctypes.cast(device.library.c.VTAFlushCache, c_void_p),
+            ctypes.cast(device.library.sync_for_cpu, c_void_p),
         )
         c.VTAKernelsAttach(ctypes.byref(self._host))
 

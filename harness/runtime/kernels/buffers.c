@@ -102,7 +102,7 @@ void buffers_before_run(void) {
 
 void buffers_after_run(void) {
   for (Buffer *buffer = buffers; buffer; buffer = buffer->next) {
-    if (buffer->queued && buffer->mapped) sync_cache(host.invalidate, buffer);
+    if (buffer->queued && buffer->mapped) sync_cache(host.sync_for_cpu, buffer);
     buffer->queued = false;
   }
   sweep();
@@ -129,7 +129,7 @@ void *VTABufferCPUPtr(void *queue, void *handle) {
   (void)queue;
   Buffer *buffer = find(handle);
   if (!buffer) return handle;
-  if (!buffer->mapped) sync_cache(host.invalidate, buffer);
+  if (!buffer->mapped) sync_cache(host.sync_for_cpu, buffer);
   buffer->mapped = true;
   return buffer->memory.bytes;
 }

@@ -30,7 +30,8 @@ typedef struct {
   RunStatus (*run)(const Batch *batch);
   void (*copy_from_host)(void *to, const void *from, size_t size);
   void (*flush)(void *bytes, vta_phy_addr_t address, int size);
-  void (*invalidate)(void *bytes, vta_phy_addr_t address, int size);
+  /* On a board this writes back as well, so flush what the CPU wrote before the device runs. */
+  void (*sync_for_cpu)(void *bytes, vta_phy_addr_t address, int size);
 } Host;
 
 VTA_EXPORT void VTAKernelsAttach(const Host *attached);

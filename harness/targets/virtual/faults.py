@@ -20,7 +20,7 @@ class Faults:
     """The faults above spare programs shorter than this, such as the bitstream probe's."""
     programming_fails: bool = False
     incoherent_caches: bool = False
-    """The CPU and the FPGA see each other's writes only through flush and invalidate."""
+    """As on an HP port, writes cross only by flush and invalidate. Applies to later buffers."""
     cma_free: int | None = None
     """How many bytes of contiguous memory other programs have left."""
     disk_full: bool = False

@@ -1,4 +1,4 @@
-"""XRT and libcma, on the virtual board's kernel. No cache here is coherent."""
+"""XRT and libcma, on the virtual board's kernel. Neither writes back when it invalidates."""
 
 import ctypes
 import hashlib
@@ -6,18 +6,13 @@ import mmap
 import os
 import types
 
-from virtual_board import client
+from virtual_board import cache, client
 
 FOLDER = os.environ["IMAGE_FOLDER"]
 ROOT = FOLDER + "/root"
 _XLNK_BUFFERS = FOLDER + "/xlnk-buffers"
 _NOBODY = -1  # A handle that no process's end closes.
 _FAILED = 0xFFFFFFFF
-
-_libc = ctypes.CDLL(None)
-_libc.mmap.restype = ctypes.c_void_p
-_libc.mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64)
-_libc.munmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
 
 
 def call(request, **arguments):
@@ -30,28 +25,27 @@ def program(name):
     call("program", sha256=sha256, part=os.environ["IMAGE_DIE"], firmware=name)
 
 
-def _map(size, name=None, offset=0):
-    access = mmap.PROT_READ | mmap.PROT_WRITE
-    if name is None:
-        return _libc.mmap(None, size, access, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
-    with open(ROOT + name, "r+b") as file:
-        return _libc.mmap(None, size, access, mmap.MAP_SHARED, file.fileno(), offset)
+def _map_xlnk():
+    with open(ROOT + "/dev/xlnk", "r+b") as file:
+        return cache.libc.mmap64(
+            0, mmap.PAGESIZE, mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(), 0
+        )
 
 
 class Memory:
     def __init__(self, handle, size, cacheable):
         assert cacheable, "upstream's runtime asks for cacheable memory, and so should we"
         self._handle = handle
-        self.size, self.address = size, call("allocate", handle=handle, size=size)["address"]
-        self._dram, self.pointer = _map(size, "/dev/mem", self.address), _map(size)
+        granted = call("allocate", handle=handle, size=size)
+        self._mapped = cache.map_buffer(ROOT + "/dev/mem", granted, size, cacheable)
+        self.size, self.address, self.pointer = size, granted["address"], self._mapped.pointer
 
     def sync(self, to_device, offset, size):
         assert 0 <= offset <= offset + size <= self.size
-        ends = self._dram + offset, self.pointer + offset
-        ctypes.memmove(*(ends if to_device else reversed(ends)), size)
+        (self._mapped.flush if to_device else self._mapped.invalidate)(offset, size)
 
     def free(self):
-        _libc.munmap(self._dram, self.size)
+        self._mapped.close()
         call("free", handle=self._handle, address=self.address)
 
 
@@ -110,7 +104,7 @@ class LibCma:
             memory = Memory(_NOBODY, size, cacheable)
         except RuntimeError:
             return self._ffi.NULL
-        memory.mapping = _map(mmap.PAGESIZE, "/dev/xlnk")
+        memory.mapping = _map_xlnk()
         os.mkdir(f"{_XLNK_BUFFERS}/{memory.address}")
         self._buffers[memory.pointer] = memory
         return self._ffi.cast("void *", memory.pointer)
@@ -120,7 +114,7 @@ class LibCma:
 
     def cma_free(self, pointer):
         memory = self._buffers.pop(self._number(pointer))
-        _libc.munmap(memory.mapping, mmap.PAGESIZE)
+        cache.libc.munmap(memory.mapping, mmap.PAGESIZE)
         os.rmdir(f"{_XLNK_BUFFERS}/{memory.address}")
         memory.free()
 
