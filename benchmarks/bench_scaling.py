@@ -24,7 +24,7 @@ from typing import NamedTuple
 # As the command does, before NumPy loads: on a busy machine BLAS threads spin for each other.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-from harness.runs.bench import bench
+from harness.commands.bench import bench
 from harness.workloads.layers import Layer
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import api
-from harness.resources import resource
+from harness.core.resources import resource
 
 MUTANTS = Path(__file__).with_name("mutants.toml")
 SMALL_ENOUGH = 10

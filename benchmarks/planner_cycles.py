@@ -10,9 +10,9 @@ import argparse
 import sys
 from pathlib import Path
 
-from harness.results import Report
-from harness.runs.bench import bench
-from harness.runs.replay import replay
+from harness.commands.bench import bench
+from harness.commands.replay import replay
+from harness.core.results import Report
 from harness.targets.options import DeviceOptions
 from harness.targets.tsim.options import TsimOptions
 

@@ -19,7 +19,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from harness.errors import InputError
+from harness.core.errors import InputError
 from harness.symbols.inspect import Verdict, inspect_files
 from harness.symbols.pe import read_dll
 from harness.symbols.records import Library

@@ -19,22 +19,23 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.cache import cached, fingerprint
-from harness.errors import HarnessError
+from harness.core.cache import cached, fingerprint
+from harness.core.errors import HarnessError
+from harness.execution.runner import Runner
 from harness.isa.config import Config
 from harness.isa.headers import verilog_header
 from harness.isa.program import Program
 from harness.isa.program_file import load_programs
-from harness.runs.runner import Runner
+from harness.lab.opening import open_target
+from harness.lab.resolve import resolve
+from harness.rtl.build import OPTIMISE
+from harness.rtl.compiler import Compiler, write_unit
+from harness.rtl.elaborate import Rtl, elaborate, verilate
+from harness.rtl.ports import Wiring, wire
+from harness.rtl.verilator import find_verilator
 from harness.targets.options import DeviceOptions
-from harness.targets.registry import open_target, resolve
-from harness.targets.tsim.build import OPTIMISE
-from harness.targets.tsim.compiler import Compiler, write_unit
-from harness.targets.tsim.elaborate import Rtl, elaborate, verilate
 from harness.targets.tsim.options import TsimOptions
-from harness.targets.tsim.ports import Wiring, wire
 from harness.targets.tsim.sources import reference_rtl
-from harness.targets.tsim.verilator import find_verilator
 from harness.workloads.planner import plan_layer
 from harness.workloads.tables import load_workload
 

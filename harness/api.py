@@ -1,30 +1,30 @@
 """The public API, which later releases keep working. Every other module is internal."""
 
-from harness.bitstreams.commands import identify as identify_bitstreams
-from harness.bitstreams.commands import list_bitstreams
-from harness.bitstreams.commands import prefetch as prefetch_bitstreams
-from harness.bringup.run import bringup
-from harness.builder.builder import ProgramBuilder, Repeat
-from harness.builder.device import open_device
-from harness.errors import ExitCode, Finding, HarnessError
+from harness.commands.bench import bench
+from harness.commands.bitstreams import identify as identify_bitstreams
+from harness.commands.bitstreams import list_bitstreams
+from harness.commands.bitstreams import prefetch as prefetch_bitstreams
+from harness.commands.boards import boards
+from harness.commands.bringup.run import bringup
+from harness.commands.check import check
+from harness.commands.conform import conform
+from harness.commands.matrix.run import matrix
+from harness.commands.replay import replay
+from harness.commands.serve import ServeOptions, serve, serving
+from harness.commands.symbols import symbols
+from harness.commands.tune import tune
+from harness.core.errors import ExitCode, Finding, HarnessError
+from harness.core.progress import Progress
+from harness.core.results import Report, Result
+from harness.execution.device import open_device
 from harness.isa.config import Config
 from harness.isa.headers import verilog_header
 from harness.isa.instructions import Memory
 from harness.isa.operations import AluOperation
 from harness.isa.program import Program
 from harness.isa.program_file import load_program, save_program
-from harness.lab.boards import boards
-from harness.lab.matrix import matrix
-from harness.progress import Progress
+from harness.programs.builder import ProgramBuilder, Repeat
 from harness.report.files import write_report
-from harness.results import Report, Result
-from harness.runs.bench import bench
-from harness.runs.check import check
-from harness.runs.conform import conform
-from harness.runs.replay import replay
-from harness.runs.serve import ServeOptions, serve, serving
-from harness.runs.symbols import symbols
-from harness.runs.tune import tune
 from harness.targets.options import DeviceOptions
 from harness.targets.ssh.options import SshOptions
 from harness.targets.tsim.options import TsimOptions

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from harness.errors import HarnessError
+from harness.core.errors import HarnessError
 
 if TYPE_CHECKING:
-    from harness.builder.builder import ProgramBuilder
-    from harness.builder.device import Device
+    from harness.execution.device import Device
+    from harness.programs.builder import ProgramBuilder
     from harness.targets.options import DeviceOptions
 
 # Under xdist every worker wants the board, so each holds it for one test and the others queue.
@@ -57,7 +57,7 @@ def vta_options(pytestconfig: pytest.Config) -> DeviceOptions:
 
 @pytest.fixture(scope="session")
 def _vta_held(vta_options: DeviceOptions, pytestconfig: pytest.Config) -> Iterator[Device | None]:
-    from harness.targets.registry import resolve
+    from harness.lab.resolve import resolve
 
     with _explained():
         request = resolve(vta_options)
@@ -90,7 +90,7 @@ def vta_program(vta_device: Device) -> ProgramBuilder:
 
 
 def _opened(options: DeviceOptions) -> Iterator[Device]:
-    from harness.builder.device import open_device
+    from harness.execution.device import open_device
 
     with contextlib.ExitStack() as stack:
         with _explained():

@@ -7,13 +7,13 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.errors import ExitCode, HarnessError
+from harness.core.errors import ExitCode, HarnessError
 from harness.isa.config import Config
 from harness.isa.headers import verilog_header
 from harness.report.terminal import Terminal
-from harness.targets.tsim.ports import BUS_WIDTHS
+from harness.rtl.ports import BUS_WIDTHS
+from harness.rtl.verilator import Verilator, find_verilator
 from harness.targets.tsim.sources import REFERENCE_TOP, reference_rtl
-from harness.targets.tsim.verilator import Verilator, find_verilator
 
 VARIANTS = (
     *((Config(), bits) for bits in BUS_WIDTHS),

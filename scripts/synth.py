@@ -9,14 +9,14 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
-from harness.cache import cached
-from harness.errors import DeviceError, ExitCode, HarnessError, InfrastructureError
+from harness.core.cache import cached
+from harness.core.errors import DeviceError, ExitCode, HarnessError, InfrastructureError
+from harness.core.resources import resource
+from harness.core.tools import run_tool, tail
 from harness.isa.config import Config
 from harness.isa.headers import verilog_header
-from harness.resources import resource
-from harness.targets.tsim.ports import BUS_WIDTHS
+from harness.rtl.ports import BUS_WIDTHS
 from harness.targets.tsim.sources import REFERENCE_TOP as TOP
-from harness.tools import run_tool, tail
 
 CONDA_VERSION = "0.69"
 TIMEOUT_SECONDS = 3600

@@ -5,9 +5,9 @@ import time
 from pathlib import Path
 
 from harness.bitstreams.manifest import MIRROR_VARIABLE, Published
-from harness.errors import InfrastructureError
-from harness.files import sha256_of, write_atomically
-from harness.progress import SILENT, Progress
+from harness.core.errors import InfrastructureError
+from harness.core.files import sha256_of, write_atomically
+from harness.core.progress import SILENT, Progress
 
 SILENCE_SECONDS = 20
 DOWNLOAD_SECONDS = 600

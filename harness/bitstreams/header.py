@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.errors import InputError, RefusedError
-from harness.files import read_bytes
+from harness.core.errors import InputError, RefusedError
+from harness.core.files import read_bytes
 
 MAGIC = bytes.fromhex("0009 0ff00ff00ff00ff000 0001")
 SYNC_WORD = bytes.fromhex("aa995566")

@@ -5,10 +5,10 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.cache import cache_root
+from harness.core.cache import cache_root
+from harness.core.resources import resource
 from harness.isa.config import Config
 from harness.isa.encoding import ISA_VERSIONS
-from harness.resources import resource
 
 MIRROR_VARIABLE = "VTA_HARNESS_BITSTREAM_MIRROR"
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from harness.bitstreams.download import fetch
 from harness.bitstreams.header import MAX_BYTES, Header, die_of, parse_header
 from harness.bitstreams.manifest import Published, published_bitstreams
-from harness.errors import InputError, RefusedError
-from harness.files import read_bytes
+from harness.core.errors import InputError, RefusedError
+from harness.core.files import read_bytes
+from harness.core.progress import SILENT, Progress
 from harness.isa.config import Config
-from harness.progress import SILENT, Progress
 
 
 @dataclass(frozen=True)

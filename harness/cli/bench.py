@@ -1,11 +1,11 @@
 import argparse
 
 from harness.cli.matrix_flags import add_matrix_flags, choose_display, run_on_devices
-from harness.progress import Progress
+from harness.commands.bench import bench
+from harness.core.progress import Progress
+from harness.core.results import Report
 from harness.report.table import FigureTable
 from harness.report.terminal import Terminal
-from harness.results import Report
-from harness.runs.bench import bench
 
 
 def display_for(args: argparse.Namespace) -> Terminal:

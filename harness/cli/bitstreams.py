@@ -1,10 +1,10 @@
 import argparse
 from pathlib import Path
 
-from harness.bitstreams.commands import identify, list_bitstreams, prefetch
-from harness.errors import InputError
-from harness.progress import Progress
-from harness.results import Report
+from harness.commands.bitstreams import identify, list_bitstreams, prefetch
+from harness.core.errors import InputError
+from harness.core.progress import Progress
+from harness.core.results import Report
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

@@ -1,10 +1,10 @@
 import argparse
 from collections import Counter
 
-from harness.lab.boards import boards
-from harness.progress import Progress
+from harness.commands.boards import boards
+from harness.core.progress import Progress
+from harness.core.results import Report, Result
 from harness.report.terminal import Terminal, summary
-from harness.results import Report, Result
 
 
 class Display(Terminal):

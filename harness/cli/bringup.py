@@ -1,9 +1,9 @@
 import argparse
 
-from harness.bringup.run import DEFAULT_SOAK_RUNS, bringup
 from harness.cli.device_flags import add_device_flags, device_options
-from harness.progress import Progress
-from harness.results import Report
+from harness.commands.bringup.run import DEFAULT_SOAK_RUNS, bringup
+from harness.core.progress import Progress
+from harness.core.results import Report
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

@@ -1,11 +1,11 @@
 import argparse
 
 from harness.cli.once import Once
+from harness.commands.check import check
+from harness.core.progress import Progress
+from harness.core.results import Report, Result
 from harness.isa.instructions import Dialect
-from harness.progress import Progress
 from harness.report.terminal import Terminal
-from harness.results import Report, Result
-from harness.runs.check import check
 
 
 class Display(Terminal):

@@ -2,12 +2,12 @@ import argparse
 import textwrap
 
 from harness.cli.matrix_flags import add_matrix_flags, choose_display, run_on_devices
+from harness.commands.conform import conform
 from harness.conform.claims import EXTRAS
-from harness.progress import Progress
+from harness.core.progress import Progress
+from harness.core.results import Report, Result
+from harness.execution.failures import FAILURES
 from harness.report.terminal import Terminal
-from harness.results import Report, Result
-from harness.runs.conform import conform
-from harness.runs.failures import FAILURES
 
 _PROGRAMS_PER_LINE = 500
 

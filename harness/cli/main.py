@@ -13,10 +13,10 @@ from types import FrameType
 from typing import NoReturn
 
 from harness.cli.outputs import Outputs, add_output_flags
-from harness.errors import Finding, HarnessError, InfrastructureError, InputError
+from harness.core.errors import Finding, HarnessError, InfrastructureError, InputError
+from harness.core.results import Report
+from harness.core.version import VERSION
 from harness.report.terminal import Terminal
-from harness.results import Report
-from harness.version import VERSION
 
 # A command's module is imported only when it runs.
 COMMANDS = {

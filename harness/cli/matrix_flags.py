@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from harness.cli.device_flags import add_device_flags, device_options
+from harness.core.results import Report
 from harness.report.terminal import Terminal
-from harness.results import Report
 
 
 def add_matrix_flags(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +40,7 @@ def run_on_devices(
     if not _is_matrix(args):
         board, config = next(iter(boards), device.board), next(iter(configs), None)
         return command(device=replace(device, board=board, config=config), **arguments)
-    from harness.lab.matrix import matrix
+    from harness.commands.matrix.run import matrix
 
     return matrix(
         command.__name__,

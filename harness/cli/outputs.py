@@ -6,10 +6,10 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.errors import ExitCode, Finding, HarnessError, InputError
-from harness.files import is_stream, write_atomically
+from harness.core.errors import ExitCode, Finding, HarnessError, InputError
+from harness.core.files import is_stream, write_atomically
+from harness.core.results import Report
 from harness.report.files import FORMATS, render
-from harness.results import Report
 
 _UNFINISHED = Finding(
     "unfinished",

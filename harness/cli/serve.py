@@ -3,11 +3,11 @@ import os
 from dataclasses import fields
 
 from harness.cli.device_flags import add_device_flags, device_options
-from harness.errors import Finding
-from harness.progress import Progress
+from harness.commands.serve import MAX_FINDINGS, ServeOptions, serve
+from harness.core.errors import Finding
+from harness.core.progress import Progress
+from harness.core.results import Report
 from harness.report.terminal import Terminal
-from harness.results import Report
-from harness.runs.serve import MAX_FINDINGS, ServeOptions, serve
 
 _EVENTS = ("listening", "registered", "recorded")
 

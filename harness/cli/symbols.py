@@ -3,9 +3,9 @@ import argparse
 from harness.cli.device_flags import options_from
 from harness.cli.once import Once
 from harness.cli.ssh_flags import add_login_flags
-from harness.progress import Progress
-from harness.results import Report
-from harness.runs.symbols import symbols
+from harness.commands.symbols import symbols
+from harness.core.progress import Progress
+from harness.core.results import Report
 from harness.targets.options import DeviceOptions
 from harness.targets.ssh.options import SshOptions
 

@@ -5,10 +5,10 @@ from functools import partial
 from harness.cli.bench import add_workload_flags
 from harness.cli.device_flags import add_device_flags, device_options
 from harness.cli.matrix_flags import add_engine_flags
-from harness.progress import Progress
+from harness.commands.tune import DEFAULT_LOG, DEFAULT_TRIALS, tune
+from harness.core.progress import Progress
+from harness.core.results import Report
 from harness.report.table import FigureTable
-from harness.results import Report
-from harness.runs.tune import DEFAULT_LOG, DEFAULT_TRIALS, tune
 
 Display = FigureTable
 
@@ -37,7 +37,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, terminal: Progress) -> Report:
     command: Callable[..., Report] = tune
     if (args.jobs, args.scheduler) != (None, None):
-        from harness.lab.matrix import matrix
+        from harness.commands.matrix.run import matrix
 
         command = partial(matrix, "tune", jobs=args.jobs, scheduler=args.scheduler)
     return command(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.errors import InputError
+from harness.core.errors import InputError
 from harness.isa.config import Config
 from harness.isa.instructions import AluOp, Dialect
 from harness.isa.operations import AluOperation, operation_names

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from harness.builder.builder import PAGE_BYTES
 from harness.conform.claims import EXTRAS, Claims
 from harness.isa.check.footprints import Footprints
 from harness.isa.check.ordering import INSTRUCTION_QUEUE_DEPTH, Ordering, destinations
@@ -12,6 +11,7 @@ from harness.isa.check.portability import CHISEL_MICRO_OPS, reuses_within, stale
 from harness.isa.instructions import Alu, AluOp, Dialect, Gemm, Load, Loop, Memory, Queue, Transfer
 from harness.isa.listing import Listing
 from harness.isa.program import Program
+from harness.programs.builder import PAGE_BYTES
 
 BACK_TO_BACK_RUNS = "back-to-back-runs"
 _BUFFERS = ("uop", "inp", "wgt", "acc")

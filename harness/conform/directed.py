@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from harness.builder.builder import Repeat
 from harness.conform.claims import Claims
 from harness.conform.kit import Kit
 from harness.isa.check.ordering import INSTRUCTION_QUEUE_DEPTH
 from harness.isa.instructions import Memory, Queue
+from harness.programs.builder import Repeat
 
 Recipe = Callable[[Kit], object]
 _Named = Iterator[tuple[str, Recipe]]

@@ -8,11 +8,11 @@ from harness.conform.claims import Claims
 from harness.conform.coverage import BACK_TO_BACK_RUNS
 from harness.conform.shrink import shrink
 from harness.conform.trials import Trial, directed_trials, random_trial
-from harness.errors import Finding
+from harness.core.errors import Finding
+from harness.core.results import Result
+from harness.execution.failures import FAILURES, save_failure
+from harness.execution.runner import Runner
 from harness.isa.listing import Listing
-from harness.results import Result
-from harness.runs.failures import FAILURES, save_failure
-from harness.runs.runner import Runner
 
 _MAX_LISTED = 16
 _MAX_FRESH_TRIES = 5

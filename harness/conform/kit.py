@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.builder.builder import PAGE_BYTES, ProgramBuilder, Repeat
 from harness.conform.claims import Claims
 from harness.isa.check.portability import CHISEL_MICRO_OPS
 from harness.isa.instructions import Memory
+from harness.programs.builder import PAGE_BYTES, ProgramBuilder, Repeat
 
 STYLES = ("random", "extreme", "small")
 _EDGES = (

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from harness.builder.builder import Repeat, Stored
 from harness.conform.kit import STYLES, Kit
 from harness.isa.instructions import Memory, Queue
+from harness.programs.builder import Repeat, Stored
 
 INP, WGT, ACC, UOP = Memory.INP, Memory.WGT, Memory.ACC, Memory.UOP
 _CROWD = 24

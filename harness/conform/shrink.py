@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from harness.builder.draft import Draft
 from harness.conform.claims import Claims
 from harness.conform.trials import Trial, trial_of
 from harness.isa.instructions import Instruction, Load, Loop, Store
+from harness.programs.draft import Draft
 
 MAX_RUNS = 400
 MAX_SECONDS = 120

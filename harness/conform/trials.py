@@ -4,14 +4,14 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from harness.builder.draft import Draft
 from harness.conform.claims import Claims
 from harness.conform.coverage import features_of
 from harness.conform.directed import Recipe, directed_recipes
 from harness.conform.kit import Kit
 from harness.conform.random_programs import random_recipe
-from harness.errors import InputError
+from harness.core.errors import InputError
 from harness.isa.program import Program
+from harness.programs.draft import Draft
 
 _MAX_DRAWS = 200
 

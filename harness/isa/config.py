@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.errors import InputError
-from harness.files import read_text
+from harness.core.errors import InputError
+from harness.core.files import read_text
 from harness.isa.encoding import ISA_VERSIONS, Encoding
 from harness.isa.instructions import Memory
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any, NamedTuple
 
-from harness.errors import InputError
+from harness.core.errors import InputError
 from harness.isa.instructions import (
     INSTRUCTION_BYTES,
     Alu,

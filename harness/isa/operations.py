@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.errors import InputError
-from harness.files import read_text
+from harness.core.errors import InputError
+from harness.core.files import read_text
 from harness.isa.config import Config
 from harness.isa.instructions import AluOp
 

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from harness.errors import InputError
-from harness.files import read_bytes, write_atomically
+from harness.core.errors import InputError
+from harness.core.files import read_bytes, write_atomically
 from harness.isa.config import Config
 from harness.isa.instructions import INSTRUCTION_BYTES
 from harness.isa.program import MAX_IMAGE_BYTES, MAX_INSTRUCTIONS, Bytes, Program

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.errors import Finding
+from harness.core.errors import Finding
 from harness.isa.config import Config
 from harness.isa.instructions import INSTRUCTION_BYTES, Memory, Opcode, Queue
 from harness.isa.program import Bytes, Program

@@ -1,1 +1,1 @@
-"""Many boards and configs at once: claiming a board, the matrix, labgrid and Dask."""
+"""Get a device: resolve the options, then lease a board or start a simulator."""

@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
-from harness.errors import BusyError, Finding, InfrastructureError, InputError
-from harness.lab.seats import NotYetError, Seat
+from harness.core.errors import BusyError, Finding, InfrastructureError, InputError
+from harness.lab.lease import NotYetError, Seat
 from harness.targets.base import Request, Target
-from harness.targets.lab import LabBoard
+from harness.targets.lab_file import LabBoard
 from harness.targets.ssh.endpoint import Endpoint
 
 _POLL_SECONDS = 0.25
@@ -44,7 +44,7 @@ def claim_endpoint(request: Request) -> Iterator[Endpoint]:
 def _seat(request: Request, board: LabBoard, warnings: list[Finding]) -> Seat:
     if board.labgrid is None:
         return Seat(request, board, warnings)
-    from harness.lab.places import PlaceSeat
+    from harness.lab.labgrid_lease import PlaceSeat
 
     if request.options.ssh.host:
         raise InputError(f"labgrid gives the address of {board.name}", "leave out --host")

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from harness.cache import fingerprint
-from harness.errors import Finding, InfrastructureError, InputError
-from harness.files import read_text, write_atomically
-from harness.targets.lab import LabBoard, config_folder
+from harness.core.cache import fingerprint
+from harness.core.errors import Finding, InfrastructureError, InputError
+from harness.core.files import read_text, write_atomically
+from harness.targets.lab_file import LabBoard, config_folder
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock

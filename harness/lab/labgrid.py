@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from harness.errors import Finding, InfrastructureError, InputError
+from harness.core.errors import Finding, InfrastructureError, InputError
 from harness.lab import health
-from harness.targets.lab import LabBoard, config_folder
+from harness.targets.lab_file import LabBoard, config_folder
 
 _REPLY_SECONDS = 20
 _USUAL_PORT = 20408

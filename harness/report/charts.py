@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
-from harness.results import Result
+from harness.core.results import Result
 
 _USUAL_BUS_BITS = 64
 _WIDTH, _HEIGHT, _LEFT, _BOTTOM, _MARGIN = 480, 330, 52, 40, 16

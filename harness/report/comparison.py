@@ -4,8 +4,8 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from harness.core.results import Report, Result
 from harness.report.terminal import Terminal, verdict
-from harness.results import Report, Result
 
 _PASSES_PER_LINE = 500
 _PIPED_COLUMNS = 200

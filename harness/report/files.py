@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from harness.files import write_atomically
+from harness.core.files import write_atomically
+from harness.core.results import Report
 from harness.report.json_file import to_json
 from harness.report.junit import to_junit
 from harness.report.page import to_html
-from harness.results import Report
 
 FORMATS = {"json": "the result file", "junit": "JUnit XML, for CI", "html": "a page to read"}
 

@@ -6,10 +6,10 @@ import platform
 from pathlib import Path
 from typing import Any
 
-from harness.errors import Finding, InputError
-from harness.files import read_text
-from harness.results import Report, Result
-from harness.version import VERSION
+from harness.core.errors import Finding, InputError
+from harness.core.files import read_text
+from harness.core.results import Report, Result
+from harness.core.version import VERSION
 
 FORMAT = 1
 _MAX_BYTES = 64 << 20

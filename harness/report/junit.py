@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from harness.errors import ExitCode, Finding
-from harness.results import Report
+from harness.core.errors import ExitCode, Finding
+from harness.core.results import Report
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 

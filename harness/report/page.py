@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 
-from harness.errors import Finding
+from harness.core.errors import Finding
+from harness.core.results import Report, Result
+from harness.core.version import VERSION
 from harness.report import charts
 from harness.report.comparison import comparison, legend
 from harness.report.table import caveat, columns_for, device_heading
 from harness.report.terminal import summary, verdict
-from harness.results import Report, Result
-from harness.version import VERSION
 
 _MAX_PASSES_SHOWN = 300
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from harness.core.results import Report, Result
 from harness.report.terminal import Terminal, verdict
-from harness.results import Report, Result
 
 
 class Column(NamedTuple):

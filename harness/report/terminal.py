@@ -8,9 +8,9 @@ import sys
 import textwrap
 from collections.abc import Sequence
 
-from harness.errors import ExitCode, Finding
-from harness.progress import Progress
-from harness.results import Report, Result
+from harness.core.errors import ExitCode, Finding
+from harness.core.progress import Progress
+from harness.core.results import Report, Result
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _COLOURS = {"pass": 32, "FAIL": 31, "skip": 33, "error": 31, "warning": 33, "note": 36}

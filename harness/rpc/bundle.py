@@ -3,8 +3,8 @@
 import zipfile
 from pathlib import Path
 
-from harness.cache import cached, fingerprint
-from harness.resources import PACKAGE
+from harness.core.cache import cached, fingerprint
+from harness.core.resources import PACKAGE
 
 _NAME = "agent.pyz"
 _ENTRY = "from vta_agent.supervisor import main\n\nmain()\n"

@@ -9,7 +9,7 @@ from typing import Any
 
 from harness.agent import wire
 from harness.agent.wire import CALL_PREFIX, Code
-from harness.errors import RefusedError
+from harness.core.errors import RefusedError
 from harness.isa.config import Config
 from harness.rpc.client import Client
 

@@ -7,9 +7,9 @@ from typing import Any, Protocol
 
 from harness.agent.errors import AgentError
 from harness.agent.wire import EVENT_MARKER
-from harness.errors import HarnessError, InfrastructureError, error_type
-from harness.progress import Progress
-from harness.tools import tail
+from harness.core.errors import HarnessError, InfrastructureError, error_type
+from harness.core.progress import Progress
+from harness.core.tools import tail
 
 _MAX_NOISE_BYTES = 1 << 16
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from harness.core.progress import SILENT, Progress
 from harness.isa.config import Config
-from harness.progress import SILENT, Progress
 from harness.runtime.build import RUNTIME, build_library
 
 SOURCES = [RUNTIME / name for name in ("board_driver.c", "board_memory.c", "fault.c")]

@@ -7,12 +7,12 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.cache import cache_root, cached, fingerprint
-from harness.errors import InfrastructureError
+from harness.core.cache import cache_root, cached, fingerprint
+from harness.core.errors import InfrastructureError
+from harness.core.progress import SILENT, Progress
+from harness.core.tools import run_tool
 from harness.isa.config import Config
 from harness.isa.headers import c_header
-from harness.progress import SILENT, Progress
-from harness.tools import run_tool
 
 RUNTIME = Path(__file__).resolve().parent
 HOST = "host"

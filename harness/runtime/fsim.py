@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from harness.core.progress import SILENT, Progress
+from harness.core.resources import resource
 from harness.isa.config import Config
-from harness.progress import SILENT, Progress
-from harness.resources import resource
 from harness.runtime.build import HOST, RUNTIME, build_library
 
 _DRIVER = "driver.c"

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harness.errors import InfrastructureError, InputError
+from harness.core.errors import InfrastructureError, InputError
 from harness.symbols.architecture import Architecture
 from harness.symbols.records import Unit
 from harness.symbols.source import Source, identify, need_extra

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 
-from harness.errors import Finding, InputError, Severity
+from harness.core.errors import Finding, InputError, Severity
 from harness.symbols import cmake
 from harness.symbols.cmake import Setting
 from harness.symbols.system import File

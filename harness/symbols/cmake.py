@@ -5,7 +5,7 @@ import json
 import re
 from typing import NamedTuple
 
-from harness.errors import InputError
+from harness.core.errors import InputError
 from harness.symbols.source import Source
 from harness.symbols.system import File
 

@@ -12,7 +12,7 @@ from typing import IO, Any, NamedTuple, cast
 from elftools.elf.elffile import ELFFile
 from elftools.elf.enums import ENUM_D_TAG_COMMON as TAGS
 
-from harness.errors import InputError
+from harness.core.errors import InputError
 from harness.symbols.architecture import Architecture
 from harness.symbols.records import Import, Library
 from harness.symbols.source import Source, parsing, text

@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections.abc import Iterator, Sequence
 
-from harness.errors import Finding, InputError, Severity
+from harness.core.errors import Finding, InputError, Severity
 from harness.symbols import wording
 from harness.symbols.loader import Loaded, NotFound, Process
 from harness.symbols.names import count, listing, twins

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.errors import Finding, InputError, RefusedError
+from harness.core.errors import Finding, InputError, RefusedError
 from harness.symbols.linux import PYTHON_LIBRARIES, Resolution, resolve
 from harness.symbols.origins import DRIVER_SYMBOLS
 from harness.symbols.source import MAX_TABLE_BYTES, Source, identify

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.errors import Finding, InputError
+from harness.core.errors import Finding, InputError
 from harness.symbols import explain, wording
 from harness.symbols.build_dir import Build, check_build, open_build
 from harness.symbols.link import check_link

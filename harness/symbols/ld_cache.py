@@ -3,7 +3,7 @@
 import contextlib
 import struct
 
-from harness.errors import InputError
+from harness.core.errors import InputError
 from harness.symbols.system import File, System
 
 _MAGIC = b"glibc-ld.so.cache1.1"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from harness.errors import Finding
+from harness.core.errors import Finding
 from harness.symbols import toolchain, wording
 from harness.symbols.loader import Loaded, Process
 from harness.symbols.names import count, demangle, twins

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from harness.errors import Finding
+from harness.core.errors import Finding
 from harness.symbols import explain, wording
 from harness.symbols.loader import Loaded, Process
 from harness.symbols.source import Source, parsing

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from harness.errors import InputError
+from harness.core.errors import InputError
 from harness.symbols.architecture import Architecture
 from harness.symbols.ld_cache import read_ld_cache
 from harness.symbols.records import Library

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-from harness.errors import HarnessError, InfrastructureError, InputError
+from harness.core.errors import HarnessError, InfrastructureError, InputError
 from harness.symbols.system import File
 
 Format = Literal["elf", "pe", "wasm", "bitcode", "llvm-text", "archive", "mach-o"]

@@ -18,7 +18,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from harness.errors import InputError
+from harness.core.errors import InputError
 from harness.symbols.architecture import Architecture
 
 _MAX_LINKS = 40

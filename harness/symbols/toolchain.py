@@ -5,7 +5,7 @@ import re
 from functools import cache
 from pathlib import Path
 
-from harness.errors import InfrastructureError
+from harness.core.errors import InfrastructureError
 from harness.symbols.origins import origin_of
 
 _RESERVED = re.compile(r"__\w+|_GLOBAL_OFFSET_TABLE_|_DYNAMIC|_?(end|etext|edata)|\.TOC\.")

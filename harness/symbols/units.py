@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from harness.errors import InputError
+from harness.core.errors import InputError
 from harness.symbols.records import Unit
 from harness.symbols.source import Source, identify, parsing, text
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from harness.errors import Finding, InputError
+from harness.core.errors import Finding, InputError
 from harness.symbols import toolchain, wording
 from harness.symbols.architecture import Architecture
 from harness.symbols.dll_search import DllSearch

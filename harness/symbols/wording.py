@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from harness.errors import Finding, Severity
+from harness.core.errors import Finding, Severity
 from harness.symbols.architecture import Architecture
 from harness.symbols.names import count, demangle, listing, plain_name
 from harness.symbols.origins import Origin, origin_of

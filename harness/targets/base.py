@@ -8,13 +8,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from harness.errors import Finding
+from harness.core.errors import Finding
+from harness.core.progress import Progress
 from harness.isa.config import Config
 from harness.isa.instructions import Dialect
 from harness.isa.operations import AluOperation, load_operations
-from harness.progress import Progress
 from harness.rpc.device import Device
-from harness.targets.lab import LabBoard
+from harness.targets.lab_file import LabBoard
 from harness.targets.options import DeviceOptions
 from harness.targets.profile import Profile
 

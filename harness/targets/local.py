@@ -11,16 +11,16 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO
 
-from harness.cache import cache_root
-from harness.errors import InfrastructureError, InputError
-from harness.files import sha256_of
+from harness.core.cache import cache_root
+from harness.core.errors import InfrastructureError, InputError
+from harness.core.files import sha256_of
+from harness.core.tools import kill_group
 from harness.rpc.bundle import agent_bundle
 from harness.rpc.client import Client
 from harness.rpc.device import REPLY_GRACE_SECONDS, Device
 from harness.rpc.link import Link
 from harness.symbols.gate import gate_library
 from harness.targets.base import Request, Target
-from harness.tools import kill_group
 
 _START_SECONDS = 30
 _EXIT_SECONDS = 5

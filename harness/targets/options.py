@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
+from harness.core.results import Result
 from harness.isa.config import Config
 from harness.isa.operations import Operations
-from harness.results import Result
 from harness.targets.ssh.options import SshOptions
 from harness.targets.tsim.options import TsimOptions
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.errors import InputError
+from harness.core.errors import InputError
+from harness.core.resources import resource
+from harness.core.tomlfile import Table
 from harness.isa.instructions import Dialect
-from harness.resources import resource
-from harness.tomlfile import Table
 
 FORMAT = 1
 KINDS = ("fsim", "tsim", "ssh", "virtual")

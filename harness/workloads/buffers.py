@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from harness.isa.config import Config
 from harness.isa.instructions import Memory
-from harness.workloads.assembler import MAX_STRIDE
+from harness.programs.assembler import MAX_STRIDE
 from harness.workloads.blocking import Blocking, ceil_div
 from harness.workloads.tiling import Axes
 

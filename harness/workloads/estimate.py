@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.isa.instructions import Memory
+from harness.programs.loops import WRITE_SPACING
 from harness.workloads.buffers import Ints, Tiles, capacity
-from harness.workloads.loops import WRITE_SPACING
 from harness.workloads.tiling import OUTPUT_AXES, Axes
 
 Floats = NDArray[np.float64]

@@ -8,7 +8,7 @@ from math import prod
 from numbers import Integral
 from typing import Any
 
-from harness.errors import InputError
+from harness.core.errors import InputError
 
 SHIFT = 8
 CLIP_LOW = 0

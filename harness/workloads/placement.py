@@ -7,10 +7,10 @@ from itertools import product
 from math import prod
 from typing import NamedTuple
 
-from harness.errors import InputError
+from harness.core.errors import InputError
 from harness.isa.instructions import Memory
 from harness.isa.program import MAX_IMAGE_BYTES
-from harness.workloads.assembler import MAX_PAD
+from harness.programs.assembler import MAX_PAD
 from harness.workloads.blocking import Blocking, ceil_div
 from harness.workloads.layers import Layer, Pair
 from harness.workloads.tiling import OUTPUT_AXES, Axes

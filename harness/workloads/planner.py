@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.errors import InputError
+from harness.core.errors import InputError
 from harness.isa.config import Config
 from harness.isa.instructions import Memory
 from harness.isa.program import POISON, Bytes, Program

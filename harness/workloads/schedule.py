@@ -13,11 +13,11 @@ from itertools import product
 from math import prod
 
 from harness.isa.instructions import Alu, AluOp, Finish, Gemm, Load, Memory, MicroOp, Store
-from harness.workloads.assembler import NOTHING, Assembler
+from harness.programs.assembler import NOTHING, Assembler
+from harness.programs.loops import Axis
 from harness.workloads.buffers import Tiles, capacity
 from harness.workloads.estimate import LAST_PIECE
 from harness.workloads.layers import CLIP_HIGH, CLIP_LOW, SHIFT
-from harness.workloads.loops import Axis
 from harness.workloads.placement import Placement, Window, cut
 from harness.workloads.tiling import OUTPUT_AXES, Axes
 

@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from harness.errors import InputError
+from harness.core.errors import InputError
 from harness.isa.instructions import Memory
 from harness.isa.program import MAX_INSTRUCTIONS
 from harness.workloads import estimate

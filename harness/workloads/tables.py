@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from harness.errors import InputError
-from harness.files import read_text
+from harness.core.errors import InputError
+from harness.core.files import read_text
 from harness.workloads.layers import PAIR_LIMITS, Layer, Pair, allowed
 
 FORMAT = 1

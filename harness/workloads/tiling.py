@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Generic, NamedTuple, TypeVar
 
-from harness.errors import InputError
+from harness.core.errors import InputError
 
 T = TypeVar("T")
 

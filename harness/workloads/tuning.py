@@ -10,9 +10,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from harness.cache import cache_root
-from harness.errors import InfrastructureError, InputError
-from harness.files import read_text, write_atomically
+from harness.core.cache import cache_root
+from harness.core.errors import InfrastructureError, InputError
+from harness.core.files import read_text, write_atomically
 from harness.isa.config import Config
 from harness.workloads.layers import Layer
 from harness.workloads.tiling import Tiling

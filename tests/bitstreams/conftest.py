@@ -6,8 +6,9 @@ import threading
 
 import pytest
 
-from harness.bitstreams import commands, resolve
+from harness.bitstreams import resolve
 from harness.bitstreams.manifest import MIRROR_VARIABLE, published_bitstreams
+from harness.commands import bitstreams as commands
 
 
 def bit_file(part="7z020clg484", design="vta_wrapper;UserID=0XFFFFFFFF", payload=None):

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from harness.bitstreams.header import Header, die_of, parse_header
-from harness.errors import InputError, RefusedError
+from harness.core.errors import InputError, RefusedError
 from tests.bitstreams.conftest import bit_file
 
 PATH = Path("my.bit")

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from harness.bitstreams import download
-from harness.bitstreams.commands import identify, list_bitstreams, prefetch
 from harness.bitstreams.manifest import published_bitstreams
 from harness.bitstreams.resolve import resolve_bitstream
-from harness.errors import HarnessError
+from harness.commands.bitstreams import identify, list_bitstreams, prefetch
+from harness.core.errors import HarnessError
 from tests.bitstreams.conftest import bit_file
 from tests.support import CONFIGS, cli
 

@@ -6,16 +6,16 @@ import pytest
 
 from benchmarks.mutation_score import SMALL_ENOUGH, conform_catch, load_mutants, seed_bug
 from harness import api
-from harness.builder.model import run_model
 from harness.conform.claims import Claims
 from harness.conform.directed import directed_recipes
 from harness.conform.shrink import shrink
 from harness.conform.trials import directed_trials, random_trial
+from harness.core.resources import resource
 from harness.isa.check import check_program
 from harness.isa.instructions import Alu, AluOp, Dialect
-from harness.resources import resource
+from harness.programs.model import run_model
 from harness.runtime.fsim import build_fsim
-from tests.runs.foreign import foreign_library
+from tests.execution.foreign import foreign_library
 from tests.support import CONFIGS, cli, recorded
 
 CLAIMS = Claims(api.Config(), Dialect.SIM)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.errors import InputError
+from harness.core.errors import InputError
 from harness.isa.config import Config
 from harness.isa.instructions import Memory
 from tests.support import CONFIGS, cli

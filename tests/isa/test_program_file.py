@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness.errors import InputError
+from harness.core.errors import InputError
 from harness.isa.config import Config
 from harness.isa.program_file import load_program, save_program
-from harness.runs.known_answer import known_answer
+from harness.programs.known_answer import known_answer
 
 PROGRAM = known_answer(Config())
 

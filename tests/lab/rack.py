@@ -8,12 +8,12 @@ import threading
 from pathlib import Path
 
 from harness.isa.program_file import save_program
-from harness.runs.known_answer import known_answer
+from harness.programs.known_answer import known_answer
 from harness.targets.virtual.board import VirtualBoard
 from tests.processes import eventually
 from tests.support import COMMAND
-from tests.virtual.cable import Cable
-from tests.virtual.lab import FOR_GOOD_US, Background
+from tests.targets.virtual.cable import Cable
+from tests.targets.virtual.lab import FOR_GOOD_US, Background
 
 KIND = "virtual-pynq-z1"
 

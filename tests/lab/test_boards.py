@@ -9,16 +9,16 @@ from pathlib import Path
 
 import pytest
 
-from harness.errors import Finding, InputError
+from harness.commands.boards import boards
+from harness.commands.replay import replay
+from harness.core.errors import Finding, InputError
 from harness.lab import health
-from harness.lab.boards import boards
-from harness.runs.replay import replay
-from harness.targets.lab import load_lab
+from harness.lab.resolve import resolve
+from harness.targets.lab_file import load_lab
 from harness.targets.options import DeviceOptions
-from harness.targets.registry import resolve
+from tests.gateway.tracker import StandInTracker
 from tests.lab.rack import KIND, rows, started, states
 from tests.processes import descendants
-from tests.serve.tracker import StandInTracker
 from tests.support import CONFIGS, cli
 
 

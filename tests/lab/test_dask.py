@@ -10,17 +10,17 @@ from pathlib import Path
 
 import pytest
 
+from harness.commands.bench import bench
+from harness.commands.conform import conform
+from harness.commands.matrix.run import matrix
 from harness.isa.program_file import load_program
-from harness.lab.child import Children
-from harness.lab.jobs import Job
-from harness.lab.matrix import matrix
-from harness.lab.parcel import Parcel
-from harness.runs.bench import bench
-from harness.runs.conform import conform
+from harness.jobs.bundle import Parcel
+from harness.jobs.child import Children
+from harness.jobs.job import Job
 from harness.targets.options import DeviceOptions, JobContext
+from tests.execution.foreign import foreign_library
 from tests.lab.rack import rows, server, started
 from tests.processes import descendants, eventually, is_running
-from tests.runs.foreign import foreign_library
 from tests.support import ROOT, cli
 
 pytest.importorskip("distributed", reason="needs: pip install 'vta-harness[dask]'")
@@ -158,7 +158,7 @@ def test_rtl_travels_with_what_it_includes(home, monkeypatch, tmp_path):
 
 
 def test_a_missing_scheduler_or_extra_is_explained(monkeypatch):
-    monkeypatch.setattr("harness.lab.cluster.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("harness.jobs.cluster.CONNECT_SECONDS", 0.2)
     for address, code, words in [("", 2, "HOST:PORT"), ("127.0.0.1:1", 4, "cannot reach")]:
         report = matrix("bench", scheduler=address)
         assert (report.exit_code, words in str(report.findings[0])) == (code, True)

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from harness.lab.boards import boards
+from harness.commands.bench import bench
+from harness.commands.boards import boards
+from harness.commands.replay import replay
 from harness.lab.labgrid import Coordinator
-from harness.runs.bench import bench
-from harness.runs.replay import replay
-from harness.targets.lab import load_lab
+from harness.targets.lab_file import load_lab
 from harness.targets.options import DeviceOptions
 from harness.targets.ssh.options import SshOptions
 from tests.lab.rack import KIND, rows, server, started, states

@@ -11,17 +11,17 @@ from pathlib import Path
 
 import pytest
 
+from harness.commands.matrix.journal import Journal
+from harness.commands.matrix.run import matrix
 from harness.isa.program_file import load_program, save_program
-from harness.lab.journal import Journal
-from harness.lab.matrix import matrix
-from harness.runs.known_answer import known_answer
+from harness.programs.known_answer import known_answer
 from harness.runtime.fsim import build_fsim
 from harness.targets.options import DeviceOptions
 from harness.targets.ssh.options import SshOptions
 from harness.targets.tsim.options import TsimOptions
+from tests.execution.foreign import foreign_library
 from tests.lab.rack import rows, started
 from tests.processes import descendants, eventually, is_running
-from tests.runs.foreign import foreign_library
 from tests.support import CONFIGS, ROOT, cli
 
 
@@ -49,8 +49,13 @@ def test_one_board_and_config_loads_none_of_this(small):
     code = "import sys; from harness.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
     words = [sys.executable, "-c", code, "bench", *small, "--board", "fsim"]
     loaded = set(subprocess.check_output(words, text=True).splitlines()[-1].split())
-    assert "harness.runs.bench" in loaded
-    assert not loaded & {"harness.lab.matrix", "harness.lab.claim", "distributed", "labgrid"}
+    assert "harness.commands.bench" in loaded
+    assert not loaded & {
+        "harness.commands.matrix.run",
+        "harness.lab.claim",
+        "distributed",
+        "labgrid",
+    }
 
 
 def test_jobs_keep_their_failures_apart_and_are_not_retried(small, monkeypatch):

@@ -27,7 +27,7 @@ def test_the_wheel_carries_every_file_and_runs_outside_the_checkout(tmp_path):
             p for p in files if not Path("site/harness/data", p.relative_to(ROOT)).exists()
         ] == []
     env = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
-    where = "from harness.resources import resource; print(resource('sim'))"
+    where = "from harness.core.resources import resource; print(resource('sim'))"
     assert run(sys.executable, "-c", where, env=env).startswith(str(tmp_path))
     assert "PASSED" in run(sys.executable, "-m", "harness", "bench", "--layer", "C10", env=env)
 

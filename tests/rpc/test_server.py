@@ -4,12 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from harness.errors import InfrastructureError
+from harness.core.errors import InfrastructureError
+from harness.lab.opening import open_target
+from harness.lab.resolve import resolve
 from harness.rpc.bundle import agent_bundle
 from harness.rpc.device import Allocation
 from harness.targets.options import DeviceOptions
-from harness.targets.registry import open_target, resolve
-from tests.onboard.releases import find_python
+from tests.agent.releases import find_python
 from tests.processes import descendants
 from tests.support import cli
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.runs.symbols import symbols
+from harness.commands.symbols import symbols
 from tests.support import cli
 from tests.symbols.fixtures import DRIVER, RUNTIME, calls, defines, error, library, verdict
 

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from harness.errors import InputError, RefusedError
+from harness.core.errors import InputError, RefusedError
 from harness.symbols.gate import DRIVER_SYMBOLS, gate_library, gate_module
 from harness.symbols.system import Sysroot
 from tests.support import ROOT

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.runs.symbols import symbols
+from harness.commands.symbols import symbols
 from harness.runtime.build import zig
 from tests.support import cli
 from tests.symbols.fixtures import (

@@ -3,7 +3,7 @@
 import random
 from math import prod
 
-from harness.errors import InputError
+from harness.core.errors import InputError
 from harness.isa.config import Config
 from harness.isa.encoding import ISA_VERSIONS
 from harness.workloads.blocking import Blocking

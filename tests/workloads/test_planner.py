@@ -6,12 +6,12 @@ from math import prod
 import numpy as np
 import pytest
 
-from harness.errors import InputError
+from harness.commands.replay import replay
+from harness.core.errors import InputError
 from harness.isa.check import check_program
 from harness.isa.config import Config
 from harness.isa.instructions import Dialect, Load, Memory
 from harness.isa.program import POISON
-from harness.runs.replay import replay
 from harness.targets.options import DeviceOptions
 from harness.workloads.data import make_tensors
 from harness.workloads.layers import Layer

@@ -2,7 +2,7 @@ import pickle
 
 import pytest
 
-from harness.errors import InputError
+from harness.core.errors import InputError
 from harness.workloads.layers import Layer
 from harness.workloads.tables import load_workload
 

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable, Sequence
 
-from harness.errors import Finding
+from harness.core.errors import Finding
 from harness.isa.check.footprints import Footprints
 from harness.isa.check.ordering import Ordering
 from harness.isa.check.portability import portability

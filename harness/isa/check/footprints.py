@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.errors import Finding, Severity
+from harness.core.errors import Finding, Severity
 from harness.isa.check import entries
 from harness.isa.check.entries import Entries
 from harness.isa.instructions import (

@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Iterator
 
-from harness.errors import Finding
+from harness.core.errors import Finding
 from harness.isa.instructions import Finish, Instruction, Queue
 from harness.isa.listing import Listing
 

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
-from harness.errors import Finding, Severity
+from harness.core.errors import Finding, Severity
 from harness.isa.check import entries
 from harness.isa.check.footprints import Footprints, about
 from harness.isa.check.ordering import Ordering, destinations, sources

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from harness.errors import Finding
+from harness.core.errors import Finding
 from harness.isa.check import entries
 from harness.isa.check.footprints import Footprints, about
 from harness.isa.check.ordering import Ordering

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from harness.errors import Finding
+from harness.core.errors import Finding
 from harness.isa.check import entries
 from harness.isa.check.footprints import Footprints, about
 from harness.isa.check.ordering import Ordering

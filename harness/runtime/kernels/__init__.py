@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from harness.core.progress import SILENT, Progress
 from harness.isa.config import Config
-from harness.progress import SILENT, Progress
 from harness.runtime.build import build_library
 
 _NAME = "libvta_kernels.so"

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from harness.errors import InputError
+from harness.core.errors import InputError
 
 _ADDRESS = re.compile(
     r"""(?:ssh://)?

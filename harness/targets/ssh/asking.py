@@ -4,7 +4,7 @@ import getpass
 import os
 import sys
 
-from harness.errors import InputError
+from harness.core.errors import InputError
 
 PASSWORD_VARIABLE = "VTA_HARNESS_PASSWORD"
 _CLEAR_LINE = "\r\x1b[K"

@@ -3,21 +3,19 @@
 import contextlib
 import json
 import shlex
-from collections.abc import Iterator
 from typing import Any
 
-from harness.errors import InfrastructureError, RefusedError
-from harness.resources import PACKAGE
+from harness.core.errors import InfrastructureError, RefusedError
+from harness.core.resources import PACKAGE
+from harness.core.tools import tail
 from harness.targets.base import Request
-from harness.targets.lab import load_lab
-from harness.targets.registry import open_endpoint
+from harness.targets.lab_file import load_lab
 from harness.targets.ssh.endpoint import Endpoint
 from harness.targets.ssh.facts import gather_facts
 from harness.targets.ssh.session import Session
 from harness.targets.ssh.shell import run_script
 from harness.targets.ssh.spec import BoardSpec, machine_of
 from harness.targets.ssh.system import BoardSystem
-from harness.tools import tail
 
 _IMPORT_SECONDS = 120
 
@@ -87,12 +85,3 @@ class Board:
             f"another, and removing the `mac` line lets it replace {board.name}",
             kind="wrong-board",
         )
-
-
-@contextlib.contextmanager
-def log_in(request: Request) -> Iterator[Board]:
-    """The request's board, real or virtual, with nothing locked, uploaded or programmed."""
-    with open_endpoint(request) as endpoint:
-        spec = BoardSpec.of(request.profile)
-        with Session(request, endpoint) as session:
-            yield Board(request, endpoint, spec, session)

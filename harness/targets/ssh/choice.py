@@ -6,8 +6,8 @@ from pathlib import Path
 from harness.bitstreams.header import die_of
 from harness.bitstreams.manifest import published_bitstreams
 from harness.bitstreams.resolve import Bitstream, resolve_bitstream
-from harness.cache import cache_root
-from harness.errors import RefusedError
+from harness.core.cache import cache_root
+from harness.core.errors import RefusedError
 from harness.runtime.board import build_board_driver
 from harness.symbols.gate import GateResult, gate_library
 from harness.symbols.system import File

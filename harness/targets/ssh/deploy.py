@@ -12,8 +12,8 @@ from pathlib import Path
 
 import paramiko
 
-from harness.errors import HarnessError, InfrastructureError
-from harness.files import read_bytes
+from harness.core.errors import HarnessError, InfrastructureError
+from harness.core.files import read_bytes
 from harness.targets.ssh.board import Board
 from harness.targets.ssh.shell import run_script
 

@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.errors import InfrastructureError
+from harness.core.errors import InfrastructureError
+from harness.core.tools import tail
 from harness.targets.ssh.session import Session
 from harness.targets.ssh.shell import run_script
-from harness.tools import tail
 
 START_UP_FILES = tuple(
     f"/etc/profile.d/{name}.sh" for name in ("pynq_venv", "xrt_setup", "boardname")

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import paramiko
 
-from harness.errors import HarnessError, InfrastructureError, InputError
-from harness.files import write_atomically
+from harness.core.errors import HarnessError, InfrastructureError, InputError
+from harness.core.files import write_atomically
 from harness.targets.base import Request
-from harness.targets.lab import config_folder, update_board
+from harness.targets.lab_file import config_folder, update_board
 from harness.targets.options import as_flags
 from harness.targets.ssh.asking import agrees
 from harness.targets.ssh.user_config import Hop

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 import paramiko
 
-from harness.errors import ExitCode, HarnessError, InfrastructureError
-from harness.files import write_atomically
-from harness.progress import Progress
+from harness.core.errors import ExitCode, HarnessError, InfrastructureError
+from harness.core.files import write_atomically
+from harness.core.progress import Progress
 from harness.rpc.link import Link
 from harness.targets.ssh.board import Board
 from harness.targets.ssh.session import MIN_PATIENCE_SECONDS, Session

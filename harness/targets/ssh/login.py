@@ -6,7 +6,7 @@ from pathlib import Path
 
 import paramiko
 
-from harness.errors import InfrastructureError, InputError
+from harness.core.errors import InfrastructureError, InputError
 from harness.targets.ssh.asking import PASSWORD_VARIABLE, Password, ask_secret
 from harness.targets.ssh.user_config import Hop
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.errors import InputError
+from harness.core.errors import InputError
 from harness.targets.ssh.address import parse_address
 
 REGISTER_LAYOUTS = ("hls", "chisel")

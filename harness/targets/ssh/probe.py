@@ -15,7 +15,7 @@ import numpy as np
 
 from harness.agent.wire import CALL_PREFIX
 from harness.bitstreams.manifest import published_bitstreams
-from harness.errors import DeviceError, InputError, RefusedError
+from harness.core.errors import DeviceError, InputError, RefusedError
 from harness.isa.config import Config
 from harness.isa.instructions import (
     Finish,

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import paramiko
 
-from harness.errors import InfrastructureError
+from harness.core.errors import InfrastructureError
 from harness.targets.base import Request
 from harness.targets.ssh.asking import Password
 from harness.targets.ssh.endpoint import Endpoint

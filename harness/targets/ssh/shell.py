@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import paramiko
 
-from harness.errors import InfrastructureError
+from harness.core.errors import InfrastructureError
 from harness.targets.ssh.asking import PASSWORD_VARIABLE
 from harness.targets.ssh.session import Session
 

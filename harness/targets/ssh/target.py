@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from harness.bitstreams.resolve import Bitstream
-from harness.errors import Finding, InputError
+from harness.core.errors import Finding, InputError
 from harness.rpc.bundle import agent_bundle
 from harness.rpc.client import Client
 from harness.rpc.device import Device
 from harness.runtime.board import build_board_driver
 from harness.symbols.system import File
 from harness.targets.base import Request, Target
-from harness.targets.lab import lab_path
+from harness.targets.lab_file import lab_path
 from harness.targets.ssh import choice
 from harness.targets.ssh.address import parse_address
 from harness.targets.ssh.board import Board

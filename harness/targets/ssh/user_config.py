@@ -8,8 +8,8 @@ from typing import Any
 import fabric
 import paramiko
 
-from harness.errors import InputError
-from harness.files import read_text
+from harness.core.errors import InputError
+from harness.core.files import read_text
 from harness.targets.ssh.endpoint import Endpoint
 
 DEFAULT_USER = "xilinx"

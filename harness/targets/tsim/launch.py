@@ -6,12 +6,12 @@ import os
 import sys
 from pathlib import Path
 
-from harness.errors import InfrastructureError
+from harness.core.errors import InfrastructureError
+from harness.core.resources import PACKAGE, resource
 from harness.isa.config import Config
-from harness.resources import PACKAGE, resource
-from harness.targets.tsim.build import cocotb_folder
+from harness.rtl.build import cocotb_folder
+from harness.rtl.simulator import Simulator
 from harness.targets.tsim.settings import Settings, Waves
-from harness.targets.tsim.simulator import Simulator
 
 _PICOSECONDS_PER_MICROSECOND = 1e6
 

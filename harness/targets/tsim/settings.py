@@ -6,10 +6,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.errors import InputError
+from harness.core.errors import InputError
+from harness.core.tomlfile import Table
+from harness.rtl.ports import BUS_WIDTHS
 from harness.targets.tsim.options import TsimOptions
-from harness.targets.tsim.ports import BUS_WIDTHS
-from harness.tomlfile import Table
 
 _LARGEST = (1 << 63) - 1
 _RANGES = {

@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from harness.errors import InputError
-from harness.files import read_bytes
-from harness.resources import resource
-from harness.targets.tsim.elaborate import Rtl
+from harness.core.errors import InputError
+from harness.core.files import read_bytes
+from harness.core.resources import resource
+from harness.core.tomlfile import Table
+from harness.rtl.elaborate import Rtl
 from harness.targets.tsim.options import TsimOptions
-from harness.tomlfile import Table
 
 REFERENCE_TOP = "vta_shell"
 _MAX_SOURCE_BYTES = 512 << 20

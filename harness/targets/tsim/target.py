@@ -9,18 +9,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from harness.cache import fingerprint
-from harness.errors import Finding, InfrastructureError
-from harness.files import sha256_of, write_atomically
+from harness.core.cache import fingerprint
+from harness.core.errors import Finding, InfrastructureError
+from harness.core.files import sha256_of, write_atomically
+from harness.rtl.elaborate import Rtl
+from harness.rtl.simulator import Simulator, get_simulator
+from harness.rtl.verilator import Verilator, find_verilator
 from harness.runtime.build import RUNTIME, build_library
 from harness.targets.base import Request
 from harness.targets.local import LocalTarget
-from harness.targets.tsim.elaborate import Rtl
 from harness.targets.tsim.launch import library_options
 from harness.targets.tsim.settings import Settings, Waves
-from harness.targets.tsim.simulator import Simulator, get_simulator
 from harness.targets.tsim.sources import REFERENCE_TOP, choose_rtl
-from harness.targets.tsim.verilator import Verilator, find_verilator
 
 _DRIVER_SOURCES = [RUNTIME / name for name in ("tsim_driver.c", "sim_memory.c", "fault.c")]
 _DEFAULT_CLOCK_MHZ = 100

@@ -16,11 +16,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from harness.bitstreams.manifest import published_bitstreams
-from harness.cache import cache_root, cached, fingerprint
-from harness.errors import InfrastructureError
-from harness.files import sha256_of
+from harness.core.cache import cache_root, cached, fingerprint
+from harness.core.errors import InfrastructureError
+from harness.core.files import sha256_of
+from harness.core.progress import SILENT, Progress
+from harness.core.tools import kill_group, run_tool, tail
 from harness.isa.config import Config
-from harness.progress import SILENT, Progress
 from harness.targets.profile import load_profile
 from harness.targets.ssh.endpoint import Endpoint
 from harness.targets.ssh.spec import BoardSpec, machine_of
@@ -29,7 +30,6 @@ from harness.targets.virtual.design import build_register_model, synthetic_bitst
 from harness.targets.virtual.faults import Faults
 from harness.targets.virtual.sshd import USER, Sshd, new_key
 from harness.targets.virtual.userland import Userland, prepare_userland
-from harness.tools import kill_group, run_tool, tail
 
 _REPLY_SECONDS = 60
 _FIRST_IMPORT_SECONDS = 900

@@ -6,8 +6,8 @@ import sys
 import uuid
 from pathlib import Path
 
-from harness.errors import InfrastructureError
-from harness.resources import resource
+from harness.core.errors import InfrastructureError
+from harness.core.resources import resource
 from harness.targets.virtual.sshd import USER
 from harness.targets.virtual.userland import Userland
 

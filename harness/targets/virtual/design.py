@@ -5,9 +5,9 @@ import json
 import struct
 from pathlib import Path
 
+from harness.core.progress import Progress
+from harness.core.resources import resource
 from harness.isa.config import Config
-from harness.progress import Progress
-from harness.resources import resource
 from harness.runtime.build import build_library
 from harness.runtime.fsim import core_sources
 

@@ -7,11 +7,11 @@ from pathlib import Path
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from harness.core.progress import Progress
+from harness.core.resources import resource
 from harness.isa.config import Config
-from harness.progress import Progress
-from harness.resources import resource
 from harness.runtime.build import build_library
-from harness.targets.virtual import debian
+from harness.toolchain import debian
 
 USER = "xilinx"
 _SYSTEM_FOLDERS = "/usr/sbin:/usr/bin:/usr/local/sbin"

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness.bitstreams.header import MAX_BYTES
-from harness.cache import cache_root
-from harness.files import read_bytes
+from harness.core.cache import cache_root
+from harness.core.files import read_bytes
 from harness.targets.base import Request, Target
 from harness.targets.ssh.endpoint import Endpoint
 from harness.targets.ssh.target import open_board

@@ -6,10 +6,10 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.errors import InputError
-from harness.progress import Progress
-from harness.targets.virtual import debian
-from harness.targets.virtual.packages import pip_folder
+from harness.core.errors import InputError
+from harness.core.progress import Progress
+from harness.toolchain import debian
+from harness.toolchain.pip import pip_folder
 
 PYNQ = "pynq==3.1.2"
 # pynq asks for NumPy 1, which has no build for later Pythons.

@@ -1,1 +1,0 @@
-"""Write small programs by hand, with tokens and right answers worked out for you."""

@@ -1,0 +1,157 @@
+"""Plan, run, verify and time conv2d layers."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from harness.commands.baseline import Baseline, BaselineFile
+from harness.core.errors import Finding, InputError
+from harness.core.progress import SILENT, Progress
+from harness.core.results import Report, Result, reporting
+from harness.execution.failures import save_failure
+from harness.execution.measure import Case, check_repeat, check_seed, measure
+from harness.execution.opening import open_runner
+from harness.execution.reuse import Reuse
+from harness.execution.runner import Runner
+from harness.isa.program import Program
+from harness.isa.program_file import save_program
+from harness.lab.resolve import resolve
+from harness.targets.options import DeviceOptions, as_flags
+from harness.workloads.layers import Layer
+from harness.workloads.planner import Plan, plan_layer
+from harness.workloads.tables import load_workload
+from harness.workloads.tuning import Tilings
+
+Workload = str | Path | Sequence[Layer]
+
+
+def bench(
+    workload: Workload = "resnet18",
+    device: DeviceOptions | None = None,
+    *,
+    layers: Sequence[str] = (),
+    seed: int = 0,
+    repeat: int = 1,
+    tuning: str | Path | None = None,
+    tilings: Sequence[str] = (),
+    baseline: str | Path | None = None,
+    threshold: float | None = None,
+    save_programs: str | Path | None = None,
+    progress: Progress = SILENT,
+) -> Report:
+    """Run a suite, a layer table or some layers; `layers` picks from them by name."""
+    with reporting("bench", progress) as report:
+        check_repeat(repeat)
+        check_seed(seed)
+        if threshold is not None and baseline is None:
+            raise InputError("--threshold has nothing to compare with", "add --baseline FILE")
+        chosen = select_layers(workload, layers)
+        request = resolve(device or DeviceOptions(), progress)
+        overrides = Tilings.load(None if tuning is None else Path(tuning), tilings)
+        overrides.check_names(chosen)
+        earlier = None if baseline is None else BaselineFile(Path(baseline), chosen, threshold)
+        named = str(workload) if isinstance(workload, str | Path) else None
+        report.run |= {"workload": named, "seed": seed, "repeat": repeat}
+        progress.planned([layer.name for layer in chosen])
+        progress.status("planning")
+        # An impossible layer or pin is refused before any device is touched.
+        plans = [
+            plan_layer(each, request.config, overrides.choose(each, request.config, ""))
+            for each in chosen
+        ]
+        folder = None if save_programs is None else Path(save_programs)
+        with open_runner(request, report) as runner:
+            gate = earlier.for_target(runner.target) if earlier else None
+            reuse = Reuse(runner.target)
+            for layer, plan in zip(chosen, plans, strict=True):
+                run = LayerRun(layer, plan, seed, named, folder)
+                if tiling := overrides.choose(layer, request.config, runner.target.identity):
+                    run = replace(run, plan=plan_layer(layer, request.config, tiling), pinned=True)
+                elif tuning is not None:
+                    report.note(_not_tuned(layer, tuning))
+                held_to = gate and (gate.rows.get(layer.name), threshold)
+                inputs = repr((layer, run.plan.tiling, seed, repeat, held_to))
+                judged = partial(run.judged, runner, repeat, gate)
+                report.add(reuse.result([inputs], judged, instead=run.save))
+    return report
+
+
+@dataclass(frozen=True)
+class LayerRun:
+    """A planned layer, and what it takes to run it again from the command line."""
+
+    layer: Layer
+    plan: Plan
+    seed: int
+    workload: str | None = None
+    save_programs: Path | None = None
+    pinned: bool = False
+
+    def measure(self, runner: Runner, repeat: int) -> Result:
+        device = runner.target.request.options
+        case = Case(
+            self.layer.name,
+            self._program,
+            lambda failed, index: self._next_step(failed, index, device),
+            self.layer.ops,
+            self.plan.locate,
+        )
+        result = measure(runner, case, repeat)
+        result.details |= {"layer": vars(self.layer), "tiling": str(self.plan.tiling)}
+        return result
+
+    def judged(self, runner: Runner, repeat: int, gate: Baseline | None) -> Result:
+        result = self.measure(runner, max(repeat, gate.runs_needed(self.layer.name) if gate else 1))
+        if gate:
+            gate.judge(result)
+        return result
+
+    def save(self) -> None:
+        if self.save_programs is not None:
+            self._program(0)
+
+    def _path(self, folder: Path) -> Path:
+        return folder / f"{self.layer.name}.npz"
+
+    def _program(self, repeat: int) -> Program:
+        program = self.plan.program(self.seed, repeat)
+        if self.save_programs is not None and repeat == 0:
+            save_program(program, self._path(self.save_programs))
+        return program
+
+    def _next_step(self, failed: Program, repeat: int, device: DeviceOptions) -> str:
+        saved = save_failure(failed, self._path(self.save_programs or device.failures), device)
+        if self.workload is None:
+            return saved
+        command = ["vta-harness", "bench", "--workload", self.workload, "--layer", self.layer.name]
+        command += ["--tiling", str(self.plan.tiling)] if self.pinned else []
+        command += ["--seed", str(self.seed), "--repeat", str(repeat + 1), *as_flags(device)]
+        return f"reproduce it with: {shlex.join(command)}\n{saved}"
+
+
+def select_layers(workload: Workload, names: Sequence[str]) -> list[Layer]:
+    layers = load_workload(workload) if isinstance(workload, str | Path) else list(workload)
+    by_name = {layer.name.casefold(): layer for layer in layers}
+    if len(by_name) < len(layers):
+        raise InputError("two layers have the same name", "give each layer a name of its own")
+    if not layers:
+        raise InputError("there are no layers, so a run would verify nothing", "give at least one")
+    for name in names:
+        if name.casefold() not in by_name:
+            raise InputError(
+                f"--layer {name} matches no layer of the workload",
+                f"choose from {', '.join(layer.name for layer in layers)}",
+            )
+    wanted = {name.casefold() for name in names}
+    return [layer for key, layer in by_name.items() if key in wanted or not wanted]
+
+
+def _not_tuned(layer: Layer, log: str | Path) -> Finding:
+    return Finding(
+        "not-tuned",
+        f"{log} has no tiling of {layer.name} for this config and device, so the planner chooses",
+        "run `vta-harness tune` with the same --board and --config",
+        "warning",
+    )

@@ -1,0 +1,193 @@
+"""The `boards` command: the profiles, and what state each board of the lab is in."""
+
+import contextlib
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from harness.core.errors import ExitCode, Finding, HarnessError, InputError
+from harness.core.progress import SILENT, Progress
+from harness.core.results import Report, Result, reporting
+from harness.jobs.dispatch import Dispatcher, Lane
+from harness.jobs.job import Event, Job
+from harness.lab import health
+from harness.lab.opening import log_in
+from harness.lab.resolve import resolve
+from harness.targets.lab_file import Lab, LabBoard, load_lab
+from harness.targets.options import DeviceOptions
+from harness.targets.profile import builtin_profiles, load_profile
+
+if TYPE_CHECKING:
+    from harness.lab.labgrid import Place
+
+
+def boards(
+    lab: str | Path | None = None,
+    *,
+    tracker: str | None = None,
+    release: Sequence[str] | None = None,
+    progress: Progress = SILENT,
+) -> Report:
+    """A result for each profile and board, with its `state`. No state is a failure.
+
+    `release` frees the labgrid places that killed jobs of this machine hold, and those named.
+    """
+    with reporting("boards", progress) as report:
+        found = load_lab(lab)
+        report.run["lab"] = str(found.path)
+        if lab is not None and not found.path.exists():
+            raise InputError(f"the lab file {found.path} does not exist", "check the path")
+        if release is not None:
+            _release(found, release, report)
+        profiles = [load_profile(name) for name in builtin_profiles()]
+        progress.planned([each.name for each in profiles] + [each.name for each in found.boards])
+        for each in profiles:
+            simulated, details = each.kind != "ssh", {"state": "profile", "kind": each.kind}
+            note = each.description
+            report.add(
+                Result(name=each.name, passed=True, simulated=simulated, note=note, details=details)
+            )
+        for result in _look_at_all(found, progress):
+            report.add(result)
+        if not found.boards:
+            fix = "`vta-harness bringup --host ADDRESS` adds one"
+            report.note(Finding("empty-lab", f"{found.path} has no boards", fix, "note"))
+        if tracker is not None:
+            _add_tracker(tracker, report)
+    return report
+
+
+def _look_at_all(lab: Lab, progress: Progress) -> list[Result]:
+    """All at once, so that the silent boards share one deadline."""
+    seen: dict[str, list[Result]] = {}
+
+    def look_at(entries: Sequence[LabBoard]) -> None:
+        def hear(index: int, event: Event | Report) -> None:
+            if isinstance(event, Report):
+                entry = entries[index]
+                seen[entry.name] = event.results or [_failure(entry, event.findings)]
+
+        jobs = [Job(look, DeviceOptions(board=each.name, lab=lab.path), {}) for each in entries]
+        dispatcher.run([(job, Lane(str(job.device.board), 1)) for job in jobs], hear)
+
+    progress.status("looking at the lab's boards")
+    with Dispatcher(None, None, progress) as dispatcher:
+        look_at(lab.boards)
+        locked = [b for b in lab.boards if any(f.kind == "login" for f in seen[b.name][0].findings)]
+        if locked and dispatcher.ask_password():
+            look_at(locked)
+    return [result for entry in lab.boards for result in seen[entry.name]]
+
+
+def look(device: DeviceOptions, progress: Progress) -> Report:
+    """One entry of the lab file. It changes nothing, and takes no lock or place."""
+    entry = load_lab(device.lab).named(str(device.board))
+    assert entry is not None
+    try:
+        results = _places(entry) if entry.labgrid else [_aside(entry) or _logged_in(entry, device)]
+    except HarnessError as error:
+        results = [_failure(entry, error.findings)]
+    return Report("boards", results)
+
+
+def _logged_in(board: LabBoard, device: DeviceOptions) -> Result:
+    if not (request := resolve(device)).is_shared:
+        return _state(board, "free")
+    with log_in(request) as session:
+        holder = session.survey(as_root=False)["lock"]
+    if holder is None:
+        return _state(board, "free")
+    held = holder.get("held_seconds")
+    return _held(board, holder["holder"], None if held is None else time.time() - held)
+
+
+def _places(entry: LabBoard) -> list[Result]:
+    from harness.lab.labgrid import Coordinator
+
+    with Coordinator(entry) as coordinator:
+        return [_place(entry.at(each.name), each) for each in coordinator.places(entry)]
+
+
+def _place(board: LabBoard, place: "Place") -> Result:
+    from harness.lab.labgrid import is_alive, job_of
+
+    if place.holder is None:
+        if not place.exported:
+            cause = f"no exporter offers a NetworkService for the labgrid place {place.name}"
+            return _failure(board, [Finding("unreachable", cause, "start its exporter")])
+        return _aside(board) or _state(board, "free")
+    result = _held(board, place.holder, place.since)
+    if (job := job_of(place.holder)) and is_alive(job) is False:
+        result.details["abandoned"] = True
+        cause = f"{board.name} is held by a job that was killed"
+        fix = "free it with `vta-harness boards --release`"
+        result.findings.append(Finding("place-abandoned", cause, fix, "warning"))
+    return result
+
+
+def _aside(board: LabBoard) -> Result | None:
+    if not (state := health.health_of(board)).set_aside:
+        return None
+    since = health.clock_time(state.failed_at)
+    result = _state(board, "set aside", f"since {since}", since=state.failed_at)
+    result.findings = [replace(health.set_aside_error(board).findings[0], severity="warning")]
+    return result
+
+
+def _held(board: LabBoard, holder: str, since: float | None) -> Result:
+    when = "" if since is None else f" since {health.clock_time(since)}"
+    return _state(board, "held", f"by {holder}{when}", holder=holder, since=since)
+
+
+def _failure(board: LabBoard, findings: Sequence[Finding]) -> Result:
+    result = _state(board, "unreachable")
+    result.findings = [replace(finding, severity="warning") for finding in findings]
+    return result
+
+
+def _state(board: LabBoard, state: str, more: str = "", **details: Any) -> Result:
+    kind = Path(board.profile).stem
+    where = ", ".join(filter(None, [kind, board.host]))
+    simulated = False
+    with contextlib.suppress(InputError):  # Looking at the board has told of a broken profile.
+        simulated = load_profile(board.profile).kind != "ssh"
+    return Result(
+        name=board.name,
+        board=board.name,
+        passed=state in ("free", "held"),
+        skipped=state not in ("free", "held"),
+        simulated=simulated,
+        note=f"{more} ({where})".strip(),
+        details={"state": state, "profile": kind, "host": board.host, **details},
+    )
+
+
+def _release(lab: Lab, names: Sequence[str], report: Report) -> None:
+    from harness.lab.labgrid import release_abandoned
+
+    named = [lab.named(name) for name in names]
+    for name, board in zip(names, named, strict=True):
+        if board is None or board.place is None:
+            raise InputError(
+                f"--release {name} is not a labgrid place of {lab.path}",
+                "give ENTRY@PLACE, as `vta-harness boards` shows it",
+            )
+    entries = list(filter(None, named)) or [each for each in lab.boards if each.labgrid]
+    freed = [finding for entry in entries for finding in release_abandoned(entry)]
+    nothing = Finding("nothing-freed", "no place is held by a killed job", severity="note")
+    for finding in freed or [nothing]:
+        report.note(finding)
+
+
+def _add_tracker(address: str, report: Report) -> None:
+    from harness.gateway.tracker import survey_tracker
+
+    results, findings = survey_tracker(address)
+    for result in results:
+        report.add(result, ExitCode.INFRASTRUCTURE)
+    for finding in findings:
+        report.note(finding)
+        if finding.severity == "error":
+            report.worsen(ExitCode.INFRASTRUCTURE)

@@ -1,0 +1,53 @@
+"""Write a proven board into the lab file."""
+
+import itertools
+from pathlib import Path
+
+from harness.commands.bringup.state import NotApplicableError, Walk
+from harness.core.errors import InputError
+from harness.isa.config import Config
+from harness.targets.lab_file import Lab, load_lab, update_board
+from harness.targets.profile import builtin_profiles
+from harness.targets.ssh.address import Address
+
+
+def record(walk: Walk) -> str:
+    if walk.request.profile.kind == "virtual":
+        raise NotApplicableError("a virtual board needs no entry in the lab file")
+    if walk.request.lab_board and walk.request.lab_board.labgrid:
+        raise NotApplicableError("labgrid keeps the address of a place")
+    request, endpoint = walk.request, walk.endpoint
+    options, profile = request.options, request.profile
+    if isinstance(options.config, Config):
+        raise InputError("the lab file can only name a config file", "give config as a path")
+    lab = load_lab(options.lab)
+    name = walk.name or _fresh_name(lab, profile.name)
+    is_builtin = profile.table.path == builtin_profiles().get(profile.name)
+    values = {
+        "host": str(Address(endpoint.user, endpoint.host, endpoint.port)),
+        "host_key": walk.session.host_key,
+        "mac": walk.board.facts.mac,
+        "identity": _written(options.ssh.identity, lab),
+        "bitstream": _written(options.ssh.bitstream, lab),
+        "config": _written(options.config, lab),
+        "registers": options.ssh.registers,
+    }
+    if request.lab_board is None:
+        kind = profile.name if is_builtin else _written(profile.table.path, lab)
+        values = {"profile": kind} | values
+    update_board(lab.path, name, {key: value for key, value in values.items() if value})
+    return f"saved as {name} in {lab.path}; next: vta-harness bench --board {name}"
+
+
+def _fresh_name(lab: Lab, kind: str) -> str:
+    stem = "".join(c if c.isascii() and c.isalnum() else "-" for c in kind).strip("-") or "board"
+    names = (f"{stem}-{number}" for number in itertools.count(1))
+    return next(name for name in names if lab.named(name) is None)
+
+
+def _written(file: str | Path | None, lab: Lab) -> str | None:
+    """Relative if it lies under the lab file's folder, so that the two can move together."""
+    if file is None:
+        return None
+    path, folder = Path(file).expanduser().absolute(), lab.path.absolute().parent
+    return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()

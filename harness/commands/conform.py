@@ -1,0 +1,80 @@
+"""Hold a device to the reference model, on directed and random programs."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from harness.conform.claims import Claims
+from harness.conform.coverage import wanted_features
+from harness.conform.examiner import Examiner
+from harness.conform.trials import Trial, directed_trials, random_trial
+from harness.core.errors import Finding
+from harness.core.progress import SILENT, Progress
+from harness.core.results import Report, reporting
+from harness.execution.failures import FAILURES
+from harness.execution.measure import check_range, check_seed
+from harness.execution.opening import open_runner
+from harness.execution.reuse import Reuse, contents_of
+from harness.lab.resolve import resolve
+from harness.targets.base import Request
+from harness.targets.options import DeviceOptions
+
+MAX_COUNT = 1_000_000
+
+
+def conform(
+    device: DeviceOptions | None = None,
+    *,
+    seed: int = 0,
+    count: int = 100,
+    without: Sequence[str] = (),
+    max_failures: int = 3,
+    save_programs: str | Path = FAILURES,
+    progress: Progress = SILENT,
+) -> Report:
+    """The directed tests, then `count` random programs. Stops after `max_failures`."""
+    with reporting("conform", progress) as report:
+        check_seed(seed)
+        check_range("--count", count, 0, MAX_COUNT)
+        check_range("--max-failures", max_failures, 1, MAX_COUNT)
+        request = resolve(device or DeviceOptions(), progress)
+        claims = Claims(request.config, request.dialect, request.operations, without)
+        hits, failures = Counter[str](), 0
+        report.run |= {"seed": seed, "count": count, "without": list(without)}
+        for suffix, setting in _settings(request, seed):
+            with open_runner(setting, report) as runner:
+                examiner = Examiner(runner, claims, Path(save_programs), suffix)
+                reuse = Reuse(runner.target)
+                for trial in _trials(claims, seed, count, request.options):
+                    run = partial(examiner.examine, trial)
+                    counted = partial(examiner.hits.update, trial.features)
+                    inputs = contents_of(trial.program, suffix)
+                    report.add(reuse.result(inputs, run, instead=counted))
+                    failures += not report.results[-1].passed
+                    if failures == max_failures:
+                        break
+            hits += examiner.hits
+            if failures == max_failures:
+                stopped = f"stopped after {failures} failure(s)"
+                report.note(Finding("stopped", stopped, "--max-failures N goes on further", "note"))
+                break
+        report.run["coverage"] = {feature: hits[feature] for feature in wanted_features(claims)}
+    return report
+
+
+def _trials(claims: Claims, seed: int, count: int, device: DeviceOptions) -> Iterator[Trial]:
+    part, parts = device.job.share if device.job else (0, 1)
+    yield from itertools.islice(directed_trials(claims, seed), part, None, parts)
+    yield from (random_trial(claims, seed, number) for number in range(part, count, parts))
+
+
+def _settings(request: Request, seed: int) -> Iterator[tuple[str, Request]]:
+    """Many bugs show only on a slow bus, so a device that can be stalled is tried both ways."""
+    yield "", request
+    options = request.options
+    if request.profile.kind == "tsim" and options.tsim.stall_seed is None:
+        stalled = replace(options, tsim=replace(options.tsim, stall_seed=seed % (1 << 30) + 1))
+        yield "-stalled", replace(request, options=stalled)

@@ -1,0 +1,1 @@
+"""One command on several boards and configs, as jobs."""

@@ -1,0 +1,156 @@
+"""The rows of a matrix: each board with each config, checked before anything runs."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness.core.errors import HarnessError, InputError
+from harness.core.results import Report
+from harness.isa.config import Config
+from harness.lab import health
+from harness.lab.resolve import BOARD_KINDS, find_boards, resolve
+from harness.targets.base import Request
+from harness.targets.lab_file import LabBoard, load_lab
+from harness.targets.options import DeviceOptions
+from harness.targets.ssh.options import SshOptions
+from harness.targets.tsim.options import TsimOptions
+
+Configs = Sequence[Config | str | Path]
+
+
+@dataclass(frozen=True)
+class Cell:
+    label: str
+    """Such as "tsim, wide": the board as it was asked for, and the config if one was."""
+    board: str
+    request: Request
+    taken: frozenset[str] = frozenset()
+
+    @property
+    def folder(self) -> str:
+        return re.sub(r"[^\w.@-]+", "_", self.label).strip("._")
+
+
+def plan_cells(
+    device: DeviceOptions,
+    boards: Sequence[str | Path],
+    configs: Configs,
+    all_boards: bool,
+    report: Report,
+) -> list[Cell]:
+    for name, values in (("boards", boards), ("configs", configs)):
+        if isinstance(values, str | Path):
+            raise InputError(f"{name} is {values!r}, not a list", "put it in a list")
+    if all_boards:
+        default = device.board == DeviceOptions().board
+        boards = _each_board(device, boards or ([] if default else [device.board]), report)
+    devices = _with_own_flags([replace(device, board=each) for each in boards or [device.board]])
+    configs = configs or ([] if device.config is None else [device.config])
+    pairs = list(zip(configs, _names(configs), strict=True))
+    cells = [_cell(replace(each, config=c), name) for each in devices for c, name in pairs]
+    cells = cells or [_cell(each, "") for each in devices]
+    _refuse_repeats(cells)
+    named = frozenset(cell.request.name for cell in cells if not cell.request.pool)
+    return [_apart_from(named, cell) for cell in cells]
+
+
+def _cell(device: DeviceOptions, config_name: str) -> Cell:
+    request = resolve(device)
+    several = request.pool and load_lab(device.lab).named(str(device.board)) is None
+    board = request.profile.name if several else request.name
+    return Cell(", ".join(filter(None, [board, config_name])), board, request)
+
+
+def _names(configs: Configs) -> list[str]:
+    """Short where that is enough: every folder of upstream's calls its file vta_config.json."""
+    for shorten in (lambda path: path.stem, lambda path: path.absolute().parent.name, str):
+        names = [str(c) if isinstance(c, Config) else shorten(Path(c)) for c in configs]
+        if len(set(names)) == len(names):
+            break
+    return names
+
+
+def _each_board(device: DeviceOptions, wanted: Sequence[str | Path], report: Report) -> list[str]:
+    if device.ssh.host:
+        raise InputError("--all takes its addresses from the lab file", "leave out --host")
+    lab, names, aside = load_lab(device.lab), list[str](), list[HarnessError]()
+    for each in wanted or [board.name for board in lab.boards]:
+        profile, entries = find_boards(replace(device, board=each))
+        if not entries and profile.kind == "ssh":
+            raise InputError(
+                f"the lab file {lab.path} has no {profile.name} for --all",
+                f"add one with `vta-harness bringup --board {each} --host ADDRESS`",
+            )
+        names += [] if entries else [str(each)]
+        for board in (board for entry in entries for board in _places(entry)):
+            if health.health_of(board).set_aside:
+                aside.append(health.set_aside_error(board))
+            else:
+                names.append(board.name)
+    findings = list({str(error): error.findings[0] for error in aside}.values())
+    if not names and aside:
+        raise type(aside[0]).from_findings(findings)
+    if not names:
+        raise InputError(
+            f"the lab file {lab.path} has no board for --all",
+            "add one with `vta-harness bringup --host ADDRESS`, or name another file with --lab",
+        )
+    for finding in findings:
+        report.note(replace(finding, severity="warning"))
+    return list(dict.fromkeys(names))
+
+
+def _places(entry: LabBoard) -> list[LabBoard]:
+    if entry.labgrid is None or entry.place:
+        return [entry]
+    from harness.lab.labgrid import places_of
+
+    return places_of(entry)
+
+
+def _with_own_flags(devices: list[DeviceOptions]) -> list[DeviceOptions]:
+    """A flag goes to the boards that take it. If none does, `resolve` refuses it."""
+    kinds = [find_boards(device)[0].kind for device in devices]
+    if devices[0].ssh.host and sum(kind in BOARD_KINDS for kind in kinds) > 1:
+        raise InputError(
+            "--host is the address of one board, and several were named",
+            "put them in the lab file with `vta-harness bringup`, and leave out --host",
+        )
+    if devices[0].tsim.waves or devices[0].tsim.sim_log:
+        raise InputError(
+            "--waves and --sim-log record one run, not a matrix of jobs",
+            "give one --board and one --config, without --all, --jobs, --resume or --scheduler",
+        )
+    any_tsim, any_board = "tsim" in kinds, bool(set(BOARD_KINDS) & set(kinds))
+    return [
+        replace(
+            device,
+            tsim=TsimOptions() if any_tsim and kind != "tsim" else device.tsim,
+            ssh=SshOptions() if any_board and kind not in BOARD_KINDS else device.ssh,
+        )
+        for device, kind in zip(devices, kinds, strict=True)
+    ]
+
+
+def _refuse_repeats(cells: Sequence[Cell]) -> None:
+    seen: dict[object, Cell] = {}
+    for cell in cells:
+        for key in ((cell.board, cell.request.config), cell.folder.lower()):
+            if (first := seen.setdefault(key, cell)) is not cell:
+                raise InputError(
+                    f"two jobs, ({first.label}) and ({cell.label}), have the same board and "
+                    "config, so their results could not be told apart",
+                    "give each --board and --config once, and profile files of different names",
+                )
+
+
+def _apart_from(named: frozenset[str], cell: Cell) -> Cell:
+    """Each board and config has one result, so a profile's name means one of the other boards."""
+    pool = cell.request.pool
+    if pool and all(board.name in named for board in pool):
+        raise InputError(
+            f"every {cell.request.profile.name} of the lab is already named by another --board",
+            f"leave out --board {cell.request.options.board}",
+        )
+    return replace(cell, taken=named) if pool else cell

@@ -1,0 +1,82 @@
+"""`tune`, with its trials spread over this machine's cores or a Dask cluster."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from harness.commands.tune import Trial, tune
+from harness.core.errors import Finding, InputError, error_type
+from harness.core.progress import Progress
+from harness.core.results import Report, Result, reporting
+from harness.execution.opening import open_runner
+from harness.jobs.dispatch import Dispatcher
+from harness.jobs.job import Event, Job
+from harness.lab.resolve import resolve
+from harness.targets.options import FAILURES, DeviceOptions, JobContext
+
+
+def tune_in_parallel(
+    device: DeviceOptions,
+    jobs: int | None,
+    scheduler: str | None,
+    progress: Progress,
+    **arguments: Any,
+) -> Report:
+    with reporting("tune", progress) as refused:
+        request = resolve(device, progress)
+        if request.profile.kind != "tsim" or device.tsim.waves or device.tsim.sim_log:
+            raise InputError(
+                "only tsim's trials can run side by side, and without --waves or --sim-log: "
+                "wall times from different jobs do not compare",
+                "leave out --jobs and --scheduler, or use --board tsim",
+            )
+        spread = _Spread(Dispatcher(jobs, scheduler, progress), progress)
+        with spread.dispatcher:
+            report = tune(device=device, run_trials=spread.run, progress=progress, **arguments)
+        report.run["devices"] = spread.devices
+        return report
+    return refused
+
+
+class _Spread:
+    def __init__(self, dispatcher: Dispatcher, progress: Progress) -> None:
+        self.dispatcher, self._progress = dispatcher, progress
+        self.devices: list[dict[str, Any]] = []
+
+    def run(self, trials: Sequence[Trial]) -> list[Result]:
+        results: dict[int, Result] = {}
+        reports: dict[int, Report] = {}
+
+        def hear(index: int, event: Event | Report) -> None:
+            if isinstance(event, str):
+                self._progress.status(f"{event} (trial {index + 1} of {len(trials)})")
+            elif isinstance(event, Finding):
+                self._progress.finding(event)
+            elif isinstance(event, Result):
+                results[index] = event
+            elif isinstance(event, Report):
+                reports[index] = event
+                self.devices += [d for d in event.run.get("devices", ()) if d not in self.devices]
+
+        self.dispatcher.run([(self._job(*each), None) for each in enumerate(trials, 1)], hear)
+        if all(result.passed for result in results.values()):  # A wrong answer comes first.
+            for index in set(reports) - set(results):
+                raise error_type(reports[index].exit_code).from_findings(reports[index].findings)
+        return [results[index] for index in sorted(results)]
+
+    def _job(self, number: int, trial: Trial) -> Job:
+        context = JobContext(failures=FAILURES / f"trial-{number}", turns=self.dispatcher.turns)
+        return Job(
+            run_trial,
+            replace(trial.device, job=context),
+            {"trial": replace(trial, device=DeviceOptions())},
+        )
+
+
+def run_trial(trial: Trial, device: DeviceOptions, progress: Progress) -> Report:
+    with (
+        reporting("tune", progress) as report,
+        open_runner(resolve(device, progress), report) as runner,
+    ):
+        report.add(trial.run_on(runner))
+    return report

@@ -1,0 +1,78 @@
+"""What each row of a matrix has to do. Bad input is refused here, once, and not by every job."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.commands.baseline import BaselineFile
+from harness.commands.bench import bench, select_layers
+from harness.commands.conform import MAX_COUNT, conform
+from harness.commands.matrix.entries import Cell
+from harness.commands.replay import replay
+from harness.core.errors import InputError, RefusedError
+from harness.core.results import Report
+from harness.execution.measure import check_range, check_repeat, check_seed
+from harness.isa.program_file import load_programs
+from harness.workloads.tuning import Tilings
+
+COMMANDS: dict[str, Callable[..., Report]] = {"bench": bench, "replay": replay, "conform": conform}
+# Fewer random programs than this are not worth the start of a job.
+_SMALLEST_PART = 25
+
+
+@dataclass(frozen=True)
+class Work:
+    cell: Cell
+    arguments: Mapping[str, Any]
+    names: Sequence[str] = ()
+    """The results to come, where they are known."""
+    most_parts: int = 1
+
+
+def plan_work(command: str, cells: Sequence[Cell], arguments: Mapping[str, Any]) -> list[Work]:
+    check_seed(arguments.get("seed", 0))
+    check_repeat(arguments.get("repeat", 1))
+    return {"bench": _bench, "replay": _replay, "conform": _conform}[command](cells, arguments)
+
+
+def _bench(cells: Sequence[Cell], arguments: Mapping[str, Any]) -> list[Work]:
+    layers = select_layers(arguments["workload"], arguments["layers"])
+    tuning, baseline = arguments["tuning"], arguments["baseline"]
+    Tilings.load(None if tuning is None else Path(tuning), arguments["tilings"]).check_names(layers)
+    if baseline is not None:
+        BaselineFile(Path(baseline), layers, arguments["threshold"])
+    return [Work(cell, arguments, [layer.name for layer in layers]) for cell in cells]
+
+
+def _replay(cells: Sequence[Cell], arguments: Mapping[str, Any]) -> list[Work]:
+    """A program is for one config, so each --config takes the programs that are its own."""
+    programs = list(zip(arguments["programs"], load_programs(arguments["programs"]), strict=True))
+    if cells[0].request.options.config is None:
+        return [Work(cell, arguments, [each.name for _, each in programs]) for cell in cells]
+    configs = {cell.request.config for cell in cells}
+    for _, program in programs:
+        if program.config not in configs:
+            raise RefusedError(
+                f"{program.name} is for {program.config}, and no --config is that",
+                "leave out --config to use each program's own",
+                kind="config-mismatch",
+            )
+    work = []
+    for cell in cells:
+        own = [(source, each) for source, each in programs if each.config == cell.request.config]
+        if not own:
+            raise InputError(
+                f"no program is for {cell.request.config}, so ({cell.label}) would verify nothing",
+                "leave out that --config",
+            )
+        sources, names = [source for source, _ in own], [each.name for _, each in own]
+        work.append(Work(cell, {**arguments, "programs": sources}, names))
+    return work
+
+
+def _conform(cells: Sequence[Cell], arguments: Mapping[str, Any]) -> list[Work]:
+    check_range("--count", arguments["count"], 0, MAX_COUNT)
+    check_range("--max-failures", arguments["max_failures"], 1, MAX_COUNT)
+    parts = max(1, arguments["count"] // _SMALLEST_PART)
+    return [Work(cell, arguments, most_parts=parts) for cell in cells]

@@ -1,0 +1,92 @@
+"""Run program files and compare all of memory."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from harness.core.errors import Finding, RefusedError
+from harness.core.progress import SILENT, Progress
+from harness.core.results import Report, Result, reporting
+from harness.execution.failures import replay_command
+from harness.execution.measure import Case, check_repeat, measure
+from harness.execution.opening import open_runner
+from harness.execution.reuse import Reuse, contents_of
+from harness.execution.runner import Runner
+from harness.isa.program import Program
+from harness.isa.program_file import Source, load_programs
+from harness.lab.resolve import resolve
+from harness.targets.base import Request
+from harness.targets.options import DeviceOptions
+
+
+def replay(
+    programs: Sequence[Source],
+    device: DeviceOptions | None = None,
+    *,
+    repeat: int = 1,
+    progress: Progress = SILENT,
+) -> Report:
+    """Each program runs on a device of its own config, unless `device` fixes the config."""
+    device = device or DeviceOptions()
+    with reporting("replay", progress) as report:
+        check_repeat(repeat)
+        report.run["repeat"] = repeat
+        programs = programs if isinstance(programs, str | Path) else list(programs)
+        loaded = load_programs(programs)
+        groups: dict[object, tuple[Request, list[tuple[Source, Program]]]] = {}
+        for source, program in zip(programs, loaded, strict=True):
+            if program.config not in groups:
+                groups[program.config] = _request_for(program, device, progress), []
+            groups[program.config][1].append((source, program))
+        progress.planned([program.name for program in loaded])
+        for request, members in groups.values():
+            with open_runner(request, report) as runner:
+                reuse = Reuse(runner.target)
+                for source, program in members:
+                    run = partial(_run, runner, source, program, repeat)
+                    report.add(reuse.result(contents_of(program, repeat), run))
+    return report
+
+
+def _run(runner: Runner, source: Source, program: Program, repeat: int) -> Result:
+    result = measure(runner, _case(source, program, runner.target.request.options), repeat)
+    _compare_counters(program, result)
+    if result.passed and (program.dram[program.output_span] == program.expected).all():
+        cause = f"{program.name}: its image already holds the answer, so an idle device passes too"
+        fix = "fill the output with 0xA5 in `dram`, and store something to it"
+        result.findings.append(Finding("weak-program", cause, fix, "warning"))
+    return result
+
+
+def _request_for(program: Program, device: DeviceOptions, progress: Progress) -> Request:
+    request = resolve(device, progress, default_config=program.config)
+    if request.config != program.config:
+        raise RefusedError(
+            f"{program.name} is for {program.config}, and the device is {request.config}",
+            "leave out --config (or the profile's config) to use the program's own",
+            kind="config-mismatch",
+        )
+    return request
+
+
+def _case(source: Source, program: Program, device: DeviceOptions) -> Case:
+    again = "" if isinstance(source, Program) else replay_command(source, device)
+    return Case(program.name, lambda _: program, lambda *_: again and f"reproduce it with: {again}")
+
+
+def _compare_counters(program: Program, result: Result) -> None:
+    recorded, counted = program.counters or {}, result.counters or {}
+    differences = [
+        f"{name} is {counted[name]}, recorded as {value}"
+        for name, value in recorded.items()
+        if counted.get(name, value) != value
+    ]
+    if differences and result.passed:
+        result.findings.append(
+            Finding(
+                "counter-mismatch",
+                f"{program.name}: memory is right, but {'; '.join(differences)}",
+                "check that the device counts as upstream's profiler does",
+                "warning",
+            )
+        )

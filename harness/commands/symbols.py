@@ -1,0 +1,105 @@
+"""Say whether binaries will load, and why not."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from harness.core.cache import cache_root
+from harness.core.errors import ExitCode, InputError
+from harness.core.progress import SILENT, Progress
+from harness.core.results import Report, Result, reporting
+from harness.lab.opening import log_in
+from harness.lab.resolve import resolve
+from harness.symbols.inspect import Verdict, inspect_files
+from harness.symbols.system import HOST, File, Sysroot, System
+from harness.targets.base import Request
+from harness.targets.options import DeviceOptions
+
+_ON_BOARD = "board:"
+_RUN_HERE = ("fsim", "tsim")
+_ORDER = ("error", "warning", "note")
+
+
+def symbols(
+    files: Sequence[str | Path] = (),
+    device: DeviceOptions | None = None,
+    *,
+    preload: Sequence[str | Path] = (),
+    search: Sequence[str | Path] = (),
+    require: Sequence[str] = (),
+    build_dir: str | Path | None = None,
+    sysroot: str | Path | None = None,
+    progress: Progress = SILENT,
+) -> Report:
+    """Nothing is loaded. With a `device` that is a board, any path may be "board:/path"."""
+    with reporting("symbols", progress) as report:
+        lists = {"files": files, "preload": preload, "search": search, "require": require}
+        for name, value in lists.items():
+            if isinstance(value, str | Path):
+                raise InputError(f"{name} is one value, {value}, not a list", "put it in a list")
+        if not files and not build_dir:
+            raise InputError("there is nothing to check", "name a file, or give --build-dir")
+        preload = [*(device.preload if device else ()), *preload]
+        request = resolve(device, progress) if device else None
+        with _open_system(request, sysroot) as system:
+            report.run["system"] = system.name
+            progress.status(f"resolving against {system.name}")
+            verdicts = inspect_files(
+                [_locate(path, system) for path in files],
+                system=system,
+                preload=[_locate(path, system) for path in preload],
+                search=[_locate(path, system) for path in search],
+                require=require,
+                build_dir=_locate(build_dir, system) if build_dir else None,
+                cache=cache_root() / "symbols",
+            )
+        progress.planned([verdict.name for verdict in verdicts])
+        for verdict in verdicts:
+            failure = ExitCode.BAD_INPUT if verdict.unreadable else ExitCode.REFUSED
+            report.add(_result(verdict, request), failure)
+    return report
+
+
+@contextlib.contextmanager
+def _open_system(request: Request | None, sysroot: str | Path | None) -> Iterator[System]:
+    if sysroot is not None:
+        if request is not None:
+            raise InputError("--sysroot and --board each say where to resolve", "give only one")
+        yield _image(Path(sysroot))
+    elif request is None or request.profile.kind in _RUN_HERE:
+        yield HOST
+    else:
+        with log_in(request) as board:
+            yield board.system
+
+
+def _image(root: Path) -> Sysroot:
+    fix = "name the root folder of a mounted or unpacked image, the one that holds lib and usr"
+    if not root.is_dir():
+        raise InputError(f"sysroot {root} is not a folder", fix)
+    image = Sysroot(root)
+    if not image.architecture and "windows" not in map(str.lower, image.names_in("/")):
+        raise InputError(f"sysroot {root} holds no C library (libc.so.6)", fix)
+    return image
+
+
+def _locate(path: str | Path, system: System) -> File:
+    text = str(path)
+    if not text.startswith(_ON_BOARD):
+        if isinstance(system, Sysroot) and Path(text).absolute().is_relative_to(system.root):
+            return File(system, "/" + Path(text).absolute().relative_to(system.root).as_posix())
+        return File(HOST, text)
+    if system is HOST:
+        raise InputError(f"{text} is on a board, but no board is named", "add --board NAME")
+    return File(system, text.removeprefix(_ON_BOARD))
+
+
+def _result(verdict: Verdict, request: Request | None) -> Result:
+    return Result(
+        name=verdict.name,
+        passed=verdict.loads,
+        board=request.name if request else None,
+        simulated=request is not None and request.profile.kind == "virtual",
+        note=verdict.summary,
+        findings=sorted(verdict.findings, key=lambda finding: _ORDER.index(finding.severity)),
+    )

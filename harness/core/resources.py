@@ -1,0 +1,11 @@
+"""Where the files that ship with the harness are."""
+
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parents[1]
+
+
+def resource(relative: str) -> Path:
+    """A path under `sim/`, `boards/` or `bitstreams/`, in a wheel or in a checkout."""
+    packaged = PACKAGE / "data"
+    return (packaged if packaged.is_dir() else PACKAGE.parent) / relative

@@ -1,0 +1,84 @@
+"""What a command found: one result for each layer, program or step, and the findings."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from harness.core.errors import ExitCode, Finding, HarnessError, InputError
+from harness.core.progress import SILENT, Progress
+
+
+@dataclass(kw_only=True)
+class Result:
+    name: str
+    passed: bool
+    board: str | None = None
+    simulated: bool = False
+    config: str | None = None
+    ops: int | None = None
+    seconds: float | None = None
+    """The median wall time of the device run alone."""
+    cycles: int | None = None
+    counters: dict[str, int] | None = None
+    skipped: bool = False
+    note: str = ""
+    """One line to show beside the verdict."""
+    findings: list[Finding] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)
+    """Further keys of this result in the result file."""
+
+
+@dataclass
+class Report:
+    command: str
+    results: list[Result] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    exit_code: int = ExitCode.OK
+    run: dict[str, Any] = field(default_factory=dict)
+    """What reproduces the run: the seed, and under "devices" each config and its hashes."""
+    progress: Progress = field(default=SILENT, repr=False, compare=False)
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == ExitCode.OK
+
+    def add(self, result: Result, failure: int = ExitCode.WRONG) -> None:
+        """Record a result with its findings. `failure` is the exit code if it did not pass."""
+        self.results.append(result)
+        self.progress.result(result)
+        for finding in result.findings:
+            self.note(finding)
+        if not result.passed and not result.skipped:
+            self.worsen(failure)
+
+    def note(self, finding: Finding) -> None:
+        self.findings.append(finding)
+        self.progress.finding(finding)
+
+    def fail(self, error: HarnessError) -> None:
+        for finding in error.findings:
+            self.note(finding)
+        self.worsen(error.exit_code)
+
+    def worsen(self, exit_code: int) -> None:
+        """The lowest failure wins, so that a sick lab never hides a wrong design."""
+        self.exit_code = min(filter(None, (self.exit_code, exit_code)), default=ExitCode.OK)
+
+
+@contextlib.contextmanager
+def reporting(command: str, progress: Progress) -> Iterator[Report]:
+    """A report that keeps what was done before a failure, and never passes on nothing."""
+    report = Report(command, progress=progress)
+    try:
+        yield report
+    except HarnessError as error:
+        report.fail(error)
+    except BaseException as error:
+        vars(error)["partial_report"] = report  # So that Ctrl-C does not lose a verdict.
+        raise
+    if report.ok and not any(result.passed for result in report.results):
+        report.fail(InputError(f"{command} verified nothing", "give it something to work on"))
+    report.progress = SILENT

@@ -1,0 +1,72 @@
+"""Run an outside program with a deadline, and leave none of its children behind."""
+
+import contextlib
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from harness.core.errors import InfrastructureError
+
+
+def run_tool(
+    command: Sequence[str | Path],
+    doing: str,
+    *,
+    timeout: float,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    fix: str | None = None,
+) -> subprocess.CompletedProcess[str]:
+    """Run `command` with `env` added to ours; its stdout and stderr come back as `stdout`.
+
+    `doing` completes "cannot ...". Given a `fix`, a non-zero status is an error too.
+    """
+    try:
+        process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env={**os.environ, **(env or {})},
+            cwd=cwd,
+            text=True,
+            errors="replace",
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise InfrastructureError(
+            f"cannot {doing}: {command[0]} did not start: {error.strerror}",
+            fix or f"install {Path(command[0]).name}",
+            kind="missing-tool",
+        ) from None
+    with process:
+        try:
+            output, _ = process.communicate(timeout=timeout)
+        except subprocess.TimeoutExpired:
+            raise InfrastructureError(
+                f"cannot {doing}: {Path(command[0]).name} did not finish in {timeout:g} s",
+                "check the machine's load and network, then run again",
+            ) from None
+        finally:
+            if process.returncode is None:
+                kill_group(process)
+    if process.returncode and fix is not None:
+        raise InfrastructureError(f"cannot {doing}:\n{tail(output)}", fix)
+    return subprocess.CompletedProcess(command, process.returncode, output)
+
+
+def kill_group(process: subprocess.Popen[str] | subprocess.Popen[bytes]) -> None:
+    """End a process that was started in a session of its own, with all its children."""
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        if hasattr(os, "killpg"):
+            os.killpg(process.pid, signal.SIGKILL)
+        else:
+            process.kill()
+    process.wait()
+
+
+def tail(text: str, lines: int = 20) -> str:
+    """The end of a log, indented to stand inside a message."""
+    return "\n".join(f"  {line}" for line in text.strip().splitlines()[-lines:])

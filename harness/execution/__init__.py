@@ -1,0 +1,1 @@
+"""Run programs on a target, and verify all of memory."""

@@ -1,0 +1,80 @@
+"""A device for users' own tests: build a program, run it, and have every byte verified."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.core.errors import DeviceError, Finding
+from harness.core.progress import SILENT, Progress
+from harness.core.results import Report
+from harness.execution.failures import FAILURES, save_failure
+from harness.execution.opening import open_runner
+from harness.execution.runner import Runner
+from harness.isa.program import Bytes, Program
+from harness.lab.resolve import resolve
+from harness.programs.builder import ProgramBuilder, Stored
+from harness.targets.options import DeviceOptions
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run that was right. `run[stored]` is what the device wrote for that store."""
+
+    output: Bytes
+    seconds: float
+    cycles: int | None
+    counters: dict[str, int] | None
+
+    def __getitem__(self, stored: Stored) -> NDArray[np.int8]:
+        return stored.read(self.output)
+
+
+class Device:
+    def __init__(self, runner: Runner) -> None:
+        self._runner, self._request = runner, runner.target.request
+        self.name = self._request.name
+        self.config = self._request.config
+        self.dialect = self._request.dialect.value
+        self.simulated = runner.target.simulated
+        self.program_name = "program"
+        """What a program that fails is saved as."""
+
+    def builder(self) -> ProgramBuilder:
+        """An empty program for this device's config, dialect and ALU operations."""
+        return ProgramBuilder(
+            self.config, dialect=self.dialect, operations=self._request.operations
+        )
+
+    def run(self, program: ProgramBuilder | Program) -> Run:
+        """Raises DeviceError, having saved the program, unless all of memory is right."""
+        __tracebackhide__ = True
+        if isinstance(program, ProgramBuilder):
+            program = program.build(self.program_name)
+        outcome = self._runner.run(program)
+        if outcome.findings or outcome.output is None or outcome.figures is None:
+            raise self._failure(program, [*outcome.findings, *outcome.warnings])
+        for finding in outcome.warnings:
+            warnings.warn(str(finding), stacklevel=2)
+        return Run(outcome.output, **vars(outcome.figures))
+
+    def _failure(self, program: Program, findings: list[Finding]) -> DeviceError:
+        stem = re.sub(r"[^\w.-]+", "_", self.program_name)[-100:]
+        saved = save_failure(program, FAILURES / f"{stem}.npz", self._request.options)
+        return DeviceError.from_findings([*findings, Finding("saved", saved, severity="note")])
+
+
+@contextlib.contextmanager
+def open_device(
+    device: DeviceOptions | None = None, progress: Progress = SILENT
+) -> Iterator[Device]:
+    """Build, gate and connect as every command does."""
+    with open_runner(resolve(device or DeviceOptions(), progress), Report("device")) as runner:
+        runner.connect()  # Now, so that a sick lab fails here and not in a test.
+        yield Device(runner)

@@ -1,0 +1,64 @@
+"""Try a user's library on a known answer before it is trusted with real work."""
+
+from dataclasses import replace
+
+from harness.core.errors import DeviceError, HarnessError, InfrastructureError, RefusedError
+from harness.core.progress import SILENT
+from harness.execution.runner import Runner
+from harness.isa.config import Config
+from harness.isa.encoding import ISA_VERSIONS
+from harness.lab.opening import open_target
+from harness.programs.known_answer import known_answer
+
+_USUAL_SHAPES = (
+    Config(),
+    Config(log_block=5),
+    Config(log_batch=1),
+    Config("0.0.2", 2, 3, 15, 16, 16, 18),
+)
+_GUESS_SECONDS = 2
+
+
+def try_library(runner: Runner) -> None:
+    request = runner.target.request
+    request.progress.status("trying the library on a known answer")
+    if (error := _failure(runner)) is None:
+        return
+    failed = f"{request.options.runtime} failed a small known-answer program for {request.config}"
+    if fitting := _config_that_fits(runner):
+        raise RefusedError(
+            f"{failed}, and passes it for {fitting}",
+            "give the vta_config.json that it was built from with --config",
+            kind="config-mismatch",
+        )
+    fix = "check the library, and that --config names the vta_config.json that it was built from"
+    error.findings = [replace(f, message=f"{failed}: {f.message}", fix=fix) for f in error.findings]
+    raise error
+
+
+def _failure(runner: Runner) -> HarnessError | None:
+    runner.connect()
+    try:
+        findings = runner.run(known_answer(runner.target.request.config)).findings
+    except InfrastructureError as error:
+        return error
+    return DeviceError.from_findings(findings) if findings else None
+
+
+def _config_that_fits(runner: Runner) -> Config | None:
+    """Only a simulator can safely be given a program in an encoding that may not be its own."""
+    request = runner.target.request
+    if not runner.target.library_simulates:
+        return None
+    shapes = dict.fromkeys([request.config, *_USUAL_SHAPES])
+    guesses = dict.fromkeys(replace(shape, isa=isa) for shape in shapes for isa in ISA_VERSIONS)
+    del guesses[request.config]
+    for config in guesses:
+        guess = replace(request, config=config, timeout=_GUESS_SECONDS, progress=SILENT)
+        try:
+            with open_target(guess) as target, Runner(target) as guesser:
+                if _failure(guesser) is None:
+                    return config
+        except HarnessError:
+            continue
+    return None

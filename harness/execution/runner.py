@@ -1,0 +1,139 @@
+"""Run programs on a target so that each starts from a clean device and is fully verified."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from harness.core.errors import DeviceError, Finding, RefusedError
+from harness.execution.compare import Locate, compare_output, compare_surroundings
+from harness.execution.precheck import precheck
+from harness.isa.drain import drain_instructions
+from harness.isa.program import Bytes, Program
+from harness.isa.survey import Stream, escapes
+from harness.rpc.device import Allocation, Device, Figures
+from harness.targets.base import Target
+
+GUARD_BYTES = 4096
+_GUARD_PATTERN = np.arange(251, dtype=np.uint8)[::-1]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`figures` and `output` are None if the run did not finish. No findings means right."""
+
+    figures: Figures | None
+    output: Bytes | None
+    findings: list[Finding]
+    warnings: Sequence[Finding] = ()
+
+
+class Runner(contextlib.AbstractContextManager["Runner"]):
+    """Connects on first use, and again after a fault that a reset cannot clear."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self._connection = contextlib.ExitStack()
+        self._device: Device | None = None
+
+    def __exit__(self, *exception: object) -> None:
+        self.disconnect()
+
+    def connect(self) -> Device:
+        if self._device is not None and self._device.client.closed:
+            self.disconnect()
+        if self._device is None:
+            self._device = self._connection.enter_context(self.target.connect())
+            description = self._device.description
+            self.target.provenance |= {
+                "providers": description["providers"],
+                "server_python": description["python"],
+            }
+        return self._device
+
+    def disconnect(self) -> None:
+        self._device = None
+        self._connection.close()
+
+    def run(self, program: Program, locate: Locate | None = None, *, check: bool = True) -> Outcome:
+        """What is wrong with the device or program comes back as findings; the rest raises.
+
+        `check=False` is for instructions that have already passed the static check.
+        """
+        config = self.target.request.config
+        if program.config != config:
+            raise RefusedError(
+                f"{program.name} is for {program.config}, and the device is {config}",
+                "use a device of the program's config",
+                kind="config-mismatch",
+            )
+        device, strays = self.connect(), escapes(program)
+        blocking, warnings = precheck(program, self.target, device) if check else ([], [])
+        if blocking or (strays and not device.catches_strays):
+            return Outcome(None, None, blocking or strays)
+        try:
+            outcome = self._execute(device, program, locate)
+        except DeviceError as error:
+            races = [warning for warning in warnings if warning.kind == "race"]
+            return Outcome(None, None, error.findings, races)
+        # A stray that lands in the guard band is invisible to the device.
+        return replace(outcome, findings=strays or outcome.findings, warnings=warnings)
+
+    def _execute(self, device: Device, program: Program, locate: Locate | None) -> Outcome:
+        stream, alignment = Stream.of(program), program.config.alignment
+        with self._allocated(device, len(program.dram) + 2 * GUARD_BYTES + alignment) as memory:
+            start = GUARD_BYTES + -(memory.address + GUARD_BYTES) % alignment
+            base = memory.address + start
+            before = _lay_out(program, stream.relocated(base), start, memory.size)
+            device.write(memory, before.data)
+            figures = device.run(base + program.insn_addr, program.insn_count)
+            after = np.frombuffer(device.read(memory), np.uint8)
+        self._drain(device, stream)
+        output = after[start:][program.output_span]
+        findings = compare_output(program, output, locate)
+        findings += compare_surroundings(program, before, after, start)
+        return Outcome(figures, output, findings)
+
+    def _drain(self, device: Device, stream: Stream) -> None:
+        tokens = stream.tokens_left()
+        if not any(tokens.values()):
+            return
+        if min(tokens.values()) < 0:
+            self._recover(device)  # A queue is still waiting, behind FINISH.
+            return
+        instructions = drain_instructions(tokens)
+        encoded = stream.config.encoding.encode(instructions)
+        with self._allocated(device, len(encoded)) as memory:
+            device.write(memory, memoryview(encoded))
+            device.run(memory.address, len(instructions))
+
+    @contextlib.contextmanager
+    def _allocated(self, device: Device, size: int) -> Iterator[Allocation]:
+        """After a fault the memory is freed only once the device can no longer write to it."""
+        memory = device.allocate(size)
+        try:
+            yield memory
+        except DeviceError:
+            if self._recover(device):
+                device.free(memory)
+            raise
+        except BaseException:
+            self.disconnect()
+            raise
+        device.free(memory)
+
+    def _recover(self, device: Device) -> bool:
+        if not (clean := device.reset()):
+            self.disconnect()
+        return clean
+
+
+def _lay_out(program: Program, instructions: bytes, start: int, size: int) -> Bytes:
+    end = start + len(program.dram)
+    guards = np.resize(_GUARD_PATTERN, start), np.resize(_GUARD_PATTERN, size - end)
+    memory = np.concatenate([guards[0], program.dram, guards[1]])
+    memory[start:][program.instruction_span] = np.frombuffer(instructions, np.uint8)
+    return memory

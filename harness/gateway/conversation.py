@@ -1,0 +1,196 @@
+"""One client's connection, from its handshake to the end of its worker."""
+
+import contextlib
+import socket
+import struct
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from harness.agent import wire
+from harness.agent.errors import RequestError
+from harness.agent.wire import Channel, Code, ProtocolError, Reader
+from harness.core.errors import Finding, HarnessError, InputError, RefusedError
+from harness.gateway.backend import Backend
+from harness.gateway.folder import Folder
+from harness.gateway.listener import GREETING_SECONDS, Visitor
+from harness.gateway.log import Journal
+from harness.gateway.requests import Requests
+
+_WATCH_SECONDS = 0.2
+_LAST_WORDS_SECONDS = 10
+_USE_A_KNOWN_TVM = "use TVM v0.8 to v0.18"
+# Before v0.7 a packet had no length, and began with one of these codes.
+_UNFRAMED_REQUESTS = range(9, 24)
+_UNFRAMED_EXCEPTION = 3
+# pytest, for one, keeps a failed test's session open while the next test asks for another.
+LEFT_SECONDS = 5
+_SUPERSEDED = Finding(
+    "superseded",
+    "a script connected again while it held the device, so its idle session was ended",
+    "use one session at a time",
+)
+_STOPPED = Finding("stopped", "serve was stopped", "start it again, and connect again")
+
+
+class Conversation:
+    def __init__(
+        self, visitor: Visitor, journal: Journal, idle_seconds: float, stop: threading.Event
+    ) -> None:
+        self._visitor, self._journal, self._stop = visitor, journal, stop
+        self._socket, self._idle_seconds = visitor.connection, idle_seconds
+        self._channel = Channel(self._recv, self._socket.sendall)
+        self._opening = bytearray()
+        self._folder = Folder()
+        self._requests: Requests | None = None
+        self._started = time.monotonic()
+        self._idle_since: float | None = self._started
+        self._over = threading.Event()
+        self._cut_short: Finding | None = None
+
+    def hold(self, backend: Callable[[], Backend], key: str) -> None:
+        """Whatever the client does, its worker, folder and socket are gone when this returns."""
+        self._socket.settimeout(self._idle_seconds + _LAST_WORDS_SECONDS)
+        watcher = threading.Thread(target=self._watch, daemon=True)
+        with self._socket, contextlib.closing(self._folder), contextlib.ExitStack() as stack:
+            stack.callback(lambda: self._requests and self._requests.worker.close())
+            watcher.start()
+            stack.callback(watcher.join)
+            stack.callback(self._over.set)
+            try:
+                self._channel.send_key(f"server:{key}")
+                last_words = self._talk(backend)
+            except (OSError, EOFError):
+                last_words = []
+            except KeyboardInterrupt:
+                self._send_error([_STOPPED])
+                raise
+            if last_words := [self._cut_short] if self._cut_short else last_words:
+                self._tell(last_words)
+
+    def _talk(self, backend: Callable[[], Backend]) -> list[Finding]:
+        """Returns why the connection cannot go on, or nothing after a goodbye."""
+        try:
+            for code, body in iter(self._channel.receive, None):
+                if code == Code.SHUTDOWN:
+                    break
+                self._idle_since = None
+                if self._requests is None:
+                    _check_version(code, body)
+                    self._requests = Requests(backend(), self._journal, self._folder)
+                    self._channel.send(Code.RETURN, wire.pack_values([None]))
+                else:
+                    self._answer(self._requests, code, body)
+                self._idle_since = time.monotonic()
+        except ProtocolError as error:
+            if self._is_unframed():
+                return _too_old("older than v0.7").findings
+            return [
+                Finding("malformed", f"the client is not understood: {error}", _USE_A_KNOWN_TVM)
+            ]
+        except HarnessError as error:
+            return error.findings
+        return []
+
+    def _answer(self, requests: Requests, code: int, body: Reader) -> None:
+        try:
+            reply = requests.answer(code, body)
+        except RequestError as error:
+            self._tell([Finding("bad-request", str(error))])
+        except HarnessError as error:
+            if requests.worker.lost:
+                raise
+            self._tell(error.findings)
+        else:
+            self._channel.send(*reply)
+
+    def _tell(self, findings: list[Finding]) -> None:
+        """The client raises it as RPCError, and whoever runs the server sees it too."""
+        findings = [replace(f, message=self._folder.hidden_in(f.message)) for f in findings]
+        self._journal.counts["errors"] += 1
+        for finding in findings:
+            self._journal.warn(finding)
+        self._send_error(findings)
+
+    def _send_error(self, findings: list[Finding]) -> None:
+        text = wire.pack_values(["\n".join(map(str, findings))])
+        with contextlib.suppress(OSError):
+            if self._is_unframed():
+                self._socket.sendall(struct.pack("<i", _UNFRAMED_EXCEPTION) + text)
+            else:
+                self._channel.send(Code.EXCEPTION, text)
+
+    def _recv(self, count: int) -> bytes:
+        data = b"" if self._cut_short else self._socket.recv(count)
+        self._opening += data[: 8 - len(self._opening)]
+        return data
+
+    def _is_unframed(self) -> bool:
+        code, count = struct.unpack("<ii", self._opening.ljust(8, b"\0"))
+        return code in _UNFRAMED_REQUESTS and count > 0
+
+    def _watch(self) -> None:
+        with self._socket.dup() as twin:
+            twin.setblocking(False)
+            while self._cut_short is None:
+                if self._over.wait(_WATCH_SECONDS):
+                    return
+                self._cut_short = self._reason_to_end(twin)
+            # First wake a read, which leaves time to say why; then a write that nobody takes.
+            for direction in (socket.SHUT_RD, socket.SHUT_RDWR):
+                with contextlib.suppress(OSError):
+                    twin.shutdown(direction)
+                for _ in range(int(_LAST_WORDS_SECONDS / _WATCH_SECONDS)):
+                    if self._over.wait(_WATCH_SECONDS):
+                        return
+                    if self._requests is not None:
+                        self._requests.worker.abort()
+
+    def _reason_to_end(self, connection: socket.socket) -> Finding | None:
+        now, idle_since, limit = time.monotonic(), self._idle_since, self._visitor.time_limit
+        patience = self._idle_seconds
+        if self._requests is None:
+            patience = min(patience, GREETING_SECONDS)
+        if self._stop.is_set():
+            return _STOPPED
+        if now - self._started > limit:
+            message = f"RPCSessionTimeoutError: the session's {limit:g} s are over"
+            return Finding("session-timeout", message, "ask for a longer session_timeout")
+        if idle_since is not None and now - idle_since > patience:
+            message = f"the client was idle for {patience:g} s, and has lost the device"
+            return Finding("idle", message, "connect again, or start serve with a longer --idle")
+        if idle_since is not None and self._visitor.superseded and now - idle_since > LEFT_SECONDS:
+            return _SUPERSEDED
+        if idle_since is None and _has_hung_up(connection):
+            return Finding("abandoned", "the client left in the middle of a request")
+        return None
+
+
+def _has_hung_up(connection: socket.socket) -> bool:
+    try:
+        return not connection.recv(1, socket.MSG_PEEK)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)
+
+
+def _check_version(code: int, body: Reader) -> None:
+    if code != Code.INIT:
+        raise ProtocolError(f"its first packet has code {code}, and not {Code.INIT}")
+    if (version := body.text()) == "0.7.0":
+        raise _too_old("v0.7")
+    if version != wire.VERSION:
+        raise RefusedError(f"the client speaks RPC {version[:40]!r}", _USE_A_KNOWN_TVM)
+    if body.values():
+        raise InputError(
+            "the client asks for a session through this server to another",
+            "connect with no session_constructor_args",
+        )
+
+
+def _too_old(version: str) -> RefusedError:
+    return RefusedError(
+        f"the client's TVM is {version}, and v0.8 is the oldest that this server speaks to",
+        _USE_A_KNOWN_TVM,
+        kind="old-client",
+    )

@@ -1,0 +1,152 @@
+"""Accept connections and vet them side by side, so that a silent one holds up nobody."""
+
+import contextlib
+import errno
+import math
+import os
+import queue
+import socket
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from harness.agent.wire import Channel, ProtocolError
+from harness.core.errors import Finding, InfrastructureError, InputError
+from harness.core.progress import Progress
+from harness.gateway.access import Access, address_of, share_a_process
+
+GREETING_SECONDS = 10
+_MAX_WAITING = 128
+_POLL_SECONDS = 0.2
+
+
+@dataclass
+class Visitor:
+    """A client that may come in, and awaits the server's half of the handshake."""
+
+    connection: socket.socket
+    time_limit: float
+    from_tracker: bool
+    superseded: bool = False
+    """Its process has connected again, and so waits for itself."""
+
+
+class Listener:
+    def __init__(self, access: Access, port: int, progress: Progress) -> None:
+        self._access, self._progress = access, progress
+        self._socket = _bind(access, port)
+        self.port: int = self._socket.getsockname()[1]
+        self.claim: Callable[[str], bool] = lambda match_key: False
+        self._waiting: queue.SimpleQueue[Visitor] = queue.SimpleQueue()
+        self._served: Visitor | None = None
+        self._greetings: dict[socket.socket, threading.Thread] = {}
+        self._closed = threading.Event()
+        self._acceptor = threading.Thread(target=self._accept, daemon=True)
+        self._acceptor.start()
+
+    def next_visitor(self) -> Visitor | None:
+        """None after a short wait, so that the caller can see whether to stop."""
+        try:
+            self._served = self._waiting.get(timeout=_POLL_SECONDS)
+        except queue.Empty:
+            self._served = None
+        return self._served
+
+    def close(self) -> None:
+        self._closed.set()
+        self._acceptor.join()
+        self._socket.close()
+        for connection, greeter in self._greetings.copy().items():
+            with contextlib.suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+            greeter.join()
+        while not self._waiting.empty():
+            self._waiting.get().connection.close()
+
+    def _accept(self) -> None:
+        while not self._closed.is_set():
+            try:
+                if len(self._greetings) + self._waiting.qsize() >= _MAX_WAITING:
+                    self._closed.wait(_POLL_SECONDS)
+                else:
+                    self._meet(*self._socket.accept())
+            except TimeoutError:
+                continue
+            except OSError:  # The peer gave up, or there are no descriptors for now.
+                self._closed.wait(_POLL_SECONDS)
+
+    def _meet(self, connection: socket.socket, peer: tuple[str, int]) -> None:
+        if not self._access.allows(address_of(peer)):
+            self._report(peer, "its address is not in --allow")
+            connection.close()
+            return
+        greeter = threading.Thread(target=self._greet, args=(connection, peer), daemon=True)
+        self._greetings[connection] = greeter
+        greeter.start()
+
+    def _greet(self, connection: socket.socket, peer: tuple[str, int]) -> None:
+        visitor = None
+        with contextlib.suppress(OSError, EOFError, ProtocolError):
+            visitor = self._vet(connection, peer)
+        if visitor is None:
+            connection.close()
+        else:
+            served = self._served
+            self._waiting.put(visitor)
+            if served and share_a_process(served.connection, connection):
+                served.superseded = True
+        del self._greetings[connection]
+
+    def _vet(self, connection: socket.socket, peer: tuple[str, int]) -> Visitor | None:
+        deadline = time.monotonic() + GREETING_SECONDS
+
+        def recv(count: int) -> bytes:
+            connection.settimeout(max(deadline - time.monotonic(), 1e-3))
+            return connection.recv(count)
+
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        channel = Channel(recv, connection.sendall)
+        header, *options = channel.receive_key().split() or [""]
+        role, _, key = header.partition(":")
+        from_tracker = role == "client" and self.claim(key)
+        objection = None if from_tracker else self._access.objection(key, connection)
+        if objection or role != "client":
+            self._report(peer, objection or "it is not a client")
+            channel.refuse_key()
+            return None
+        return Visitor(connection, _time_limit(options), from_tracker)
+
+    def _report(self, peer: tuple[str, int], cause: str) -> None:
+        message = f"refused a connection from {address_of(peer)}: {cause}"
+        fix = "if it is yours, give rpc.connect the key that serve has as --key, and see --allow"
+        self._progress.finding(Finding("client-refused", message, fix, "warning"))
+
+
+def _time_limit(options: list[str]) -> float:
+    for option in options:
+        name, _, value = option.partition("=")
+        with contextlib.suppress(ValueError):
+            if name == "-timeout" and float(value) > 0:
+                return float(value)
+    return math.inf
+
+
+def _bind(access: Access, port: int) -> socket.socket:
+    if not 0 <= port < 1 << 16:
+        raise InputError(f"--port is {port}", "give 1 to 65535, or 0 for any that is free")
+    family = socket.AF_INET6 if access.listen.version == 6 else socket.AF_INET
+    try:
+        listening = socket.create_server((str(access.listen), port), family=family)
+    except OSError as error:
+        taken = error.errno == errno.EADDRINUSE
+        cause = os.strerror(error.errno) if error.errno else error
+        raise (InfrastructureError if taken else InputError)(
+            f"cannot listen on port {port} of {access.listen}: {cause}",
+            "end the server that has it, or give another --port"
+            if taken
+            else "give an address of this host with --listen, and a --port from 1024 up",
+            kind="port-taken" if taken else "bad-address",
+        ) from None
+    listening.settimeout(_POLL_SECONDS)
+    return listening

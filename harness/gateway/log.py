@@ -1,0 +1,67 @@
+"""What a server has seen and saved, over all its connections."""
+
+import collections
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from harness.core.errors import Finding, HarnessError, InputError
+from harness.core.progress import Progress
+from harness.gateway.programs import Proposal
+from harness.isa.program import MAX_IMAGE_BYTES, MAX_INSTRUCTIONS, Program
+from harness.isa.program_file import save_program
+
+
+class Journal:
+    def __init__(self, record: Path | None, progress: Progress) -> None:
+        self.progress = progress
+        self.counts: collections.Counter[str] = collections.Counter()
+        self._folder = record
+        if record is not None:
+            _prepare(record)
+
+    @property
+    def records(self) -> bool:
+        return self._folder is not None
+
+    def warn(self, finding: Finding) -> None:
+        self.progress.finding(replace(finding, severity="warning"))
+
+    def wants(self, proposal: Proposal) -> bool:
+        """A name has a hash of the instructions, so one that is there is this very program."""
+        if self._folder is None or (self._folder / f"{proposal.name}.npz").exists():
+            return False
+        if not proposal.stores:
+            cause = "it stores nothing, so a replay would verify nothing"
+        elif proposal.image_bytes > MAX_IMAGE_BYTES:
+            cause = f"its arrays exceed the {MAX_IMAGE_BYTES >> 20} MiB that a program file holds"
+        else:
+            return True
+        self.warn(Finding("not-recorded", f"did not record {proposal.name}: {cause}"))
+        return False
+
+    def save(self, program: Program) -> None:
+        assert self._folder is not None
+        path = self._folder / f"{program.name}.npz"
+        try:
+            if program.insn_count > MAX_INSTRUCTIONS:
+                raise InputError(f"cannot write {path}: it has too many instructions")
+            save_program(program, path)
+        except HarnessError as error:
+            self.warn(error.findings[0])
+            self.counts["unrecorded"] += 1
+            return
+        self.counts["recorded"] += 1
+        self.progress.status(f"recorded {path}")
+
+
+def _prepare(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        cause = None if os.access(folder, os.W_OK | os.X_OK) else "Permission denied"
+    except OSError as error:
+        cause = error.strerror
+    if cause:
+        raise InputError(
+            f"cannot record into {folder}: {cause}", "give --record a folder that you can write"
+        )

@@ -1,0 +1,224 @@
+"""TVM's RPC tracker: keep a server registered with one, and read its queues."""
+
+import contextlib
+import hmac
+import json
+import secrets
+import socket
+import struct
+import threading
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import Any
+
+from harness.core.errors import Finding, InfrastructureError, InputError
+from harness.core.progress import Progress
+from harness.core.results import Result
+
+MAGIC = struct.pack("<i", 0x2F271)
+POLL_SECONDS = 2.0
+_ANSWER_SECONDS = 10
+_MAX_MESSAGE_BYTES = 1 << 20
+# A client that was given our match key and has not come after this many polls never will.
+_UNUSED_POLLS = 4
+_SUCCESS = 0
+
+
+class Message(IntEnum):
+    OFFER = 3
+    REQUEST = 4
+    REGISTER = 5
+    SUMMARY = 6
+    UNCLAIMED = 7
+
+
+def parse_tracker(text: str) -> tuple[str, int]:
+    host, _, port = text.strip().rpartition(":")
+    if not host or not (port.isascii() and port.isdecimal() and 0 < int(port) < 1 << 16):
+        raise InputError(f"--tracker is {text!r}", "give HOST:PORT, such as 127.0.0.1:9190")
+    return host.strip("[]"), int(port)
+
+
+class Tracker:
+    """One connection. The tracker withdraws its offers when it closes."""
+
+    def __init__(self, address: str) -> None:
+        self.address = address
+        self._socket: socket.socket | None = None
+        with self._explained():
+            self._socket = socket.create_connection(parse_tracker(address), _ANSWER_SECONDS)
+            self._socket.sendall(MAGIC)
+            if self._read(len(MAGIC)) != MAGIC:
+                raise ValueError("it is not a TVM tracker")
+
+    def ask(self, *message: Any) -> Any:
+        assert self._socket is not None
+        with self._explained():
+            text = json.dumps(message).encode()
+            self._socket.sendall(struct.pack("<i", len(text)) + text)
+            (length,) = struct.unpack("<i", self._read(4))
+            if not 0 < length <= _MAX_MESSAGE_BYTES:
+                raise ValueError(f"its reply has {length} bytes")
+            return json.loads(self._read(length))
+
+    def tell(self, *message: Any) -> None:
+        reply = self.ask(*message)
+        with self._explained():
+            if reply != _SUCCESS:
+                raise ValueError(f"it answered {reply!r} to {message[0].name}")
+
+    def summary(self) -> tuple[dict[str, tuple[int, int]], list[str]]:
+        """Each key's free and pending counts, and the key of each server."""
+        reply = self.ask(Message.SUMMARY)
+        with self._explained():
+            try:
+                queues, servers = reply[1]["queue_info"], reply[1]["server_info"]
+                counts = {key: (int(q["free"]), int(q["pending"])) for key, q in queues.items()}
+                return counts, [server["key"].removeprefix("server:") for server in servers]
+            except (LookupError, TypeError, AttributeError):
+                raise ValueError("its summary is not that of a TVM tracker") from None
+
+    def close(self) -> None:
+        if self._socket is not None:
+            self._socket.close()
+
+    def _read(self, count: int) -> bytes:
+        assert self._socket is not None
+        data = b""
+        while len(data) < count:
+            if not (chunk := self._socket.recv(count - len(data))):
+                raise ValueError("it closed the connection")
+            data += chunk
+        return data
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError, RecursionError) as error:
+            self.close()
+            raise InfrastructureError(
+                f"cannot use the tracker at {self.address}: "
+                f"{getattr(error, 'strerror', None) or error}",
+                "check the address, or start one: python -m tvm.exec.rpc_tracker --host 127.0.0.1",
+                kind="tracker",
+            ) from None
+
+
+class Registration:
+    """Keeps one offer with the tracker whenever no client of the tracker holds the device."""
+
+    def __init__(
+        self, tracker: str, key: str, host: str | None, port: int, progress: Progress
+    ) -> None:
+        """Without `host`, the tracker sends clients to the address that it sees us at."""
+        self._address, self._key, self._host, self._port = tracker, key, host, port
+        self._progress = progress
+        self._lock = threading.Lock()
+        self._offer: str | None = None
+        self._held = self._closed = False
+        self._changed = threading.Event()
+        self._tracker = self._register()
+        self._thread = threading.Thread(target=self._maintain, daemon=True)
+        self._thread.start()
+
+    def claim(self, match_key: str) -> bool:
+        """Whether this is the current offer, which is good once. Call `release` afterwards."""
+        with self._lock:
+            if not (self._offer and hmac.compare_digest(match_key.encode(), self._offer.encode())):
+                return False
+            self._offer, self._held = None, True
+            return True
+
+    def release(self) -> None:
+        self._held = False
+        self._changed.set()
+
+    def close(self) -> None:
+        self._closed = True
+        self._changed.set()
+        self._thread.join()
+
+    def _register(self) -> Tracker:
+        tracker = Tracker(self._address)
+        info = {"key": f"server:{self._key}", "addr": [self._host, self._port]}
+        tracker.tell(Message.REGISTER, info)
+        self._make_offer(tracker)
+        self._progress.status(f"registered as {self._key} with the tracker at {self._address}")
+        return tracker
+
+    def _make_offer(self, tracker: Tracker) -> None:
+        with self._lock:
+            if self._held:
+                return
+            self._offer = offer = f"{self._key}:{secrets.token_hex(16)}"
+        tracker.tell(Message.OFFER, self._key, [self._port, offer], self._host)
+
+    def _maintain(self) -> None:
+        while not self._closed:
+            try:
+                self._keep_offering()
+            except InfrastructureError as error:
+                cause, fix = error.findings[0].message, "serve registers again once it is back"
+                self._progress.finding(Finding("tracker-lost", cause, fix, "warning"))
+                self._register_again()
+        self._tracker.close()
+
+    def _keep_offering(self) -> None:
+        absences = 0
+        while self._pause():
+            unclaimed, offer = self._tracker.ask(Message.UNCLAIMED), self._offer
+            absences = 0 if isinstance(unclaimed, list) and offer in unclaimed else absences + 1
+            if offer is None or absences >= _UNUSED_POLLS:
+                self._make_offer(self._tracker)
+                absences = 0
+
+    def _register_again(self) -> None:
+        while self._pause():
+            with contextlib.suppress(InfrastructureError):
+                self._tracker = self._register()
+                return
+
+    def _pause(self) -> bool:
+        self._changed.wait(POLL_SECONDS)
+        self._changed.clear()
+        return not self._closed
+
+
+def survey_tracker(address: str) -> tuple[list[Result], list[Finding]]:
+    """A result for each queue, and a finding for each whose requests wait with nothing free."""
+    with contextlib.closing(Tracker(address)) as tracker:
+        counts, servers = tracker.summary()
+    results, findings = [], []
+    for key in sorted({*counts, *servers}):
+        (free, pending), serving = counts.get(key, (0, 0)), servers.count(key)
+        if pending and not free:
+            findings.append(_dead_end(address, key, pending, servers))
+        results.append(
+            Result(
+                name=f"queue {key}",
+                passed=bool(serving or not pending),
+                note=f"{free} free, {pending} pending, {serving} server(s)",
+                details={"free": free, "pending": pending, "servers": serving},
+            )
+        )
+    return results, findings
+
+
+def _dead_end(address: str, key: str, pending: int, servers: list[str]) -> Finding:
+    waiting = f"{pending} request(s) wait for {key}"
+    if key in servers:
+        return Finding(
+            "all-held",
+            f"{waiting}, and all {servers.count(key)} of its server(s) are held by clients",
+            "end the scripts that hold them, or add a server; a script that asks for a second "
+            "session while it holds the only one waits for ever",
+            "warning",
+        )
+    others = f"; there are servers under {', '.join(sorted(set(servers)))}" if servers else ""
+    return Finding(
+        "no-server",
+        f"{waiting}, and no server is registered under that key{others}",
+        f"start one: vta-harness serve --board NAME --tracker {address} --key {key}\n"
+        "VTA's scripts ask for the TARGET of their vta_config.json",
+    )

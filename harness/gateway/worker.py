@@ -1,0 +1,135 @@
+"""One connection's agent, as the gateway talks to it."""
+
+import contextlib
+import json
+from dataclasses import replace
+from typing import Any
+
+from harness.agent import wire
+from harness.agent.errors import AgentError, RequestError
+from harness.agent.kernels.protocol import Review, Verdict
+from harness.agent.wire import CALL_PREFIX, Code, Reader
+from harness.core.errors import DeviceError, Finding, HarnessError, RefusedError
+from harness.gateway.backend import Backend
+from harness.gateway.log import Journal
+from harness.gateway.modules import Library
+from harness.gateway.programs import Proposal
+from harness.isa.program import Program
+from harness.rpc.device import REPLY_GRACE_SECONDS
+
+
+class Worker:
+    def __init__(self, backend: Backend, journal: Journal) -> None:
+        self.backend, self._journal = backend, journal
+        self.holds_anything = False
+        """Whether the client has made something that another worker would not have."""
+        self._shadowed: bool | None = None
+        self._watched: tuple[Proposal, Program] | None = None
+        self._refusal: HarnessError | None = None
+        self._globals: dict[str, int] = {}
+        with contextlib.ExitStack() as stack:
+            self._device = stack.enter_context(backend.connect())
+            self._client, timeout = self._device.client, self._device.timeout
+            # Twice over: a kernel's own work comes before its run's deadline starts.
+            self._patience = max(self._client.timeout, 2 * timeout + REPLY_GRACE_SECONDS)
+            settings = {"timeout": timeout, "review": backend.checks or journal.records}
+            self._client.call(CALL_PREFIX + "offer_kernels", json.dumps(settings))
+            self.close = stack.pop_all().close
+
+    @property
+    def lost(self) -> bool:
+        return self._client.closed
+
+    def abort(self) -> None:
+        """From another thread: end the agent, and so whatever request is waiting for it."""
+        self._client.close()
+
+    def load(self, name: str, library: Library) -> wire.ModuleHandle:
+        if self._shadowed is None:
+            support = self.backend.support.read_bytes()
+            self._shadowed = bool(self.call(self.find(CALL_PREFIX + "load_support"), [support])[1])
+        if self._shadowed and not library.linked_here and b"VTATLSCommandHandle" in library.content:
+            raise RefusedError(
+                f"{name} would bind to the command queue in your own runtime library, so its "
+                "programs would reach the device unchecked",
+                "upload the kernel as .o or .tar, which serve links to its own queue",
+                kind="foreign-queue",
+            )
+        loaded = self.call(self.find(CALL_PREFIX + "load_module"), [name, library.content])
+        return wire.ModuleHandle(loaded[1])
+
+    def release(self, handle: int, kind: wire.TypeCode) -> None:
+        self.request(Code.FREE_HANDLE, wire.pack_values([wire.Handle(handle), int(kind)]))
+
+    def find(self, name: str) -> int:
+        if name not in self._globals:
+            self._globals[name] = self._client.service(Code.GET_GLOBAL, name)
+        return self._globals[name]
+
+    def call(self, function: int, arguments: list[Any]) -> list[Any]:
+        """The result's type code, and the result."""
+        return self.request(Code.CALL, wire.pack_size(function), wire.pack_values(arguments))[
+            1
+        ].values()
+
+    def request(self, code: int, *parts: wire.Buffer) -> tuple[int, Reader]:
+        """Reviews every program that a kernel proposes on the way to the reply."""
+        code, body = self._exchange(code, *parts)
+        while code in (Review.PROPOSE, Review.FINISHED):
+            verdict = self._review(*body.values()) if code == Review.PROPOSE else self._record()
+            code, body = self._exchange(Review.VERDICT, wire.pack_size(verdict))
+        refusal, self._refusal, self._watched = self._refusal, None, None
+        if code == Code.EXCEPTION:
+            raise refusal or self._remote_error(body.values()[0])
+        return code, body
+
+    def _exchange(self, code: int, *parts: wire.Buffer) -> tuple[int, Reader]:
+        return self._client.exchange(code, *parts, timeout=self._patience)
+
+    def _remote_error(self, text: str) -> Exception:
+        told = AgentError.from_text(text)
+        if told is None:
+            return RequestError(text)
+        if told.fields["kind"] == "kernel-failed":  # The board's logs have nothing to add.
+            return DeviceError(told.fields["message"], told.fields["fix"], kind="kernel-failed")
+        error = self._client.link.remote_error(text)
+        if told.fields.get("connection_lost"):
+            self._client.close()
+        return error
+
+    def _read(self, address: int) -> memoryview:
+        return self._exchange(Review.READ, wire.pack_size(address))[1].body
+
+    def _review(self, description: str, image: bytes) -> Verdict:
+        try:
+            proposal = Proposal(self.backend.config, description, image)
+            if self.backend.checks:
+                self._check(proposal)
+        except DeviceError as error:
+            self._refusal = error
+            return Verdict.REFUSE
+        if not self._journal.wants(proposal):
+            return Verdict.RUN
+        self._watched = proposal, proposal.with_data(self._read)
+        return Verdict.WATCH
+
+    def _check(self, proposal: Proposal) -> None:
+        blocking, warnings = self.backend.check(proposal.outline(self._read), self._device)
+        self._journal.counts["checked"] += 1
+        for warning in warnings:
+            self._journal.warn(_about(proposal, warning))
+        if blocking:
+            raise DeviceError.from_findings(_about(proposal, finding) for finding in blocking)
+
+    def _record(self) -> Verdict:
+        assert self._watched is not None
+        proposal, program = self._watched
+        self._journal.save(proposal.with_answer(program, self._read))
+        return Verdict.RUN
+
+
+def _about(proposal: Proposal, finding: Finding) -> Finding:
+    subject = f"kernel {proposal.kernel}"
+    if count := proposal.first_instruction:
+        subject += f", behind {count} no-op(s) for the tokens that earlier calls left"
+    return replace(finding, message=f"{subject}: {finding.message}")

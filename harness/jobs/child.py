@@ -1,0 +1,109 @@
+"""Run a job in a process of its own, so that a crash, a signal or a hang costs only that job.
+
+The job goes down the child's stdin, and events come up its stdout. The child stops when its stdin
+closes, so it gives back its board even if the parent was killed.
+"""
+
+import contextlib
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.core.errors import InfrastructureError, InputError
+from harness.core.results import Report
+from harness.core.tools import kill_group, tail
+from harness.jobs.job import Job, Tell
+
+# A board may have to be reprogrammed, and a labgrid place released.
+_EXIT_SECONDS = 90
+_POLL_SECONDS = 0.1
+_START = (
+    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
+    "from harness.jobs.job_main import main; main()"
+)
+
+
+@dataclass(frozen=True)
+class Children:
+    """The engine for this machine."""
+
+    environment: Mapping[str, str] = field(default_factory=dict, repr=False)
+    folder: Path | None = None
+
+    def run(self, job: Job, tell: Tell, stop: threading.Event) -> Report:
+        orders = pickle.dumps([os.path.abspath(path) for path in sys.path]) + pack(job)
+        with tempfile.TemporaryFile() as log:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _START],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                cwd=self.folder,
+                env={"OPENBLAS_NUM_THREADS": "1", **os.environ, **self.environment},
+                start_new_session=True,
+            )
+            ended = threading.Event()
+            keeper = threading.Thread(target=_keep, args=[process, orders, stop, ended])
+            keeper.start()
+            try:
+                report = _listen(process, tell)
+            finally:
+                ended.set()
+                keeper.join()
+            if report is not None:
+                return report
+            log.seek(0)
+            raise _died(process.returncode, log.read().decode(errors="replace"))
+
+
+def pack(job: Job) -> bytes:
+    try:
+        return pickle.dumps(job)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise InputError(
+            f"the job cannot be sent to another process: {error}",
+            "declare your ALU operations in a file, and give its path as `operations`",
+        ) from None
+
+
+def _listen(process: subprocess.Popen[bytes], tell: Tell) -> Report | None:
+    assert process.stdout is not None
+    with process.stdout:
+        while True:
+            try:
+                event = pickle.load(process.stdout)
+            except (EOFError, pickle.UnpicklingError):
+                return None
+            if isinstance(event, Report):
+                return event
+            tell(event)
+
+
+def _keep(
+    process: subprocess.Popen[bytes], orders: bytes, stop: threading.Event, ended: threading.Event
+) -> None:
+    assert process.stdin is not None
+    with contextlib.suppress(OSError), process.stdin:
+        process.stdin.write(orders)
+        process.stdin.flush()
+        while not ended.wait(_POLL_SECONDS) and not stop.is_set():
+            pass
+    try:
+        process.wait(_EXIT_SECONDS)
+    except subprocess.TimeoutExpired:
+        kill_group(process)
+
+
+def _died(status: int, log: str) -> InfrastructureError:
+    how = f"was ended by signal {-status}" if status < 0 else f"ended with status {status}"
+    return InfrastructureError(
+        f"the job's process {how}" + (f"; its log ends:\n{tail(log)}" if log.strip() else ""),
+        "if the machine is short of memory, lower --jobs; --resume keeps what has finished",
+        kind="job-died",
+    )

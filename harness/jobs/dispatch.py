@@ -1,0 +1,127 @@
+"""Hand jobs to the engines, and bring what they tell back to the calling thread."""
+
+import contextlib
+import os
+import queue
+import tempfile
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from harness.core.progress import Progress
+from harness.core.results import Report
+from harness.execution.measure import check_range
+from harness.jobs.attempts import Attempts, Design
+from harness.jobs.child import Children, pack
+from harness.jobs.job import Engine, Event, Job
+from harness.targets.ssh.asking import PASSWORD_VARIABLE, ask_secret
+
+MAX_JOBS = 1024
+_POLL_SECONDS = 0.5  # On Windows, Ctrl-C does not end a wait that has no limit.
+
+
+@dataclass(frozen=True)
+class Lane:
+    """The boards that a job can use. It has its own queue, so that no other board stands idle."""
+
+    name: str
+    boards: int
+
+
+class Dispatcher(contextlib.AbstractContextManager["Dispatcher"]):
+    """Jobs with no lane are for simulators: they go to the cluster, if there is one."""
+
+    def __init__(self, jobs: int | None, scheduler: str | None, progress: Progress) -> None:
+        if jobs is not None:
+            check_range("--jobs", jobs, 1, MAX_JOBS)
+        self._jobs, self._scheduler, self._progress = jobs, scheduler, progress
+        self._here = Children()
+        self._simulators: Engine = self._here
+        self.width = jobs or _cores()
+        """How many simulator jobs run at once."""
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as stack:
+            self.turns = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="vta-turns-")))
+            if self._scheduler is not None:
+                from harness.jobs.cluster import connect
+
+                cluster = stack.enter_context(connect(self._scheduler, self._progress))
+                self._simulators, self.width = cluster, self._jobs or cluster.threads
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._stack.close()
+
+    def ask_password(self) -> bool:
+        """A job has no terminal, so it cannot ask for itself."""
+        if PASSWORD_VARIABLE not in os.environ and (
+            password := ask_secret("password of the boards (Enter if none is needed): ")
+        ):
+            self._here = Children({PASSWORD_VARIABLE: password})
+        return bool(self._here.environment)
+
+    def run(
+        self, work: Sequence[tuple[Job, Lane | None]], hear: Callable[[int, Event | Report], None]
+    ) -> None:
+        """`hear` gets each job's index with its events, and last its report."""
+        for job, _ in work[:1]:
+            pack(job)
+        events, stop = (
+            queue.SimpleQueue[tuple[int, Event | Report | Exception]](),
+            threading.Event(),
+        )
+        slots = threading.Semaphore(self._jobs or len(work) or 1)
+        # A cluster is given more than it can run, so that a worker that joins finds work.
+        width = MAX_JOBS if self._scheduler else self.width
+        designs: dict[object, Design] = {}
+        lanes = {lane for _, lane in work}
+        pools = {lane: ThreadPoolExecutor(lane.boards if lane else width) for lane in lanes}
+
+        def see_through(index: int, job: Job, engine: Engine, design: Design) -> None:
+            attempts = Attempts(job, lambda event: events.put((index, event)), design)
+            try:
+                with slots:
+                    report = attempts.run(engine, stop)
+                report.run["attempts"] = attempts.count
+                events.put((index, report))
+            except Exception as error:
+                events.put((index, error))
+
+        try:
+            for index, (job, lane) in enumerate(work):
+                engine = self._here if lane else self._simulators
+                own = (job.device.ssh.bitstream, job.device.config)
+                design = designs.setdefault(own, Design()) if lane and own[0] else Design()
+                pools[lane].submit(see_through, index, job, engine, design)
+            _relay(events, len(work), hear)
+        finally:
+            stop.set()
+            for pool in pools.values():
+                pool.shutdown(cancel_futures=True)
+            while not events.empty():  # Results that finished while we were stopping.
+                index, event = events.get()
+                if not isinstance(event, Report | Exception):
+                    hear(index, event)
+
+
+def _relay(
+    events: "queue.SimpleQueue[tuple[int, Event | Report | Exception]]",
+    running: int,
+    hear: Callable[[int, Event | Report], None],
+) -> None:
+    while running:
+        with contextlib.suppress(queue.Empty):
+            index, event = events.get(timeout=_POLL_SECONDS)
+            if isinstance(event, Exception):
+                raise event
+            running -= isinstance(event, Report)
+            hear(index, event)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,100 @@
+"""The far side of `child.py`."""
+
+import _thread
+import contextlib
+import os
+import pickle
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Sequence
+from typing import BinaryIO
+
+from harness.core.errors import Finding, HarnessError, InfrastructureError, InputError
+from harness.core.progress import SILENT, Progress
+from harness.core.results import Report, Result
+from harness.jobs.job import Event, Job
+
+
+class _Pipe(Progress):
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+
+    def send(self, event: Event | Report) -> None:
+        with contextlib.suppress(OSError):  # The parent has gone, and stdin tells us so.
+            self._stream.write(pickle.dumps(event))
+            self._stream.flush()
+
+    def status(self, text: str) -> None:
+        self.send(text)
+
+    def planned(self, names: Sequence[str]) -> None:
+        self.send(list(names))
+
+    def result(self, result: Result) -> None:
+        self.send(result)
+
+    def finding(self, finding: Finding) -> None:
+        self.send(finding)
+
+
+def main() -> None:
+    pipe = _Pipe(os.fdopen(os.dup(1), "wb"))
+    os.dup2(2, 1)  # A user's operations file may print.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
+    try:
+        report = _run(pipe)
+        _ignore_signals()
+    except KeyboardInterrupt:
+        sys.exit("it was told to stop")
+    report.progress = SILENT
+    pipe.send(report)
+
+
+def _run(pipe: _Pipe) -> Report:
+    failed = Report("", progress=pipe)
+    try:
+        job = _receive()
+        threading.Thread(target=_watch_parent, daemon=True).start()
+        return job.function(device=job.device, progress=pipe, **job.arguments)
+    except HarnessError as error:
+        failed.fail(error)
+    except (OSError, MemoryError) as error:
+        cause = f"the machine refused the job: {str(error) or 'out of memory'}"
+        failed.fail(InfrastructureError(cause, "check its disk, memory and limits"))
+    except Exception:
+        cause = f"a bug in vta-harness:\n{traceback.format_exc()}"
+        failed.fail(InfrastructureError(cause, "report it with the lines above", kind="bug"))
+    return failed
+
+
+def _receive() -> Job:
+    try:
+        job: Job = pickle.load(sys.stdin.buffer)
+    except (AttributeError, ImportError) as error:
+        raise InputError(
+            f"the job uses code that another process cannot import: {error}",
+            "declare your ALU operations in a file, and give its path as `operations`",
+        ) from None
+    return job
+
+
+def _watch_parent() -> None:
+    while os.read(0, 1):
+        pass
+    if hasattr(signal, "pthread_kill"):  # Only a real signal ends a blocking call.
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+    else:
+        _thread.interrupt_main()
+
+
+def _interrupt(number: int, frame: object) -> None:
+    _ignore_signals()  # A second one must not cut short the giving back of a board.
+    raise KeyboardInterrupt
+
+
+def _ignore_signals() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)

@@ -1,0 +1,170 @@
+"""A seat at whichever labgrid place the coordinator gives us."""
+
+import contextlib
+import re
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from dataclasses import replace
+
+from harness.core.errors import Finding, InfrastructureError
+from harness.core.tools import run_tool
+from harness.lab import health, labgrid
+from harness.lab.labgrid import Coordinator, Place
+from harness.lab.lease import POWER_SECONDS, NotYetError, Seat
+from harness.targets.base import Request
+from harness.targets.lab_file import LabBoard
+from harness.targets.ssh.address import Address
+from harness.targets.ssh.endpoint import Endpoint
+
+_SWITCH = re.compile("PowerPort|PDUDaemonPort|SysfsGPIO")
+_GRACE_POLLS = 80
+_CLIENT = "from labgrid.remote.client import main; main()"
+
+
+class PlaceSeat(Seat):
+    _coordinator: Coordinator
+
+    def __init__(
+        self,
+        request: Request,
+        entry: LabBoard,
+        warnings: list[Finding],
+        tried: frozenset[str] = frozenset(),
+    ) -> None:
+        super().__init__(request, entry, warnings)
+        self._entry, self._tried = entry, tried
+        self._tokens: list[str] = []
+        self._asked = 0
+        self._wanted: list[str] = []
+        self._acquired = self._has_power = False
+        self._password: str | None = None
+
+    def successors(self) -> list[Seat]:
+        tried = self._tried | {self.board.name}
+        others = self._acquired and self.logs_in and len(self._wanted) > 1
+        return [PlaceSeat(self.request, self._entry, self.warnings, tried)] if others else []
+
+    def _take_turn(self) -> None:
+        if not self._tokens:
+            self._join()
+        while not self._acquired:
+            # A reservation that got a place we do not want is kept, so the next gets another.
+            *_, name = [self._coordinator.allocation(token) for token in self._tokens]
+            if name is None:
+                raise self._in_the_way()
+            if name in self._wanted:
+                self._acquire(name)
+            else:
+                self._tokens.append(self._coordinator.reserve(self._entry))
+
+    def _give_up_turn(self) -> None:
+        """The place stays ours while its board starts."""
+
+    def _join(self) -> None:
+        self.request.progress.status(f"reserving a labgrid place for {self._entry.name}")
+        self._turn.enter_context(_sigterm_unwinds())
+        coordinator = self._coordinator = self._turn.enter_context(Coordinator(self._entry))
+        self.warnings += labgrid.free_after_dead_jobs(coordinator, self._entry)
+        self._wanted = self._usable(coordinator.places(self._entry))
+        self._turn.enter_context(labgrid.sign_of_life(coordinator.job))
+        self._turn.callback(self._release)
+        if context := self.request.options.job:
+            (context.turns / coordinator.job).touch()
+        self._tokens.append(coordinator.reserve(self._entry))
+
+    def _release(self) -> None:
+        """If this fails the sign of life stays, so that the next command frees the place."""
+        with _signals_deferred():
+            self._coordinator.free(self._coordinator.owner)
+
+    def _usable(self, places: list[Place]) -> list[str]:
+        job = self.request.options.job
+        boards = [self._entry.at(place.name) for place in places]
+        if self._entry.place and not self.logs_in:  # As for `bringup`, which restores a board.
+            return [self._entry.place]
+        aside = [each for each in boards if health.health_of(each).set_aside]
+        barred = self._tried | (job.taken if job else frozenset())
+        usable = [each for each in boards if each not in aside and each.name not in barred]
+        if not usable:
+            left = InfrastructureError(f"{self._entry.name} has no other place", kind="no-place")
+            errors = [health.set_aside_error(each) for each in aside] or [left]
+            raise InfrastructureError.from_findings(each.findings[0] for each in errors)
+        fresh = [each for each in usable if not (job and each.name in job.failed)]
+        return [str(each.place) for each in fresh or usable]
+
+    def _in_the_way(self) -> NotYetError:
+        places = [p for p in self._coordinator.places(self._entry) if p.name in self._wanted]
+        context, jobs = self.request.options.job, [labgrid.job_of(p.holder) for p in places]
+        ours = any(context and job and (context.turns / job).exists() for job in jobs)
+        reasons = [f"{p.name} is held by {p.holder}" for p in places if p.holder]
+        self._asked += 1  # One that has just come free is about to be given out.
+        return NotYetError(
+            "; ".join(reasons),
+            ours=ours or (len(reasons) < len(places) and self._asked < _GRACE_POLLS),
+        )
+
+    def _acquire(self, name: str) -> None:
+        coordinator, self.board = self._coordinator, self._entry.at(name)
+        coordinator.acquire(name)
+        self._acquired = True
+        coordinator.cancel(self._tokens[:-1])
+        resources = coordinator.resources(coordinator.places(self.board)[0])
+        self._has_power = any(_SWITCH.search(kind) for kind, _ in resources)
+        service = next((fields for kind, fields in resources if kind == "NetworkService"), None)
+        if service is None:
+            raise InfrastructureError(
+                f"the labgrid place {name} has no NetworkService, so its address is not known",
+                "check that its exporter is running, and exports one that the place matches",
+                kind="labgrid",
+            )
+        host = Address(service.get("username"), service["address"], service.get("port"))
+        self.board, self._password = replace(self.board, host=str(host)), service.get("password")
+
+    def _complete(self, endpoint: Endpoint) -> Endpoint:
+        return replace(endpoint, password=self._password or None)
+
+    def _cycle_power(self) -> bool:
+        if self._has_power:
+            coordinator, place = self._coordinator, str(self.board.place)
+            self.request.progress.status(f"waiting for the power cycle of {self.board.name}")
+            words = ["-x", coordinator.address, "-p", place, "power", "cycle"]
+            run_tool(
+                [sys.executable, "-P", "-c", _CLIENT, *words],
+                f"cycle the power of the labgrid place {place}",
+                timeout=POWER_SECONDS,
+                env={"LG_HOSTNAME": coordinator.host, "LG_USERNAME": coordinator.user},
+                fix=f"acquire it, and try `labgrid-client {' '.join(words)}`",
+            )
+        return self._has_power
+
+
+@contextlib.contextmanager
+def _sigterm_unwinds() -> Iterator[None]:
+    """A program that uses the API may not handle SIGTERM, and would then leave the place held."""
+    unhandled = _in_main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    if unhandled:
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        if unhandled and _in_main_thread():
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+@contextlib.contextmanager
+def _signals_deferred() -> Iterator[None]:
+    numbers, caught = (signal.SIGINT, signal.SIGTERM) * _in_main_thread(), list[int]()
+    before = {n: signal.signal(n, lambda number, _: caught.append(number)) for n in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        for each in caught[:1]:
+            signal.raise_signal(each)
+
+
+def _in_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()

@@ -1,0 +1,187 @@
+"""One board that a command could use: whether it is free, and what to do when it is silent."""
+
+import contextlib
+import os
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import filelock
+
+from harness.core.errors import Finding, HarnessError, InfrastructureError
+from harness.core.tools import run_tool
+from harness.lab import health
+from harness.lab.resolve import resolve
+from harness.targets.base import Request
+from harness.targets.lab_file import LabBoard
+from harness.targets.ssh.endpoint import Endpoint
+from harness.targets.ssh.target import SshTarget, holder_name, open_board, open_endpoint
+
+POWER_SECONDS = 120
+_LOOK_SECONDS = 1.5
+
+
+class NotYetError(Exception):
+    def __init__(self, reason: str, *, ours: bool = False) -> None:
+        """`ours` marks a wait of our own making, which has a deadline of its own."""
+        super().__init__(reason)
+        self.ours = ours
+
+
+class Seat:
+    endpoint: Endpoint
+    target: SshTarget
+
+    def __init__(self, request: Request, board: LabBoard, warnings: list[Finding]) -> None:
+        self.request, self.board, self.warnings = request, board, warnings
+        self.closed, self.logs_in = False, True
+        self._opened = False
+        self._turn, self._session = contextlib.ExitStack(), contextlib.ExitStack()
+        self._obstacle: NotYetError | None = None
+        self._looked_at = 0.0
+
+    def take(self) -> None:
+        """Returns with `target` ready, or raises NotYetError, to be called again."""
+        if self._obstacle and time.monotonic() < self._looked_at + _LOOK_SECONDS:
+            raise self._obstacle
+        self._obstacle = None
+        self._take_turn()
+        try:
+            self._look()
+        except NotYetError as obstacle:
+            self._obstacle, self._looked_at = obstacle, time.monotonic()
+            self._give_up_turn()
+            raise
+
+    def close(self) -> None:
+        self.closed = True
+        with self._turn:
+            self._session.close()
+
+    def successors(self) -> list["Seat"]:
+        """What to try in place of this one, now that it has failed."""
+        return []
+
+    def served(self) -> None:
+        health.clear(self.board)
+
+    def failed(self, error: InfrastructureError) -> None:
+        """Count it against the board, and mark the error so that a matrix can lay blame."""
+        first, *others = error.findings
+        if first.kind not in health.SICK:
+            return
+        options, name = self.request.options, self.board.name
+        silent = self._opened and first.kind in health.LOST and not self._responds()
+        # A board that still answers is not to blame for the user's own bitstream or library.
+        suspects = {"programming": options.ssh.bitstream, "server-died": options.runtime}
+        users_fault = bool(suspects.get(first.kind)) and not silent
+        counted = not users_fault and not (options.job and name in options.job.failed)
+        lost = self._opened and self.target.programmed
+        lost &= silent or (users_fault and first.kind == "programming")
+        marks = {"board": name, "lost": lost, "counted": counted}
+        error.findings = [replace(first, details={**first.details, **marks}), *others]
+        if counted and health.count_failure(self.board, first):
+            aside = health.set_aside_error(self.board).findings[0]
+            error.findings.append(replace(aside, severity="warning"))
+        if silent:
+            try:
+                error.findings += self._restart()
+            except HarnessError as failure:
+                error.findings += [replace(each, severity="warning") for each in failure.findings]
+
+    def _responds(self) -> bool:
+        return self.target.board.session.responds()
+
+    def _take_turn(self) -> None:
+        """The board's own lock is let go between connections, so jobs here also take turns."""
+        board, job = self.board, self.request.options.job
+        if health.health_of(board).set_aside:
+            raise health.set_aside_error(board)
+        note = health.state_file(board, "holder")
+        with contextlib.ExitStack() as stack:
+            if job and not _lock(stack, job.turns / health.file_stem(board.name)):
+                raise NotYetError(f"{board.name} has another of these jobs", ours=True)
+            if not _lock(stack, health.state_file(board, "lock")):
+                raise NotYetError(f"{board.name} is held by {_read(note) or 'another command'}")
+            with contextlib.suppress(OSError):
+                note.unlink(missing_ok=True)
+                note.write_text(holder_name(), encoding="utf-8")
+            self._turn = stack.pop_all()
+
+    def _give_up_turn(self) -> None:
+        self._turn.close()
+
+    def _look(self) -> None:
+        if not self._opened:
+            try:
+                self._open()
+            except InfrastructureError as error:
+                self._session.close()
+                if error.findings[0].kind in health.LOST:
+                    self._await_restart(error)
+                raise
+        if self._opened and (holder := self.target.board.survey(as_root=False)["lock"]):
+            raise NotYetError(f"{self.board.name} is held by {holder['holder']}")
+
+    def _open(self) -> None:
+        options = replace(self.request.options, board=self.board.name)
+        request = resolve(options, self.request.progress, self.request.config)
+        request = replace(request, lab_board=self.board, pool=self.request.pool)
+        self.endpoint = self._complete(self._session.enter_context(open_endpoint(request)))
+        if self.logs_in:
+            self.target = self._session.enter_context(open_board(request, self.endpoint))
+            self._opened = True
+
+    def _complete(self, endpoint: Endpoint) -> Endpoint:
+        return endpoint
+
+    def _await_restart(self, error: InfrastructureError) -> None:
+        """Raises NotYetError while the board may be starting."""
+        job = self.request.options.job
+        tried = any(each.details.get("cycled") == self.board.name for each in self.warnings)
+        if not (self._starting() or tried or (job and self.board.name in job.failed)):
+            try:
+                self.warnings += self._restart()
+            except HarnessError as failure:
+                error.findings += failure.findings
+        if self._starting():
+            raise NotYetError(f"{self.board.name} is starting after a power cycle", ours=True)
+
+    def _starting(self) -> bool:
+        return 0 <= time.time() - health.health_of(self.board).cycled_at < self.board.boot_seconds
+
+    def _restart(self) -> list[Finding]:
+        if not self._cycle_power():
+            return []
+        health.note_power_cycle(self.board)
+        cause = f"{self.board.name} did not answer, so its power was cycled"
+        return [Finding("power-cycled", cause, "", "warning", {"cycled": self.board.name})]
+
+    def _cycle_power(self) -> bool:
+        """False if there is no way to."""
+        if command := self.board.power_cycle:
+            self.request.progress.status(f"waiting for the power cycle of {self.board.name}")
+            run_tool(
+                ["cmd", "/c", command] if os.name == "nt" else ["sh", "-c", command],
+                f"cycle the power of {self.board.name} with `{command}`",
+                timeout=POWER_SECONDS,
+                env={"VTA_HARNESS_BOARD": self.board.name},
+                cwd=self.board.file.absolute().parent,
+                fix=f"correct its power_cycle in {self.board.file}",
+            )
+        return bool(command)
+
+
+def _lock(stack: contextlib.ExitStack, path: Path) -> bool:
+    try:
+        stack.enter_context(health.file_lock(path).acquire(timeout=0))
+    except filelock.Timeout:
+        return False
+    return True
+
+
+def _read(note: Path) -> str:
+    try:
+        return note.read_text(encoding="utf-8", errors="replace")
+    except OSError:
+        return ""

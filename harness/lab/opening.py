@@ -1,0 +1,72 @@
+"""Open the target, or log in to the board, that a request names."""
+
+import contextlib
+import importlib
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from harness.core.errors import InputError
+from harness.lab import health
+from harness.lab.resolve import BOARD_KINDS
+from harness.targets.base import Request, Target
+from harness.targets.ssh.endpoint import Endpoint
+from harness.targets.ssh.spec import BoardSpec
+
+if TYPE_CHECKING:
+    from harness.targets.ssh.board import Board
+
+# Imported on demand: a run on fsim must not wait for paramiko or cocotb.
+_MODULES = {
+    "fsim": "harness.targets.fsim",
+    "tsim": "harness.targets.tsim.target",
+    "ssh": "harness.targets.ssh.target",
+    "virtual": "harness.targets.virtual.target",
+}
+
+
+def open_target(request: Request) -> AbstractContextManager[Target]:
+    """Build, gate and deploy. Leaving the context gives back all that the target held."""
+    if (board := request.lab_board) and request.is_shared:
+        if request.pool or request.options.job or board.labgrid or board.power_cycle:
+            from harness.lab.claim import claim
+
+            return claim(request)
+        if health.health_of(board).set_aside:
+            raise health.set_aside_error(board)
+    target: AbstractContextManager[Target] = _module_for(request).open_target(request)
+    return target
+
+
+def open_endpoint(request: Request) -> AbstractContextManager[Endpoint]:
+    """How to log in to the request's board. A virtual one runs while the context is open."""
+    if request.profile.kind not in BOARD_KINDS:
+        raise InputError(
+            f"{request.name} is a simulator, not a board that one can log in to",
+            "name a board, such as --board pynq-z1 --host ADDRESS, or --board virtual-pynq-z1",
+        )
+    if request.lab_board and request.lab_board.labgrid:
+        from harness.lab.claim import claim_endpoint
+
+        return claim_endpoint(request)
+    endpoint: AbstractContextManager[Endpoint] = _module_for(request).open_endpoint(request)
+    return endpoint
+
+
+def _module_for(request: Request) -> ModuleType:
+    kind = request.profile.kind
+    # A virtual board that has an address is already running, and is reached like any other.
+    return importlib.import_module(_MODULES["ssh" if kind == "virtual" and request.host else kind])
+
+
+@contextlib.contextmanager
+def log_in(request: Request) -> Iterator["Board"]:
+    """The request's board, real or virtual, with nothing locked, uploaded or programmed."""
+    from harness.targets.ssh.board import Board  # paramiko is slow to import.
+    from harness.targets.ssh.session import Session
+
+    with open_endpoint(request) as endpoint:
+        spec = BoardSpec.of(request.profile)
+        with Session(request, endpoint) as session:
+            yield Board(request, endpoint, spec, session)

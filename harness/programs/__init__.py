@@ -1,0 +1,1 @@
+"""Write programs, with their tokens and right answers worked out."""

@@ -1,0 +1,263 @@
+"""The program builder."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from harness.core.errors import InputError
+from harness.isa.config import Config
+from harness.isa.instructions import (
+    INSTRUCTION_BYTES,
+    Alu,
+    Dialect,
+    Gemm,
+    Instruction,
+    Load,
+    Memory,
+    MicroOp,
+    Queue,
+    Store,
+    no_op,
+)
+from harness.isa.operations import Operations, load_operations, operation_names
+from harness.isa.program import POISON, Bytes, Program
+from harness.programs.draft import Draft
+
+PAGE_BYTES = 4096
+_FILLER = bytes(range(1, 252))
+
+MicroOps = Sequence[tuple[int, ...]] | range
+"""(dst, src, wgt) tuples, or the entries where `load_micro_ops` put some."""
+
+
+class Repeat(NamedTuple):
+    """A loop round the micro-ops: how many rounds, and how far each index moves in a round."""
+
+    rounds: int = 1
+    dst: int = 0
+    src: int = 0
+    wgt: int = 0
+
+
+_ONCE = Repeat()
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What one `store` writes."""
+
+    config: Config
+    store: Store
+
+    def read(self, output: Bytes) -> NDArray[np.int8]:
+        """Its entries, shaped (entries, batch, block), from a program's output."""
+        store = self.store
+        starts = store.dram_base + np.arange(store.y_size) * store.x_stride
+        entries = output.view(np.int8).reshape(-1, self.config.batch, self.config.block)
+        return entries[np.add.outer(starts, np.arange(store.x_size)).ravel()]
+
+
+class ProgramBuilder:
+    """Write steps as if they ran one after another; `build` adds the tokens and the answer.
+
+    `at` is an entry of an on-chip buffer. `skew` starts the data that many elements past a 4 KiB
+    boundary in memory, or before one if it is negative.
+    """
+
+    def __init__(
+        self, config: Config | None = None, *, dialect: str = "sim", operations: Operations = None
+    ) -> None:
+        self.config = config or Config()
+        if dialect not in list(Dialect):
+            raise InputError(f"the dialect is {dialect!r}", f"use {', '.join(Dialect)}")
+        self._dialect = Dialect(dialect)
+        self._operations = load_operations(operations)
+        self._inputs = bytearray()
+        self._output_bytes = 0
+        self._steps: list[tuple[Instruction, bool]] = []  # True: it addresses the output.
+        self._next_micro_op = 0
+
+    def load(
+        self,
+        memory: Memory,
+        data: ArrayLike,
+        at: int = 0,
+        *,
+        rows: int = 1,
+        stride: int | None = None,
+        pad: tuple[int, int, int, int] = (0, 0, 0, 0),
+        skew: int | None = None,
+    ) -> range:
+        """Load whole entries, and return those written. `pad` is top, bottom, left, right."""
+        if not isinstance(memory, Memory) or memory is Memory.OUT:
+            raise InputError(f"cannot load into {memory!r}", "use Memory.INP, WGT, ACC or ACC_8BIT")
+        size, raw = self.config.element_bytes(memory), self._bytes_of(memory, data)
+        width, rest = divmod(len(raw), size * max(rows, 1))
+        stride = width if stride is None else stride
+        if rest or not width or rows < 1 or stride < width:
+            raise InputError(
+                f"{len(raw)} bytes do not make {rows} row(s) of {memory.name} entries, "
+                f"{stride} apart",
+                f"give whole entries of {size} bytes, and a stride no less than a row",
+            )
+        first = _place(len(self._inputs), size, skew)
+        self._inputs += _filler(first + ((rows - 1) * stride + width) * size - len(self._inputs))
+        for row in range(rows):
+            start = first + row * stride * size
+            self._inputs[start : start + width * size] = raw[row * width * size :][: width * size]
+        load = Load(memory_type=memory, sram_base=at, dram_base=first // size, x_stride=stride)
+        load.y_size, load.x_size = rows, width
+        load.y_pad_0, load.y_pad_1, load.x_pad_0, load.x_pad_1 = pad
+        self._steps.append((load, False))
+        return range(at, at + (rows + pad[0] + pad[1]) * (width + pad[2] + pad[3]))
+
+    def load_micro_ops(
+        self, micro_ops: Sequence[tuple[int, ...]], at: int | None = None, **placement: Any
+    ) -> range:
+        """`gemm` and `alu` do this themselves when given tuples. Takes `load`'s keywords."""
+        try:
+            encoded = self.config.encoding.encode_micro_ops(MicroOp(*op) for op in micro_ops)
+        except ValueError as error:
+            raise InputError(f"a micro-op's {error}", "use an entry that the buffer has") from None
+        if at is None:
+            fits = self._next_micro_op + len(micro_ops) <= self.config.depth(Memory.UOP)
+            at = self._next_micro_op if fits else 0
+        loaded = self.load(Memory.UOP, np.frombuffer(encoded, "<u4"), at, **placement)
+        self._next_micro_op = loaded.stop
+        return loaded
+
+    def load_stored(self, stored: Stored, at: int = 0) -> range:
+        """Load what an earlier store wrote into the input buffer."""
+        store = stored.store
+        load = Load(memory_type=Memory.INP, sram_base=at, dram_base=store.dram_base)
+        load.y_size, load.x_size, load.x_stride = store.y_size, store.x_size, store.x_stride
+        self._steps.append((load, True))
+        return range(at, at + store.y_size * store.x_size)
+
+    def gemm(
+        self,
+        micro_ops: MicroOps,
+        inner: Repeat = _ONCE,
+        outer: Repeat = _ONCE,
+        *,
+        reset: bool = False,
+    ) -> None:
+        """`acc[dst] += inp[src] @ wgt[wgt].T`, or with `reset`, `acc[dst] = 0`."""
+        _check_loop(micro_ops, inner, outer)
+        gemm = Gemm(reset=reset, wgt_factor_out=outer.wgt, wgt_factor_in=inner.wgt)
+        self._add_loop(gemm, micro_ops, inner, outer)
+
+    def alu(
+        self,
+        operation: str,
+        micro_ops: MicroOps,
+        inner: Repeat = _ONCE,
+        outer: Repeat = _ONCE,
+        *,
+        imm: int | None = None,
+    ) -> None:
+        """`acc[dst] = operation(acc[dst], imm)`, or without `imm`, with `acc[src]`."""
+        names = operation_names(self.config, self._operations)
+        opcodes = {name.upper(): opcode for opcode, name in names.items()}
+        if operation.upper() not in opcodes:
+            raise InputError(
+                f"ISA {self.config.isa} has no ALU operation {operation}",
+                f"use one of {', '.join(opcodes)}, or declare it as an AluOperation",
+            )
+        _check_loop(micro_ops, inner, outer)
+        if not isinstance(imm, Integral | None):
+            raise InputError(f"imm is {imm!r}", "give a whole number")
+        if imm is not None:  # Upstream's Chisel design reads src even then.
+            inner, outer = inner._replace(src=inner.dst), outer._replace(src=outer.dst)
+            if not isinstance(micro_ops, range):
+                micro_ops = [(op[0], op[0]) for op in micro_ops]
+        alu = Alu(alu_opcode=opcodes[operation.upper()], use_imm=imm is not None, imm=imm or 0)
+        self._add_loop(alu, micro_ops, inner, outer)
+
+    def store(
+        self, entries: range, *, rows: int = 1, stride: int | None = None, skew: int | None = None
+    ) -> Stored:
+        """Write the low byte of each accumulator in `entries` to a new part of the output."""
+        size, (width, rest) = self.config.element_bytes(Memory.OUT), divmod(len(entries), rows or 1)
+        if rest or width < 1 or rows < 1 or entries.step != 1:
+            raise InputError(f"{entries} does not make {rows} row(s)", "store whole, unbroken rows")
+        first, stride = _place(self._output_bytes, size, skew), width if stride is None else stride
+        self._output_bytes = first + ((rows - 1) * stride + width) * size
+        store = Store(sram_base=entries.start, dram_base=first // size, x_stride=stride)
+        store.y_size, store.x_size = rows, width
+        self._steps.append((store, True))
+        return Stored(self.config, store)
+
+    def no_op(self, queue: Queue) -> None:
+        self._steps.append((no_op(queue), False))
+
+    def build(self, name: str = "program") -> Program:
+        """Raises InputError, naming the instruction, unless there is one right answer."""
+        return self.draft().finish(name)
+
+    def draft(self, *, serial: bool = False, skew: int | None = None) -> Draft:
+        if not self._output_bytes:
+            raise InputError("the program stores nothing, so it verifies nothing", "add a store")
+        start = _place(len(self._inputs), max(PAGE_BYTES, self.config.alignment), None)
+        output = slice(start, start + self._output_bytes)
+        data = self._inputs + _filler(start - len(self._inputs))
+        data += bytes([POISON]) * self._output_bytes
+        data += _filler(_place(len(data), INSTRUCTION_BYTES, skew) - len(data))
+        base = start // self.config.element_bytes(Memory.OUT)
+        steps = [
+            replace(step, dram_base=step.dram_base + base)
+            if in_output and isinstance(step, Load | Store)
+            else step
+            for step, in_output in self._steps
+        ]
+        return Draft(
+            self.config, self._dialect, self._operations, bytes(data), output, steps, serial
+        )
+
+    def _add_loop(
+        self, loop: Gemm | Alu, micro_ops: MicroOps, inner: Repeat, outer: Repeat
+    ) -> None:
+        entries = micro_ops if isinstance(micro_ops, range) else self.load_micro_ops(micro_ops)
+        loop.uop_bgn, loop.uop_end = entries.start, entries.stop
+        loop.iter_in, loop.dst_factor_in, loop.src_factor_in, _ = inner
+        loop.iter_out, loop.dst_factor_out, loop.src_factor_out, _ = outer
+        self._steps.append((loop, False))
+
+    def _bytes_of(self, memory: Memory, data: ArrayLike) -> bytes:
+        dtype = np.dtype({Memory.UOP: "<u4", Memory.ACC: "<i4"}.get(memory, "i1"))
+        values = np.asarray(data)
+        if values.dtype.kind not in "iu" or (values.astype(dtype) != values).any():
+            raise InputError(
+                f"the data for {memory.name} is not all {dtype.name}",
+                f"give whole numbers from {np.iinfo(dtype).min} to {np.iinfo(dtype).max}",
+            )
+        return values.astype(dtype).tobytes()
+
+
+def _check_loop(micro_ops: MicroOps, *loops: Repeat) -> None:
+    for op in [] if isinstance(micro_ops, range) else micro_ops:
+        if not isinstance(op, tuple | list) or not 1 <= len(op) <= 3:
+            raise InputError(f"a micro-op is {op!r}", "give (dst,), (dst, src) or (dst, src, wgt)")
+    for loop in loops:
+        if not isinstance(loop, Repeat):
+            raise InputError(
+                f"a loop is {loop!r}", "give Repeat(rounds, dst=..., src=..., wgt=...)"
+            )
+
+
+def _place(used: int, size: int, skew: int | None) -> int:
+    """The first free address for elements of `size` bytes."""
+    if skew is None:
+        return used + -used % size
+    return used + (skew * size - used) % max(PAGE_BYTES, size)
+
+
+def _filler(count: int) -> bytes:
+    """Not zero, so that reading a gap by mistake differs from padding."""
+    return (_FILLER * (count // len(_FILLER) + 1))[:count]

@@ -1,0 +1,60 @@
+"""A program before it has tokens or an answer. Shrinking works on this form."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from harness.core.errors import InputError
+from harness.isa.check import check_program
+from harness.isa.config import Config
+from harness.isa.instructions import Dialect, Finish, Instruction
+from harness.isa.operations import AluOperation
+from harness.isa.program import Program
+from harness.programs.model import run_model
+from harness.programs.tokens import with_tokens
+
+_SHIFTS_FROM_MEMORY = {
+    Dialect.SIM: range(-31, 32),
+    Dialect.HLS: range(16),
+    Dialect.CHISEL: range(32),
+}
+
+
+@dataclass(frozen=True)
+class Draft:
+    """`steps` mean what they would if run one after another. Instructions go after `data`."""
+
+    config: Config
+    dialect: Dialect
+    operations: Sequence[AluOperation]
+    data: bytes
+    output: slice
+    steps: Sequence[Instruction]
+    serial: bool = False
+
+    def finish(self, name: str) -> Program:
+        """Raises InputError unless the program has one right answer on this dialect."""
+        program = self._assemble(name, [*self.steps, Finish()])
+        program = self._assemble(name, with_tokens(program, serial=self.serial))
+        findings = check_program(program, self.dialect, self.operations)
+        if faults := [f for f in findings if f.severity == "error" or f.kind == "never-written"]:
+            raise InputError.from_findings(replace(fault, severity="error") for fault in faults)
+        memory = run_model(program, self.operations, _SHIFTS_FROM_MEMORY[self.dialect])
+        return replace(program, expected=memory[self.output])
+
+    def _assemble(self, name: str, instructions: Sequence[Instruction]) -> Program:
+        try:
+            encoded = self.config.encoding.encode(instructions)
+        except ValueError as error:
+            raise InputError(f"{name}: {error}", "use a value that fits the field") from None
+        dram = np.frombuffer(self.data + encoded, np.uint8)
+        return Program(
+            name=name,
+            config=self.config,
+            dram=dram,
+            insn_addr=len(self.data),
+            insn_count=len(instructions),
+            out_addr=self.output.start,
+            expected=dram[self.output],
+        )

@@ -1,0 +1,149 @@
+"""Turn a design and the bench into a simulator program."""
+
+from __future__ import annotations
+
+import importlib.util
+import re
+import shutil
+import sys
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+
+from harness.core.errors import InfrastructureError, InputError
+from harness.core.resources import PACKAGE, resource
+from harness.isa.config import Config
+from harness.isa.headers import verilog_header
+from harness.rtl.compiler import Compiler, compile_failure, compile_pool, write_unit
+from harness.rtl.elaborate import Rtl, verilate
+from harness.rtl.ports import Wiring
+
+INSTANCE = "dut"
+PROGRAM = "simulator"
+
+_VERILATE = ["--cc", "--vpi", "-O3", "--x-initial", "unique", "--x-assign", "unique"]
+_NAMES = ["--prefix", "Vbench", "--top-module", "vta_bench"]
+_TRACE = {None: [], "vcd": ["--trace"], "fst": ["--trace-fst"]}
+OPTIMISE = ["-O2"]
+# These run only when cocotb does, so compiling them fast matters more than running them fast.
+_COLD_RUNTIME = ("verilated_vpi", "verilated_dpi", "verilated_threads")
+RECIPE = repr([_VERILATE, _NAMES, _TRACE, OPTIMISE])
+
+
+def bench_files() -> list[Path]:
+    """Everything of ours that goes into a simulator."""
+    bench = resource("sim/bench")
+    ours = [path for suffix in ("sv", "cpp", "h") for path in sorted(bench.glob(f"*.{suffix}"))]
+    return [*ours, PACKAGE / "runtime/sim_memory.h", PACKAGE / "runtime/tsim_link.h"]
+
+
+def cocotb_folder() -> Path:
+    spec = importlib.util.find_spec("cocotb")
+    if spec is None or spec.origin is None:
+        raise InfrastructureError(
+            "tsim needs cocotb, which is not installed",
+            "install vta-harness again with its dependencies, on Linux or macOS",
+            kind="missing-tool",
+        )
+    return Path(spec.origin).parent
+
+
+def instantiate(top: str, parameters: Mapping[str, int], wiring: Wiring) -> str:
+    """The text of `vta_bench_design.svh`."""
+    overrides = ", ".join(f".{name}({value})" for name, value in parameters.items())
+    ports = ",\n".join(f"    .{port}({pin})" for port, pin in wiring.connections.items())
+    ties = "".join(f"assign {pin} = {value};\n" for pin, value in wiring.ties.items())
+    return f"{top} #({overrides}) {INSTANCE} (\n{ports});\n{ties}"
+
+
+def build_simulator(
+    folder: Path,
+    compiler: Compiler,
+    rtl: Rtl,
+    config: Config,
+    *,
+    instance: str,
+    data_bits: int,
+    waves: str | None,
+) -> None:
+    """Leave the program in `folder`. `waves` is the format that it can write, if any."""
+    work = folder / "verilated"
+    work.mkdir()
+    (work / "vta_isa.svh").write_text(verilog_header(config))
+    (work / "vta_bench_design.svh").write_text(instance)
+    arguments = [*_VERILATE, *_NAMES, *_TRACE[waves], f"-GDATA_BITS={data_bits}", "--Mdir", "."]
+    sources = [*rtl.arguments(Path(".")), str(resource("sim/bench/vta_bench.sv"))]
+    verilate(compiler.verilator, [*arguments, *sources], work)
+    with compile_pool() as pool:
+        shared = pool.map(lambda job: job(), _shared_jobs(compiler, work))
+        objects = [_compile_design(compiler, work, waves), *shared]
+    _link(compiler, objects, folder / PROGRAM, waves)
+    shutil.rmtree(work)
+
+
+def _listed(work: Path, *variables: str) -> list[str]:
+    """The files that Verilator's makefile fragment gives for these variables."""
+    text = (work / "Vbench_classes.mk").read_text().replace("\\\n", " ")
+    lists = [re.findall(rf"^{variable} \+=(.*)", text, re.MULTILINE) for variable in variables]
+    return [name for found in lists for line in found for name in line.split()]
+
+
+def _compile_design(compiler: Compiler, work: Path, waves: str | None) -> Path:
+    def files(speed: str) -> list[Path]:
+        names = _listed(work, f"VM_CLASSES_{speed}", f"VM_SUPPORT_{speed}")
+        return [work / f"{name}.cpp" for name in names]
+
+    hot = [resource("sim/bench/design.cpp"), *(p for p in files("FAST") if "__Trace" not in p.name)]
+    cold = [path for path in files("FAST") + files("SLOW") if path not in hot]
+    flags = [*OPTIMISE, "-w"]
+    if waves:
+        flags += ["-DVM_TRACE=1", f"-DVM_TRACE_FST={waves == 'fst':d}"]
+    else:
+        flags = compiler.precompiled(flags)
+    unit = write_unit(work / "unit.cpp", hot, unoptimised=cold)
+    return compiler.compile(unit, work / "unit.o", [*flags, f"-I{work}"])
+
+
+def _shared_jobs(compiler: Compiler, work: Path) -> list[Callable[[], Path]]:
+    def runtime(*names: str) -> list[Path]:
+        return [compiler.verilator.root / f"include/{name}.cpp" for name in names]
+
+    jobs: list[Callable[[], Path]] = [
+        partial(compiler.shared, name, runtime(name), ["-O1", "-w"])
+        for name in _listed(work, "VM_GLOBAL_FAST", "VM_GLOBAL_SLOW")
+        if name not in _COLD_RUNTIME
+    ]
+    jobs.append(partial(compiler.shared, "cold_runtime", runtime(*_COLD_RUNTIME), ["-O0", "-w"]))
+    ours = bench_files()
+    sources = [path for path in ours if path.suffix == ".cpp" and path.name != "design.cpp"]
+    headers = [path for path in ours if path.suffix == ".h"]
+    flags = ["-O2", "-Wall", "-Wextra", f"-I{PACKAGE / 'runtime'}"]
+    return [*jobs, partial(compiler.shared, "bench", sources, flags, headers)]
+
+
+def _link(compiler: Compiler, objects: list[Path], program: Path, waves: str | None) -> None:
+    prefix = compiler.verilator.prefix
+    folders = [cocotb_folder() / "libs", *([prefix / "lib"] if prefix else [])]
+    flags = [flag for folder in folders for flag in (f"-L{folder}", f"-Wl,-rpath,{folder}")]
+    libraries = ["-lcocotbvpi_verilator", "-pthread"]
+    if waves == "fst":
+        bundles_lz4 = (compiler.verilator.root / "include/gtkwave/lz4.c").exists()
+        libraries += ["-lz"] if bundles_lz4 else ["-lz", "-llz4"]
+    # cocotb's libraries find VPI, and the bench finds the memory model, among our own symbols.
+    export = "-Wl,-export_dynamic" if sys.platform == "darwin" else "-rdynamic"
+    doing = "link the simulator"
+    linked, log = compiler.run([*objects, export, *flags, *libraries, "-o", program], doing)
+    if linked:
+        return
+    imports = re.findall(r"DPI import at .*\n\s*extern .*?(\w+)\(", _dpi_header(objects[0].parent))
+    if missing := [name for name in imports if re.search(rf"\b_?{name}\b", log)]:
+        raise InputError(
+            f"the RTL imports DPI functions that the bench does not have: {', '.join(missing)}",
+            "give --top the synthesisable shell, without its simulation wrapper",
+            kind="rtl-compile",
+        )
+    raise compile_failure(doing, log)
+
+
+def _dpi_header(work: Path) -> str:
+    return (work / "Vbench__Dpi.h").read_text(errors="replace")

@@ -1,0 +1,219 @@
+"""Ask Verilator what a design is: its ports, its hierarchy, and every file that it reads."""
+
+from __future__ import annotations
+
+import json
+import re
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from harness.core.errors import InfrastructureError, InputError
+from harness.isa.config import Config
+from harness.isa.headers import verilog_header
+from harness.rtl.verilator import Verilator
+
+Node = dict[str, Any]
+
+_LANGUAGE = ["--assert", "--no-timing", "--timescale-override", "1ns/1ps", "--relative-includes"]
+# Warnings are not our business, but for a $fatal or $error that elaboration meets.
+_LENIENCE = ["-Wno-fatal", "-Wno-lint", "-Wno-style", "-Werror-USERFATAL", "-Werror-USERERROR"]
+_ERRORS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Rtl:
+    """A design as the user names it, with absolute paths. With no `top`, Verilator finds it."""
+
+    sources: Sequence[Path]
+    top: str | None = None
+    includes: Sequence[Path] = ()
+    defines: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def folders(self) -> list[Path]:
+        """Where included files, modules and $readmem files are looked for, in order."""
+        return list(dict.fromkeys([*self.includes, *(path.parent for path in self.sources)]))
+
+    def arguments(self, generated: Path) -> list[str]:
+        """For Verilator. `generated` is the folder that holds `vta_isa.svh`."""
+        return [
+            *_LANGUAGE,
+            *_LENIENCE,
+            *(f"-I{folder}" for folder in (generated, *self.folders)),
+            *(f"-D{name}={value}" for name, value in self.defines.items()),
+            *map(str, self.sources),
+        ]
+
+
+@dataclass(frozen=True)
+class Port:
+    name: str
+    direction: str
+    bits: int
+
+
+class Netlist:
+    """Verilator's syntax tree of an elaborated design."""
+
+    def __init__(self, tree: Node, files: Sequence[Path]) -> None:
+        self.files = files
+        self._tree = tree
+        self._nodes = {node["addr"]: node for node in _walk(tree) if "addr" in node}
+        self._top = next(module for module in tree["modulesp"] if module["type"] == "MODULE")
+
+    @property
+    def top(self) -> str:
+        return str(self._top.get("origName") or self._top["name"])
+
+    @property
+    def ports(self) -> list[Port]:
+        return [
+            Port(node["origName"], node["direction"].lower(), self._bits(node["dtypep"]))
+            for node in self._top["stmtsp"]
+            if node["type"] == "VAR" and node.get("direction", "NONE") != "NONE"
+        ]
+
+    def has(self, path: str) -> bool:
+        """Whether a signal or parameter such as `core.load.state` exists below the top."""
+        *instances, signal = path.split(".")
+        module = self._top
+        for instance in instances:
+            if not (cell := _member(module, "CELL", instance)):
+                return False
+            module = self._nodes[cell["modp"]]
+        return _member(module, "VAR", signal) is not None
+
+    @property
+    def memory_files(self) -> list[str]:
+        """The names given to $readmemh and $readmemb, where they are constants."""
+        reads = (node for node in self._nodes.values() if node["type"] == "READMEM")
+        return sorted({name for read in reads for name in self._texts(read["filenamep"][0])})
+
+    def _texts(self, expression: Node) -> list[str]:
+        if expression["type"] == "CVTPACKSTRING":
+            return self._texts(expression["lhsp"][0])
+        if expression["type"] != "VARREF":
+            return _constant_text(expression)
+        variable = expression["varp"]
+        assigned = [
+            node["rhsp"][0]
+            for node in self._nodes.values()
+            if node["type"] == "ASSIGN" and node["lhsp"][0].get("varp") == variable
+        ]
+        values = [*self._nodes[variable].get("valuep", []), *assigned]
+        return [text for value in values for text in _constant_text(value)]
+
+    def _bits(self, address: str) -> int:
+        """0 for a type that is not a packed vector."""
+        kind = self._nodes[address]
+        if kind["type"] == "BASICDTYPE":
+            return _span(kind.get("range", "0:0"))
+        if kind["type"] == "PACKARRAYDTYPE":
+            return _span(kind["declRange"]) * self._bits(kind["refDTypep"])
+        if kind["type"] in ("REFDTYPE", "ENUMDTYPE", "MEMBERDTYPE"):
+            return self._bits(
+                kind["refDTypep"] if kind["refDTypep"] in self._nodes else kind["dtypep"]
+            )
+        if kind["type"] == "STRUCTDTYPE" and kind.get("packed"):
+            return sum(self._bits(member["addr"]) for member in kind["membersp"])
+        return 0
+
+
+def elaborate(
+    verilator: Verilator, rtl: Rtl, config: Config, parameters: Mapping[str, int]
+) -> Netlist:
+    with tempfile.TemporaryDirectory(prefix="vta-rtl-") as scratch:
+        folder = Path(scratch)
+        (folder / "vta_isa.svh").write_text(verilog_header(config))
+        # Without -O0, some versions drop outputs that nothing reads.
+        arguments = ["--json-only", "-O0", "--prefix", "V", "--Mdir", ".", *rtl.arguments(folder)]
+        arguments += [f"-G{name}={value}" for name, value in parameters.items()]
+        arguments += ["--top-module", rtl.top] if rtl.top else ["-Werror-MULTITOP"]
+        verilate(verilator, arguments, folder)
+        tree, meta = (_read_json(folder / f"V.tree{part}.json") for part in ("", ".meta"))
+        named = (Path(file["filename"]) for file in meta["files"].values())
+        ours = (folder, verilator.root)
+        files = [
+            path
+            for path in named
+            if path.is_absolute() and path.is_file() and not any(map(path.is_relative_to, ours))
+        ]
+    if not any(module["type"] == "MODULE" for module in tree["modulesp"]):
+        raise InputError(
+            f"there is no module in {', '.join(map(str, rtl.sources))}",
+            "give --rtl the design's Verilog or SystemVerilog files",
+            kind="rtl-compile",
+        )
+    return Netlist(tree, sorted({*files, *rtl.sources}))
+
+
+def verilate(verilator: Verilator, arguments: Sequence[str | Path], folder: Path) -> None:
+    """Run Verilator in `folder`; its first errors become the user's."""
+    done = verilator.run(arguments, "read the RTL", cwd=folder)
+    if done.returncode == 0:
+        return
+    messages = re.split(r"^(?=%|- )", done.stdout, flags=re.MULTILINE)
+    errors = [text for text in messages if text.startswith("%Error") and "Exiting due" not in text]
+    if not errors or re.search("No space left|Can't write", done.stdout):
+        raise InfrastructureError(
+            f"Verilator failed with status {done.returncode}:\n{done.stdout[-1000:]}",
+            "check the machine's memory and disk, then run again",
+        )
+    lines = [line for text in errors[:_ERRORS_SHOWN] for line in text.splitlines()[:8]]
+    shown = [f"  {line[:300]}" for line in lines if "https://" not in line]
+    if len(errors) > _ERRORS_SHOWN:
+        shown.append(f"  and {len(errors) - _ERRORS_SHOWN} more")
+    about_top = re.search("MULTITOP|top-module", errors[0])
+    raise InputError(
+        "\n".join(["the RTL does not compile:", *shown]),
+        "name the top module with --top"
+        if about_top
+        else "correct the first error; give every file to --rtl, packages first, and other "
+        "folders to --include",
+        kind="rtl-compile",
+    )
+
+
+def _read_json(path: Path) -> Any:
+    return json.loads(_without_octal(path.read_bytes()), strict=False)
+
+
+def _without_octal(content: bytes) -> str:
+    """Verilator writes bytes that are not plain ASCII as octal escapes, even in JSON."""
+
+    def mend(escape: re.Match[bytes]) -> bytes:
+        return bytes([int(escape[1], 8) & 0xFF]) if escape[1] else escape[0]
+
+    return re.sub(rb"\\(?:([0-7]{3})|.)", mend, content).decode(errors="replace")
+
+
+def _walk(root: Node) -> Iterator[Node]:
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        yield node
+        pending += [child for value in node.values() if type(value) is list for child in value]
+
+
+def _member(module: Node, kind: str, name: str) -> Node | None:
+    members = module.get("stmtsp", [])
+    return next((node for node in members if node["type"] == kind and node["name"] == name), None)
+
+
+def _span(bounds: str) -> int:
+    left, right = map(int, re.findall(r"-?\d+", bounds))
+    return abs(left - right) + 1
+
+
+def _constant_text(node: Node) -> list[str]:
+    if node["type"] != "CONST":
+        return []
+    if packed := re.fullmatch(r"\d+'s?h([0-9a-f]+)", node["name"]):
+        digits = packed[1].lstrip("0")
+        text = bytes.fromhex(digits.zfill(len(digits) + len(digits) % 2)).decode(errors="replace")
+    else:
+        text = _without_octal(node["name"].encode()).strip('\\"')
+    return [text] if text else []

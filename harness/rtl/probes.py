@@ -1,0 +1,60 @@
+"""Find the signals by which a design shows its queues, for reports of a hang."""
+
+from harness.rtl.elaborate import Netlist
+
+_OUTPUTS = (
+    "debug_busy",
+    "debug_waiting",
+    "debug_load_started",
+    "debug_compute_started",
+    "debug_store_started",
+)
+# In upstream's Chisel design, by the bits of `debug_waiting`: unit, flag and semaphore.
+_CHISEL_TOKENS = (
+    ("load", "pop_next", "s"),
+    ("compute", "pop_prev", "s_0"),
+    ("compute", "pop_next", "s_1"),
+    ("store", "pop_prev", "s"),
+)
+_UNITS = ("load", "compute", "store")
+
+
+def find_probes(netlist: Netlist, instance: str) -> tuple[dict[str, str], bool]:
+    """An expression for each of the bench's debug pins, and whether they show anything."""
+    outputs = {
+        pin: f"{instance}.{port.name}"
+        for pin in _OUTPUTS
+        for port in netlist.ports
+        if port.direction == "output" and port.name.removesuffix("_o").endswith(pin)
+    }
+    if len(outputs) == len(_OUTPUTS):
+        return outputs, True
+    if all(netlist.has(f"core.{signal}") for signal in _chisel_signals()):
+        return _chisel_probes(f"{instance}.core"), True
+    return dict.fromkeys(_OUTPUTS, "0"), False
+
+
+def _chisel_signals() -> list[str]:
+    return [
+        f"{unit}.{signal}"
+        for unit, flag, semaphore in _CHISEL_TOKENS
+        for signal in ("state", "inst_q.io_deq_valid", f"dec.io_{flag}", f"{semaphore}.io_sready")
+    ]
+
+
+def _chisel_probes(core: str) -> dict[str, str]:
+    def offered(unit: str) -> str:
+        return f"{core}.{unit}.state == 0 && {core}.{unit}.inst_q.io_deq_valid"
+
+    waits = [
+        f"{offered(unit)} && {core}.{unit}.dec.io_{flag} && !{core}.{unit}.{semaphore}.io_sready"
+        for unit, flag, semaphore in _CHISEL_TOKENS
+    ]
+    probes = {
+        "debug_waiting": f"{{{', '.join(reversed(waits))}}}",
+        "debug_busy": " || ".join(f"{core}.{unit}.state != 0" for unit in _UNITS),
+    }
+    for unit in _UNITS:
+        mask = sum(1 << bit for bit, token in enumerate(_CHISEL_TOKENS) if token[0] == unit)
+        probes[f"debug_{unit}_started"] = f"{offered(unit)} && (debug_waiting & {mask}) == 0"
+    return probes

@@ -1,0 +1,249 @@
+"""The lab file: a name, a profile and an address for each physical board."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness.core.errors import InfrastructureError, InputError
+from harness.core.files import read_text, write_atomically
+from harness.core.tomlfile import Table
+from harness.targets.profile import builtin_profiles
+from harness.targets.ssh.address import parse_address
+from harness.targets.ssh.options import REGISTER_LAYOUTS
+
+FORMAT = 1
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
+_HOST_KEY = re.compile(r"\S+ [A-Za-z0-9+/]{16,}={0,2}")
+_TAG = re.compile(r"[a-z][a-z0-9_]+=[^\s=]+")
+_LOCK_SECONDS = 30
+_BOOT_SECONDS = 180
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabBoard:
+    """Each field but `name`, `file` and `place` is the key of the same name in `[boards.NAME]`."""
+
+    name: str
+    file: Path
+    profile: str
+    """A built-in profile's name, or the path of a profile."""
+    host: str | None = None
+    host_key: str | None = None
+    mac: str | None = None
+    identity: Path | None = None
+    root: str | None = None
+    bitstream: Path | None = None
+    config: Path | None = None
+    registers: str | None = None
+    power_cycle: str | None = None
+    boot_seconds: float = _BOOT_SECONDS
+    labgrid: str | None = None
+    """Tags, as KEY=VALUE words. The entry then stands for every labgrid place that has them."""
+    coordinator: str | None = None
+    place: str | None = None
+
+    def at(self, place: str) -> "LabBoard":
+        """One place of a labgrid entry, which is known as ENTRY@PLACE."""
+        return replace(self, name=f"{self.name.partition('@')[0]}@{place}", place=place)
+
+
+@dataclass(frozen=True)
+class Lab:
+    path: Path
+    boards: tuple[LabBoard, ...] = ()
+
+    def named(self, name: str) -> LabBoard | None:
+        name, at, place = name.partition("@")
+        board = next((each for each in self.boards if each.name.lower() == name.lower()), None)
+        if board and at:
+            return board.at(place) if board.labgrid and place else None
+        return board
+
+    def of_kind(self, profile: str) -> list[LabBoard]:
+        return [each for each in self.boards if _kind(each.profile) == _kind(profile)]
+
+    def with_mac(self, mac: str) -> LabBoard | None:
+        return next((each for each in self.boards if each.mac == mac), None)
+
+
+def config_folder() -> Path:
+    import platformdirs
+
+    return platformdirs.user_config_path("vta-harness", appauthor=False)
+
+
+def lab_path(chosen: str | Path | None = None) -> Path:
+    chosen = chosen or os.environ.get("VTA_HARNESS_LAB")
+    return Path(chosen).expanduser() if chosen else config_folder() / "lab.toml"
+
+
+def load_lab(chosen: str | Path | None = None) -> Lab:
+    """The lab file in use. One that does not exist yet is an empty lab."""
+    path = lab_path(chosen)
+    return _read_lab(Table.load(path, "lab file", FORMAT)) if os.path.lexists(path) else Lab(path)
+
+
+def update_board(path: Path, name: str, values: Mapping[str, str | None]) -> None:
+    """Set keys of one board, adding it if need be; None removes a key. All else is kept."""
+    import filelock
+
+    check_name(name)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        held = filelock.FileLock(f"{path.resolve()}.lock").acquire(timeout=_LOCK_SECONDS)
+    except OSError as error:
+        raise InfrastructureError(
+            f"cannot lock the lab file {path}: {error.strerror or error}",
+            "check that you can write to its folder, or name another with --lab",
+            kind="disk",
+        ) from None
+    with held:
+        load_lab(path)  # One that we cannot read is not ours to rewrite.
+        text = read_text(path, "lab file") if path.exists() else f"format = {FORMAT}\n"
+        text = _edited(text, name, values)
+        _read_lab(Table(tomllib.loads(text), path, "lab file"))
+        write_atomically(path, text)
+
+
+def check_name(name: str) -> None:
+    if not _NAME.fullmatch(name) or name.lower().endswith(".toml"):
+        raise InputError(
+            f"{name!r} cannot be the name of a board", "use letters, digits, '-', '_' and '.'"
+        )
+
+
+def two_names(path: Path, first: str, second: str, shared: str) -> InputError:
+    return InputError(
+        f"{first} and {second} are two names for one board: they have {shared}",
+        f"use the name {first}, or keep only one of them in {path}",
+        kind="two-names",
+    )
+
+
+def _edited(text: str, name: str, values: Mapping[str, str | None]) -> str:
+    import tomlkit
+
+    document = tomlkit.parse(text)
+    boards = document.setdefault("boards", tomlkit.table(is_super_table=True))
+    if name not in boards:
+        inline = isinstance(boards, tomlkit.items.InlineTable)
+        entry = tomlkit.inline_table() if inline else tomlkit.table()
+        entry.update({key: value for key, value in values.items() if value is not None})
+        boards[name] = entry
+    for key, value in values.items():
+        if value is None:
+            boards[name].pop(key, None)
+        elif boards[name].get(key) != value:
+            boards[name][key] = value
+    return tomlkit.dumps(document)
+
+
+def _read_lab(table: Table) -> Lab:
+    table.integer("format", FORMAT)
+    entries = table.table("boards")
+    table.refuse_unknown()
+    names = entries.keys()
+    lab = Lab(table.path, tuple(_read_board(name, entries.table(name)) for name in names))
+    _refuse_twins(lab)
+    return lab
+
+
+def _read_board(name: str, table: Table) -> LabBoard:
+    try:
+        check_name(name)
+    except InputError as error:
+        cause = error.findings[0]
+        raise InputError(f"lab file {table.path}: {cause.message}", cause.fix) from None
+    board = LabBoard(
+        name=name,
+        file=table.path,
+        profile=_read_profile(name, table),
+        host=_read_host(table),
+        host_key=_read_host_key(table),
+        mac=_read_mac(table),
+        identity=table.file("identity"),
+        root=table.text("root", None),
+        bitstream=table.file("bitstream"),
+        config=table.file("config"),
+        registers=table.choice("registers", REGISTER_LAYOUTS, None),
+        power_cycle=table.text("power_cycle", "").strip() or None,
+        boot_seconds=table.positive("boot_seconds", _BOOT_SECONDS),
+        labgrid=table.text("labgrid", None),
+        coordinator=table.text("coordinator", "").strip() or None,
+    )
+    table.refuse_unknown()
+    _check_labgrid(board, table)
+    return board
+
+
+def _check_labgrid(board: LabBoard, table: Table) -> None:
+    if board.labgrid is None:
+        if board.coordinator:
+            raise table.error("coordinator", "has no use without `labgrid`", "add that, or drop it")
+        return
+    tags = board.labgrid.split()
+    if not tags or not all(map(_TAG.fullmatch, tags)):
+        raise table.error("labgrid", f"is {board.labgrid!r}", 'give tags, as in "board=pynq-z1"')
+    for key in ("host", "host_key", "mac", "power_cycle"):
+        if getattr(board, key):
+            raise table.error(key, "is for one board, and labgrid chooses among places", "drop it")
+
+
+def _read_profile(name: str, table: Table) -> str:
+    known = builtin_profiles()
+    profile = table.text("profile", name if name.lower() in known else "").strip()
+    if profile.lower().endswith(".toml"):
+        return str(table.beside(profile))
+    if profile.lower() not in known:
+        cause = f"is {profile!r}" if profile else "is missing"
+        raise table.error("profile", cause, f"use one of {', '.join(known)}, or a FILE.toml")
+    return profile.lower()
+
+
+def _read_host(table: Table) -> str | None:
+    if (host := table.text("host", None)) is None:
+        return None
+    parse_address(host, f"lab file {table.path}: host")
+    return host.strip()
+
+
+def _read_host_key(table: Table) -> str | None:
+    if (line := table.text("host_key", None)) is None:
+        return None
+    key = " ".join(line.split()[:2])
+    if not _HOST_KEY.fullmatch(key):
+        raise table.error(
+            "host_key", f"is {line!r}", 'give "ssh-ed25519 AAAA...", or remove it and run bringup'
+        )
+    return key
+
+
+def _read_mac(table: Table) -> str | None:
+    if (written := table.text("mac", None)) is None:
+        return None
+    digits = re.sub(r"[-:.\s]", "", written.lower())
+    if not re.fullmatch(r"[0-9a-f]{12}", digits):
+        raise table.error("mac", f"is {written!r}", 'give six bytes, as in "00:18:3e:02:aa:01"')
+    return ":".join(re.findall("..", digits))
+
+
+def _refuse_twins(lab: Lab) -> None:
+    for index, second in enumerate(lab.boards):
+        for first in lab.boards[:index]:
+            if first.name.lower() == second.name.lower():
+                raise InputError(
+                    f"lab file {lab.path}: {first.name} and {second.name} differ only in case",
+                    "rename one of them",
+                )
+            if first.mac and first.mac == second.mac:
+                raise two_names(lab.path, first.name, second.name, f"the MAC address {first.mac}")
+            # Boards that take turns on one cable share an address, and their MACs tell them apart.
+            if first.host and first.host == second.host and not (first.mac and second.mac):
+                raise two_names(lab.path, first.name, second.name, f"the address {first.host}")
+
+
+def _kind(profile: str) -> str:
+    return os.path.realpath(profile) if profile.lower().endswith(".toml") else profile.lower()

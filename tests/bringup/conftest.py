@@ -1,1 +1,0 @@
-from tests.ssh.desk import board, desk, home  # noqa: F401

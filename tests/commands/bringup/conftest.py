@@ -1,0 +1,1 @@
+from tests.targets.ssh.desk import board, desk, home  # noqa: F401

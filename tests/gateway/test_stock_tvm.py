@@ -1,0 +1,141 @@
+"""Upstream's own scripts, unchanged, against `serve`. docs/serve.md says how to enable them."""
+
+import contextlib
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from harness.bitstreams.manifest import published_bitstreams
+from harness.commands.replay import replay
+from harness.commands.serve import ServeOptions, serving
+from harness.gateway.tracker import survey_tracker
+from harness.isa.config import Config
+from harness.targets.options import DeviceOptions
+
+TVM = Path(os.environ.get("VTA_HARNESS_TVM", ""))
+PYTHON = os.environ.get("VTA_HARNESS_TVM_PYTHON", sys.executable)
+TOPHUB = os.environ.get("VTA_HARNESS_TVM_TOPHUB")
+BITSTREAM = os.environ.get("VTA_HARNESS_TVM_BITSTREAM")
+INSTRUCTION_TESTS = TVM / "vta/tests/python/unittest/test_vta_insn.py"
+CONV2D = TVM / "vta/tests/python/integration/test_benchmark_topi_conv2d.py"
+OURS = Path(__file__).parent / "stock"
+
+pytestmark = [
+    pytest.mark.skipif(not TVM.name, reason="set VTA_HARNESS_TVM to a built TVM, v0.8 to v0.18"),
+    pytest.mark.timeout(3600),
+]
+needs_bitstream = pytest.mark.skipif(
+    not BITSTREAM, reason="set VTA_HARNESS_TVM_BITSTREAM to the published PYNQ 0.0.2 bitstream"
+)
+
+
+def environment(target="sim", port=0):
+    """A home of its own, from which TVM has nothing to download and no other host to ask."""
+    home = Path("home").absolute()
+    config = home / "hw/config"
+    shutil.copytree(TVM / "3rdparty/vta-hw/config", config, dirs_exist_ok=True)
+    (config / "vta_config.json").write_text(json.dumps(Config().to_dict() | {"TARGET": target}))
+    if BITSTREAM:
+        cached = home / f".vta_cache/{target}/0_0_2/{Config().name}.bit"
+        cached.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(BITSTREAM, cached)
+    inherited = {key: os.environ[key] for key in ("PATH", "LD_LIBRARY_PATH") if key in os.environ}
+    return inherited | {
+        "HOME": str(home),
+        "PYTHONPATH": os.pathsep.join(map(str, [TVM / "python", TVM / "vta/python"])),
+        "VTA_HW_PATH": str(home / "hw"),
+        "TOPHUB_LOCATION": Path(TOPHUB).absolute().as_uri() if TOPHUB else "NONE",
+        "VTA_LOCAL_SIM_RPC": str(port),
+        "VTA_RPC_HOST": "127.0.0.1",
+        "VTA_RPC_PORT": str(port),
+    }
+
+
+def python(*arguments, **settings):
+    done = subprocess.run(
+        [PYTHON, *map(str, arguments)],
+        env=environment(**settings),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    print(done.stdout)
+    return done
+
+
+def under_pytest(*arguments, **settings):
+    alone = ["--noconftest", "-c", os.devnull, "-p", "no:cacheprovider"]
+    return python("-m", "pytest", *alone, "-rA", "--tb=short", *arguments, **settings)
+
+
+def assert_replays_on_tsim(folder, count):
+    report = replay(sorted(Path(folder).glob("*.npz")), DeviceOptions(board="tsim"))
+    assert report.ok, report.findings
+    assert len(report.results) >= count
+
+
+def test_the_instruction_tests_pass_on_fsim_and_replay_on_tsim():
+    with serving(options=ServeOptions(port=0, record="recorded")) as server:
+        done = under_pytest(INSTRUCTION_TESTS, port=server.port)
+    assert done.returncode == 0
+    assert "7 passed" in done.stdout
+    assert server.report.findings == []
+    assert_replays_on_tsim("recorded", 16)
+
+
+@pytest.mark.parametrize("half", ["vta", "arm_cpu"])
+def test_the_conv2d_benchmark_passes_on_fsim(half):
+    with serving(options=ServeOptions(port=0, record="recorded")) as server:
+        done = under_pytest(f"{CONV2D}::test_conv2d[{half}]", port=server.port)
+    print(*server.report.findings, sep="\n")
+    assert done.returncode == 0
+    assert "FAILED" not in done.stdout
+    assert done.stdout.count("CONV2D TEST PASSED") == 10
+    if half == "vta":
+        assert_replays_on_tsim("recorded", 10)
+
+
+@needs_bitstream
+def test_arm_kernels_pass_on_the_virtual_board_except_for_padding():
+    assert Path(BITSTREAM).stat().st_size in {entry.bytes for entry in published_bitstreams()}
+    with serving(DeviceOptions(board="virtual-pynq-z1-arm")) as server:
+        tests = under_pytest(INSTRUCTION_TESTS, target="pynq", port=server.port)
+        layer = python(OURS / "one_layer.py", CONV2D, "C10", target="pynq", port=server.port)
+    assert "1 failed, 6 passed" in tests.stdout
+    assert "_ test_padded_load _" in tests.stdout
+    assert "pads, which the hls bitstreams do for INP alone" in tests.stdout
+    assert layer.returncode == 0
+    assert "VTA CONV2D TEST PASSED" in layer.stdout
+    assert "CPU CONV2D TEST PASSED" in layer.stdout
+
+
+@contextlib.contextmanager
+def real_tracker():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [PYTHON, OURS / "tracker.py", str(port)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, env=environment(), **pipes) as tracker:
+        assert int(tracker.stdout.readline()) == port
+        yield f"127.0.0.1:{port}"
+
+
+@needs_bitstream
+def test_autotvm_measures_through_a_real_tracker():
+    with real_tracker() as tracker:
+        with serving(options=ServeOptions(port=0, tracker=tracker, key="sim")) as server:
+            (queue,), findings = survey_tracker(tracker)
+            assert (queue.details, findings) == ({"free": 1, "pending": 0, "servers": 1}, [])
+            done = python(OURS / "measure.py", tracker)
+        time.sleep(1)
+        assert survey_tracker(tracker)[0][0].details["free"] == 0
+    print(*server.report.findings, sep="\n")
+    assert done.returncode == 0
+    assert done.stdout.count("measured") == 2

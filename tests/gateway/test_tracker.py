@@ -1,0 +1,80 @@
+import os
+import socket
+
+import pytest
+
+from harness.agent.wire import ProtocolError
+from harness.commands.serve import ServeOptions, serving
+from harness.core.errors import InfrastructureError
+from harness.gateway import tracker as tracker_module
+from harness.gateway.tracker import survey_tracker
+from tests.gateway.client import Remote, assert_copies
+from tests.gateway.tracker import StandInTracker
+from tests.processes import eventually
+
+
+@pytest.fixture
+def tracker():
+    with StandInTracker() as started:
+        yield started
+
+
+def registered(tracker):
+    return serving(options=ServeOptions(port=0, tracker=tracker.address, key="pynq"))
+
+
+def test_each_offer_is_good_for_one_session_of_any_user(tracker, monkeypatch):
+    someone_else = os.geteuid() + 1
+    monkeypatch.setattr(os, "geteuid", lambda: someone_else)
+    with registered(tracker) as server:
+        for _ in range(2):
+            host, port, match_key = eventually(lambda: tracker.take("pynq"))
+            assert (host, port, match_key.split(":")[0]) == (server.host, server.port, "pynq")
+            with Remote(port, f"{match_key} -timeout=600") as remote:
+                assert_copies(remote)
+                assert (remote.server_key, tracker.take("pynq")) == ("server:pynq", None)
+            for key in (match_key, "pynq", ""):
+                with pytest.raises(ProtocolError, match="key was refused"):
+                    Remote(port, key)
+    eventually(lambda: not tracker.servers)
+
+
+def test_an_unused_offer_and_a_lost_tracker_are_made_good(tracker, monkeypatch):
+    monkeypatch.setattr(tracker_module, "POLL_SECONDS", 0.02)
+    with registered(tracker) as server:
+        unused = tracker.take("pynq")
+        eventually(lambda: tracker.offers["pynq"])
+        with pytest.raises(ProtocolError, match="key was refused"):
+            Remote(server.port, unused[2])
+        (first,) = tracker.servers
+        tracker.drop_servers()
+        offers = eventually(lambda: [o for by, o in tracker.offers["pynq"] if by is not first])
+        with Remote(server.port, offers[-1][2]) as remote:
+            assert_copies(remote)
+    assert "tracker-lost" in [finding.kind for finding in server.report.findings]
+
+
+def test_the_survey_explains_both_dead_ends(tracker):
+    with registered(tracker) as server:
+        (result,), findings = survey_tracker(tracker.address)
+        assert (result.passed, result.note, findings) == (
+            True,
+            "1 free, 0 pending, 1 server(s)",
+            [],
+        )
+        with Remote(server.port, tracker.take("pynq")[2]):
+            tracker.pending.update(pynq=2, ultra96=1)
+            results, (held, absent) = survey_tracker(tracker.address)
+    assert [(r.name, r.passed) for r in results] == [("queue pynq", True), ("queue ultra96", False)]
+    assert "2 request(s) wait for pynq, and all 1 of its server(s) are held" in held.message
+    assert "no server is registered under that key; there are servers under pynq" in absent.message
+
+
+def test_what_is_not_a_tracker_is_an_error(server):
+    with pytest.raises(InfrastructureError, match="cannot use the tracker"):
+        survey_tracker(f"127.0.0.1:{server.port}")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        options = ServeOptions(port=0, tracker=f"127.0.0.1:{closed.getsockname()[1]}", key="k")
+        with pytest.raises(InfrastructureError, match="refused"), serving(options=options):
+            pass

@@ -1,0 +1,158 @@
+"""Random programs: the fast path, the portable path and NumPy agree, and garbage does no harm."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from harness.isa.config import Config
+from harness.isa.instructions import Alu, AluOp, Finish, Gemm, Load, Memory, MicroOp
+from tests.sim.fsim.device import DIALECTS, Device, load, then_store
+from tests.support import CONFIGS
+
+SHAPES = [
+    *(pytest.param(CONFIGS[name], id=name) for name in ("1x16", "1x32", "4x8")),
+    *(
+        pytest.param(config, id=config.name + config.isa, marks=pytest.mark.slow)
+        for config in (
+            CONFIGS["2x16"],
+            CONFIGS["1x16-isa001"],
+            Config("0.0.2", 0, 2, 12, 10, 12, 12),
+            Config("0.0.2", 1, 6, 12, 15, 20, 17),
+        )
+    ),
+]
+ENTRIES, UOPS = 128, 64
+SEEDS = range(12)
+
+
+def extreme_bytes(rng, count):
+    """Half of them are the values at which narrow arithmetic would saturate."""
+    anything = rng.integers(-128, 128, count)
+    return np.where(rng.random(count) < 0.5, rng.choice([-128, -128, 127], count), anything)
+
+
+def random_uops(rng):
+    """Regular runs, as a compiler makes them, with strays and repeats among them."""
+    uops = []
+    while len(uops) < UOPS:
+        dst, src, wgt, rows, taps = rng.integers([0, 0, 0, 1, 1], [24, 24, 8, 9, 4]).tolist()
+        uops += [
+            MicroOp(dst + row, src + row + tap, wgt + tap)
+            for tap in range(taps)
+            for row in range(rows)
+        ]
+    for at in rng.integers(UOPS, size=4):
+        uops[at] = MicroOp(*rng.integers(24, size=3).tolist())
+    return uops[:UOPS]
+
+
+def random_loop(rng, kind):
+    begin = int(rng.integers(UOPS))
+    fields = {"uop_bgn": begin, "uop_end": min(UOPS, begin + int(rng.choice([1, 7, 40])))}
+    for level in ("out", "in"):
+        fields[f"iter_{level}"] = int(rng.integers(1, 9))
+        for index in ("dst", "src", "wgt") if kind is Gemm else ("dst", "src"):
+            fields[f"{index}_factor_{level}"] = int(rng.choice([0, 0, 1, 5]))
+    return kind(**fields)
+
+
+def random_instruction(rng, with_mul):
+    if rng.random() < 0.6:
+        return replace(random_loop(rng, Gemm), reset=rng.random() < 0.1)
+    return replace(
+        random_loop(rng, Alu),
+        alu_opcode=int(rng.integers(len(AluOp) if with_mul else AluOp.MUL)),
+        use_imm=rng.random() < 0.5,
+        imm=int(rng.choice([rng.integers(-40, 40), rng.integers(-(2**15), 2**15)])),
+    )
+
+
+class Scene:
+    """Random contents for the buffers, and a way to see every byte of the accumulators after."""
+
+    def __init__(self, config, rng):
+        self.config, batch, block = config, config.batch, config.block
+        self.uops, self.spare_uops = random_uops(rng), random_uops(rng)
+        self.inp = extreme_bytes(rng, ENTRIES * batch * block).reshape(-1, batch, block)
+        self.wgt = extreme_bytes(rng, ENTRIES * block * block).reshape(-1, block, block)
+        self.acc = rng.integers(-(2**31), 2**31, (ENTRIES, batch, block)) >> rng.integers(28)
+
+    def run(self, instructions, dialect="sim", portable=False):
+        """The accumulators, pieced together from four stores with a shift between each."""
+        region = ENTRIES * self.config.alignment
+        with Device(self.config, dialect, portable=portable, size=5 * region) as device:
+            device.put(Memory.UOP, 0, [*self.uops, MicroOp(), *self.spare_uops])
+            program = [load(Memory.UOP, 0, UOPS + 1)]
+            operands = {Memory.INP: self.inp, Memory.WGT: self.wgt, Memory.ACC: self.acc}
+            for place, (memory, values) in enumerate(operands.items(), 1):
+                base = place * region // self.config.element_bytes(memory)
+                device.put(memory, base, values)
+                program.append(load(memory, base, ENTRIES))
+            program += [Load(memory_type=Memory.INP, push_next=True), Load(pop_prev=True)]
+            program += instructions
+            whole = {"uop_bgn": UOPS, "uop_end": UOPS + 1, "iter_in": ENTRIES, "dst_factor_in": 1}
+            planes = []
+            for _ in range(4):
+                out = 4 * region // self.config.element_bytes(Memory.OUT)
+                assert device.run(then_store(*program, dram_base=out, x_size=ENTRIES)) is None
+                planes.append(device.memory[4 * region :][: self.acc.size].copy())
+                program = [Alu(**whole, alu_opcode=AluOp.SHR, use_imm=True, imm=8)]
+            return np.stack(planes, axis=1).view("<i4").reshape(self.acc.shape)
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("config", SHAPES)
+def test_the_fast_and_portable_paths_give_the_same_bytes(config, dialect):
+    for seed in SEEDS:
+        rng = np.random.default_rng(seed)
+        scene = Scene(config, rng)
+        with_mul = dialect != "chisel" and config.isa != "0.0.1"
+        body = [random_instruction(rng, with_mul) for _ in range(5)]
+        # The same instructions again, with the same micro-ops and then with others.
+        program = [*body, *body, load(Memory.UOP, UOPS + 1, UOPS), *body]
+        fast, portable = (scene.run(program, dialect, portable) for portable in (False, True))
+        assert (fast == portable).all(), seed
+        assert (fast != scene.acc).any()
+
+
+@pytest.mark.parametrize("config", SHAPES)
+def test_gemm_agrees_with_numpy(config):
+    for seed in SEEDS:
+        rng = np.random.default_rng(seed)
+        scene, gemm = Scene(config, rng), random_loop(rng, Gemm)
+        expected = scene.acc.copy()
+        for y, x in np.ndindex(gemm.iter_out, gemm.iter_in):
+            for uop in scene.uops[gemm.uop_bgn : gemm.uop_end]:
+                dst = uop.dst + y * gemm.dst_factor_out + x * gemm.dst_factor_in
+                src = uop.src + y * gemm.src_factor_out + x * gemm.src_factor_in
+                wgt = uop.wgt + y * gemm.wgt_factor_out + x * gemm.wgt_factor_in
+                expected[dst] += scene.inp[src] @ scene.wgt[wgt].T
+        assert (scene.run([gemm]) == expected.astype(np.int32)).all(), seed
+
+
+@pytest.mark.parametrize("portable", [False, True])
+def test_a_long_sum_of_extremes_wraps_at_32_bits(portable):
+    scene = Scene(Config(), np.random.default_rng(0))
+    scene.inp[:], scene.wgt[:], scene.acc[:] = -128, -128, 0
+    scene.uops = [MicroOp(dst) for dst in range(UOPS)]
+    sums = scene.run([Gemm(uop_end=13, iter_out=101, iter_in=99)], portable=portable)
+    assert (sums[:13] == 101 * 99 * 16 * 128 * 128 - 2**32).all()
+    assert not sums[13:].any()
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_garbage_ends_in_a_verdict(dialect):
+    config, rng, kinds = Config(), np.random.default_rng(1), set()
+    with Device(config, dialect, deadline=0.01) as device:
+        device.memory[:] = rng.integers(256, size=len(device.memory))
+        sound = then_store(load(Memory.UOP, 0, 64), load(Memory.INP, 0, 9), Gemm(), Alu())
+        bits = np.unpackbits(np.frombuffer(device.encode(sound), np.uint8))
+        for _ in range(1500):
+            damage = rng.random(len(bits)) < rng.choice([0.003, 0.02, 0.1, 0.5])
+            if fault := device.run_bytes(np.packbits(bits ^ damage).tobytes()):
+                assert fault["message"].startswith(f"instruction {fault['instruction']} ")
+                kinds.add(fault["kind"])
+            device.library.VTAHarnessReset()
+        assert device.run([Finish()]) is None
+    assert kinds >= {"deadlock", "out-of-range", "stray-access"}

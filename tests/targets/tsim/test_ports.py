@@ -1,0 +1,62 @@
+import pytest
+
+from harness.core.errors import InputError
+from harness.rtl.elaborate import Port
+from harness.rtl.ports import wire
+
+FROM_MASTER = (
+    "aw_valid aw_addr aw_len w_valid w_data w_last b_ready ar_valid ar_addr ar_len r_ready"
+)
+FROM_SLAVE = "aw_ready w_ready b_valid ar_ready r_valid r_data"
+
+
+def bus(pattern, master):
+    ports = []
+    for signals, is_output in ((FROM_MASTER, master), (FROM_SLAVE, not master)):
+        for channel, field in (signal.split("_") for signal in signals.split()):
+            bits = "" if field in ("valid", "ready") else "bits_"
+            name = pattern.format(channel, field, bits=bits, end="o" if is_output else "i")
+            width = 32 if field in ("addr", "data") else 1
+            ports.append(Port(name, "output" if is_output else "input", width))
+    return ports
+
+
+def design(host="s_axi_{}{}", memory="m_axi_{}{}", clock="clk", reset="rst"):
+    single = [Port(clock, "input", 1), Port(reset, "input", 1)]
+    return [*single, *bus(host, master=False), *bus(memory, master=True)]
+
+
+@pytest.mark.parametrize(
+    ("host", "memory", "address"),
+    [
+        ("io_host_{}_{bits}{}", "io_mem_{}_{bits}{}", "io_mem_ar_bits_addr"),
+        ("s00_axi_{}{}", "m_axi_gmem_{}{}", "m_axi_gmem_araddr"),
+        ("cfg_{}_{}_{end}", "{}_{}_{end}", "ar_addr_o"),
+        ("axi_a_{}{}", "axi_b_{}{}", "axi_b_araddr"),
+    ],
+)
+def test_naming_styles(host, memory, address):
+    connections = wire("top", design(host, memory)).connections
+    assert connections[address] == "mem_ar_addr"
+
+
+@pytest.mark.parametrize("clock", ["clock", "clk", "ACLK", "ap_clk", "clk_i", "s00_axi_aclk"])
+def test_clocks(clock):
+    assert wire("top", design(clock=clock)).connections[clock] == "clk"
+
+
+@pytest.mark.parametrize("name", ["reset", "rst", "rst_i", "areset", "ap_rst", "sys_reset_in"])
+def test_resets_that_are_active_high(name):
+    assert wire("top", design(reset=name)).connections[name] == "reset"
+
+
+@pytest.mark.parametrize(
+    "name", ["rst_n", "rstn", "rst_ni", "ARESETN", "ap_rst_n", "nreset", "n_rst"]
+)
+def test_resets_that_are_active_low(name):
+    assert wire("top", design(reset=name)).connections[name] == "!reset"
+
+
+def test_two_masters_are_refused_by_name():
+    with pytest.raises(InputError, match=r"there are 2: m_axi_\*, m1_axi_\*"):
+        wire("top", [*design(), *bus("m1_axi_{}{}", master=True)])
