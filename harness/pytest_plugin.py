@@ -17,7 +17,7 @@ import pytest
 from harness.core.errors import HarnessError
 
 if TYPE_CHECKING:
-    from harness.execution.device import Device
+    from harness.execution.device import VerifiedDevice
     from harness.programs.builder import ProgramBuilder
     from harness.targets.options import DeviceOptions
 
@@ -56,7 +56,9 @@ def vta_options(pytestconfig: pytest.Config) -> DeviceOptions:
 
 
 @pytest.fixture(scope="session")
-def _vta_held(vta_options: DeviceOptions, pytestconfig: pytest.Config) -> Iterator[Device | None]:
+def _vta_held(
+    vta_options: DeviceOptions, pytestconfig: pytest.Config
+) -> Iterator[VerifiedDevice | None]:
     from harness.lab.resolve import resolve
 
     with _explained():
@@ -70,8 +72,8 @@ def _vta_held(vta_options: DeviceOptions, pytestconfig: pytest.Config) -> Iterat
 
 @pytest.fixture
 def vta_device(
-    _vta_held: Device | None, vta_options: DeviceOptions, request: pytest.FixtureRequest
-) -> Iterator[Device]:
+    _vta_held: VerifiedDevice | None, vta_options: DeviceOptions, request: pytest.FixtureRequest
+) -> Iterator[VerifiedDevice]:
     """The device. `run(program)` verifies all of memory against the reference model."""
     if _vta_held is None:
         wait = vta_options.ssh.wait or _SHARED_BOARD_WAIT_SECONDS
@@ -84,12 +86,12 @@ def vta_device(
 
 
 @pytest.fixture
-def vta_program(vta_device: Device) -> ProgramBuilder:
+def vta_program(vta_device: VerifiedDevice) -> ProgramBuilder:
     """An empty program for that device."""
     return vta_device.builder()
 
 
-def _opened(options: DeviceOptions) -> Iterator[Device]:
+def _opened(options: DeviceOptions) -> Iterator[VerifiedDevice]:
     from harness.execution.device import open_device
 
     with contextlib.ExitStack() as stack:

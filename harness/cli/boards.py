@@ -19,9 +19,8 @@ class Display(Terminal):
         states = Counter(result.details.get("state") for result in report.results)
         counts = [f"{n} {state}" for state, n in states.items() if state not in (None, "profile")]
         ending = summary(Report("boards", exit_code=report.exit_code))
-        self.line(
-            "; ".join(filter(None, [", ".join(counts), ending])), "FAILED" * (not report.ok), ": "
-        )
+        text = "; ".join(filter(None, [", ".join(counts), ending]))
+        self.line(text, "" if report.ok else "FAILED", ": ")
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

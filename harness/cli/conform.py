@@ -3,7 +3,7 @@ import textwrap
 
 from harness.cli.matrix_flags import add_matrix_flags, choose_display, run_on_devices
 from harness.commands.conform import conform
-from harness.conform.claims import EXTRAS
+from harness.conform.capabilities import EXTRAS
 from harness.core.progress import Progress
 from harness.core.results import Report, Result
 from harness.execution.failures import FAILURES

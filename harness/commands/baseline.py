@@ -61,7 +61,7 @@ class Baseline:
         allowed = (WALL_THRESHOLD_PERCENT if self.threshold is None else self.threshold) / 100
         earlier = old.get("samples") or []
         allowed += _spread(samples) + _spread(earlier if len(earlier) > 1 else samples)
-        # Load only ever slows a run, so the fastest one is the fairest witness.
+        # Other load on the machine only adds time, so compare the fastest run.
         regressed = min(samples) > before * (1 + allowed) + _TIMER_SECONDS
         return _change("seconds", before, result.seconds or 0, allowed, regressed)
 

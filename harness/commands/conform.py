@@ -7,10 +7,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from harness.conform.claims import Claims
+from harness.conform.capabilities import Capabilities
+from harness.conform.cases import ConformCase, directed_cases, random_case
 from harness.conform.coverage import wanted_features
 from harness.conform.examiner import Examiner
-from harness.conform.trials import Trial, directed_trials, random_trial
 from harness.core.errors import Finding
 from harness.core.progress import SILENT, Progress
 from harness.core.results import Report, reporting
@@ -41,17 +41,17 @@ def conform(
         check_range("--count", count, 0, MAX_COUNT)
         check_range("--max-failures", max_failures, 1, MAX_COUNT)
         request = resolve(device or DeviceOptions(), progress)
-        claims = Claims(request.config, request.dialect, request.operations, without)
+        capabilities = Capabilities(request.config, request.dialect, request.operations, without)
         hits, failures = Counter[str](), 0
         report.run |= {"seed": seed, "count": count, "without": list(without)}
         for suffix, setting in _settings(request, seed):
             with open_runner(setting, report) as runner:
-                examiner = Examiner(runner, claims, Path(save_programs), suffix)
+                examiner = Examiner(runner, capabilities, Path(save_programs), suffix)
                 reuse = Reuse(runner.target)
-                for trial in _trials(claims, seed, count, request.options):
-                    run = partial(examiner.examine, trial)
-                    counted = partial(examiner.hits.update, trial.features)
-                    inputs = contents_of(trial.program, suffix)
+                for case in _cases(capabilities, seed, count, request.options):
+                    run = partial(examiner.examine, case)
+                    counted = partial(examiner.hits.update, case.features)
+                    inputs = contents_of(case.program, suffix)
                     report.add(reuse.result(inputs, run, instead=counted))
                     failures += not report.results[-1].passed
                     if failures == max_failures:
@@ -61,14 +61,18 @@ def conform(
                 stopped = f"stopped after {failures} failure(s)"
                 report.note(Finding("stopped", stopped, "--max-failures N goes on further", "note"))
                 break
-        report.run["coverage"] = {feature: hits[feature] for feature in wanted_features(claims)}
+        report.run["coverage"] = {
+            feature: hits[feature] for feature in wanted_features(capabilities)
+        }
     return report
 
 
-def _trials(claims: Claims, seed: int, count: int, device: DeviceOptions) -> Iterator[Trial]:
+def _cases(
+    capabilities: Capabilities, seed: int, count: int, device: DeviceOptions
+) -> Iterator[ConformCase]:
     part, parts = device.job.share if device.job else (0, 1)
-    yield from itertools.islice(directed_trials(claims, seed), part, None, parts)
-    yield from (random_trial(claims, seed, number) for number in range(part, count, parts))
+    yield from itertools.islice(directed_cases(capabilities, seed), part, None, parts)
+    yield from (random_case(capabilities, seed, number) for number in range(part, count, parts))
 
 
 def _settings(request: Request, seed: int) -> Iterator[tuple[str, Request]]:

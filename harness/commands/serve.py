@@ -14,8 +14,8 @@ from harness.core.results import Report, Result, reporting
 from harness.execution.opening import open_runner
 from harness.gateway.access import Access
 from harness.gateway.conversation import Conversation
-from harness.gateway.listener import Listener, Visitor
-from harness.gateway.log import Journal
+from harness.gateway.listener import Listener, PendingClient
+from harness.gateway.log import ServerLog
 from harness.gateway.served import Served, offer
 from harness.gateway.tracker import Registration, parse_tracker
 from harness.lab.resolve import MAX_TIMEOUT_SECONDS, resolve
@@ -67,7 +67,7 @@ class Server:
         progress = _Keeper(report, report.progress)
         access = _checked(options)
         self._request = resolve(device, report.progress)
-        self._journal = Journal(Path(options.record) if options.record else None, progress)
+        self._log = ServerLog(Path(options.record) if options.record else None, progress)
         self._listener = Listener(access, options.port, progress)
         cleanup.callback(self._listener.close)
         self.host, self.port = str(access.listen), self._listener.port
@@ -88,8 +88,8 @@ class Server:
 
     def run(self) -> None:
         while not self._stop.is_set():
-            if visitor := self._listener.next_visitor():
-                self._receive(visitor)
+            if pending := self._listener.next_client():
+                self._receive(pending)
 
     def stop(self) -> None:
         """From any thread. `run` returns when the current client has been sent away."""
@@ -109,24 +109,24 @@ class Server:
             self._backend = self._open()
         return self._backend
 
-    def _receive(self, visitor: Visitor) -> None:
-        self._journal.counts["connections"] += 1
+    def _receive(self, pending: PendingClient) -> None:
+        self._log.counts["connections"] += 1
         try:
-            with visitor.connection:
-                conversation = Conversation(visitor, self._journal, self._options.idle, self._stop)
+            with pending.connection:
+                conversation = Conversation(pending, self._log, self._options.idle, self._stop)
                 conversation.hold(self._reach, self._options.key)
         except Exception as error:  # One connection must not end the server.
             traceback.print_exception(error)
             cause = f"a connection ended on {type(error).__name__}: {error}"
-            self._journal.warn(Finding("bug", cause, "report it with the lines above"))
+            self._log.warn(Finding("bug", cause, "report it with the lines above"))
         finally:
-            if self._registration and visitor.from_tracker:
+            if self._registration and pending.from_tracker:
                 self._registration.release()
 
     def _sum_up(self) -> None:
-        target, counts = self._backend.target, {key: self._journal.counts[key] for key in _COUNTS}
+        target, counts = self._backend.target, {key: self._log.counts[key] for key in _COUNTS}
         note = "{connections} connection(s), {calls} call(s), {errors} error(s) sent to clients"
-        note += ", {recorded} program(s) recorded" if self._journal.records else ""
+        note += ", {recorded} program(s) recorded" if self._log.records else ""
         self.report.add(
             Result(
                 name="serve",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from harness.conform.claims import EXTRAS, Claims
+from harness.conform.capabilities import EXTRAS, Capabilities
 from harness.isa.check.footprints import Footprints
 from harness.isa.check.ordering import INSTRUCTION_QUEUE_DEPTH, Ordering, destinations
 from harness.isa.check.portability import CHISEL_MICRO_OPS, reuses_within, stale_stores
@@ -31,14 +31,16 @@ _CORE = (
 )
 
 
-def wanted_features(claims: Claims) -> list[str]:
-    forms = [f"alu-{op.lower()}-{form}" for op in claims.alu_operations for form in ("imm", "acc")]
-    core = [each for each in _CORE if each != "end-of-uop" or claims.has("high-micro-ops")]
-    return [*core, *forms, *filter(claims.has, EXTRAS)]
+def wanted_features(capabilities: Capabilities) -> list[str]:
+    forms = [
+        f"alu-{op.lower()}-{form}" for op in capabilities.alu_operations for form in ("imm", "acc")
+    ]
+    core = [each for each in _CORE if each != "end-of-uop" or capabilities.has("high-micro-ops")]
+    return [*core, *forms, *filter(capabilities.has, EXTRAS)]
 
 
-def features_of(program: Program, claims: Claims) -> set[str]:
-    listing = Listing(program, claims.operations)
+def features_of(program: Program, capabilities: Capabilities) -> set[str]:
+    listing = Listing(program, capabilities.operations)
     footprints, order = Footprints(listing), Ordering(listing)
     found = set(_of_ordering(order))
     for index, instruction in enumerate(listing.instructions):

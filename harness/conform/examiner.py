@@ -1,13 +1,13 @@
-"""Run trials on a device, and turn each failure into a small saved program."""
+"""Run cases on a device, and turn each failure into a small saved program."""
 
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from harness.conform.claims import Claims
+from harness.conform.capabilities import Capabilities
+from harness.conform.cases import ConformCase, directed_cases, random_case
 from harness.conform.coverage import BACK_TO_BACK_RUNS
 from harness.conform.shrink import shrink
-from harness.conform.trials import Trial, directed_trials, random_trial
 from harness.core.errors import Finding
 from harness.core.results import Result
 from harness.execution.failures import FAILURES, save_failure
@@ -21,17 +21,25 @@ _QUICK_STEP = 5
 
 
 class Examiner:
-    def __init__(self, runner: Runner, claims: Claims, folder: Path = FAILURES, suffix: str = ""):
-        """`suffix` keeps apart the names of trials that run under two settings."""
+    def __init__(
+        self, runner: Runner, capabilities: Capabilities, folder: Path = FAILURES, suffix: str = ""
+    ):
+        """`suffix` keeps apart the names of cases that run under two settings."""
         self.hits = Counter[str]()
-        self._runner, self._claims, self._folder, self._suffix = runner, claims, folder, suffix
+        self._runner, self._capabilities, self._folder, self._suffix = (
+            runner,
+            capabilities,
+            folder,
+            suffix,
+        )
         self._follows_a_run = False
 
-    def examine(self, trial: Trial) -> Result:
-        target, name = self._runner.target, trial.program.name + self._suffix
+    def examine(self, case: ConformCase) -> Result:
+        target, name = self._runner.target, case.program.name + self._suffix
         target.request.progress.status(f"running {name}")
-        outcome = self._runner.run(trial.program, check=False)
-        self.hits.update([*trial.features, *[BACK_TO_BACK_RUNS] * self._follows_a_run])
+        outcome = self._runner.run(case.program, check=False)
+        self.hits.update(case.features)
+        self.hits[BACK_TO_BACK_RUNS] += self._follows_a_run
         self._follows_a_run = not outcome.findings
         result = Result(
             name=name,
@@ -43,14 +51,16 @@ class Examiner:
         )
         if outcome.findings:
             target.request.progress.status(f"shrinking {name}")
-            result.findings = [self._explain(trial, name, outcome.findings[0])]
+            result.findings = [self._explain(case, name, outcome.findings[0])]
         return result
 
-    def _explain(self, trial: Trial, name: str, first: Finding) -> Finding:
-        runs, finding = self._from_fresh(trial)
-        smallest = trial
+    def _explain(self, case: ConformCase, name: str, first: Finding) -> Finding:
+        runs, finding = self._from_fresh(case)
+        smallest = case
         if finding:
-            history = shrink(trial, self._claims, lambda small: bool(self._failure(small, runs)[1]))
+            history = shrink(
+                case, self._capabilities, lambda small: bool(self._failure(small, runs)[1])
+            )
             # What earlier runs left on the device may have helped, so confirm on a fresh one.
             for candidate in history[:0:-1][:_MAX_FRESH_TRIES]:
                 needed, confirmed = self._from_fresh(candidate)
@@ -59,12 +69,12 @@ class Examiner:
                     break
         program, path = smallest.program, self._folder / f"{name}.npz"
         if finding:
-            account = f"shrunk from {trial.program.insn_count} to {program.insn_count} instructions"
+            account = f"shrunk from {case.program.insn_count} to {program.insn_count} instructions"
         else:
             account = "it passes alone on a fresh device, so timing or an earlier run is to blame"
         lines = [f"{name}: {(finding or first).message}", account]
         if program.insn_count <= _MAX_LISTED:
-            lines += Listing(program, self._claims.operations).lines()
+            lines += Listing(program, self._capabilities.operations).lines()
         details = {
             "name": name,
             "program": str(path),
@@ -78,14 +88,14 @@ class Examiner:
             details={**(finding or first).details, **details},
         )
 
-    def _from_fresh(self, trial: Trial) -> tuple[int, Finding | None]:
+    def _from_fresh(self, case: ConformCase) -> tuple[int, Finding | None]:
         self._runner.disconnect()
-        return self._failure(trial, 2)
+        return self._failure(case, 2)
 
-    def _failure(self, trial: Trial, most_runs: int) -> tuple[int, Finding | None]:
+    def _failure(self, case: ConformCase, most_runs: int) -> tuple[int, Finding | None]:
         """Which run first failed, and how. A stale done flag shows only on the second."""
         for run in range(1, most_runs + 1):
-            if findings := self._runner.run(trial.program, check=False).findings:
+            if findings := self._runner.run(case.program, check=False).findings:
                 return run, findings[0]
         return most_runs, None
 
@@ -93,12 +103,12 @@ class Examiner:
 def quick_conform(runner: Runner) -> Result:
     """A sample of the directed tests and a few random programs, up to the first failure."""
     request = runner.target.request
-    claims = Claims(request.config, request.dialect, request.operations)
-    trials = list(directed_trials(claims, 0))[::_QUICK_STEP]
-    trials += [random_trial(claims, 0, number) for number in range(_QUICK_RANDOM)]
-    examiner = Examiner(runner, claims)
-    for trial in trials:
-        if not (result := examiner.examine(trial)).passed:
+    capabilities = Capabilities(request.config, request.dialect, request.operations)
+    cases = list(directed_cases(capabilities, 0))[::_QUICK_STEP]
+    cases += [random_case(capabilities, 0, number) for number in range(_QUICK_RANDOM)]
+    examiner = Examiner(runner, capabilities)
+    for case in cases:
+        if not (result := examiner.examine(case)).passed:
             return replace(result, name="conform", note=f"{result.name} is wrong")
-    note = f"{len(trials)} small programs agree with the reference model"
+    note = f"{len(cases)} small programs agree with the reference model"
     return replace(result, name="conform", note=note, seconds=None, cycles=None, counters=None)

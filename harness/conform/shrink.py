@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from harness.conform.claims import Claims
-from harness.conform.trials import Trial, trial_of
+from harness.conform.capabilities import Capabilities
+from harness.conform.cases import ConformCase, case_of
 from harness.isa.instructions import Instruction, Load, Loop, Store
 from harness.programs.draft import Draft
 
@@ -15,18 +15,22 @@ MAX_SECONDS = 120
 _PADS = ("y_pad_0", "y_pad_1", "x_pad_0", "x_pad_1")
 
 
-def shrink(trial: Trial, claims: Claims, fails: Callable[[Trial], bool]) -> list[Trial]:
-    """Ever smaller programs that failed, starting with `trial`. Each has one right answer."""
-    search = _Search(trial, claims, fails)
+def shrink(
+    case: ConformCase, capabilities: Capabilities, fails: Callable[[ConformCase], bool]
+) -> list[ConformCase]:
+    """Ever smaller programs that failed, starting with `case`. Each has one right answer."""
+    search = _Search(case, capabilities, fails)
     while search.drop_steps() | search.simplify_steps():
         pass
     return search.history
 
 
 class _Search:
-    def __init__(self, trial: Trial, claims: Claims, fails: Callable[[Trial], bool]) -> None:
-        self.history = [trial]
-        self._claims, self._fails = claims, fails
+    def __init__(
+        self, case: ConformCase, capabilities: Capabilities, fails: Callable[[ConformCase], bool]
+    ) -> None:
+        self.history = [case]
+        self._capabilities, self._fails = capabilities, fails
         self._runs_left, self._deadline = MAX_RUNS, time.monotonic() + MAX_SECONDS
 
     @property
@@ -65,12 +69,12 @@ class _Search:
     def _accepts(self, draft: Draft) -> bool:
         if self._runs_left <= 0 or time.monotonic() > self._deadline:
             return False
-        trial = trial_of(draft, self.history[0].program.name, self._claims)
-        if trial is None:
+        case = case_of(draft, self.history[0].program.name, self._capabilities)
+        if case is None:
             return False
         self._runs_left -= 1
-        if failed := self._fails(trial):
-            self.history.append(trial)
+        if failed := self._fails(case):
+            self.history.append(case)
         return failed
 
 

@@ -36,7 +36,7 @@ class Run:
         return stored.read(self.output)
 
 
-class Device:
+class VerifiedDevice:
     def __init__(self, runner: Runner) -> None:
         self._runner, self._request = runner, runner.target.request
         self.name = self._request.name
@@ -73,8 +73,8 @@ class Device:
 @contextlib.contextmanager
 def open_device(
     device: DeviceOptions | None = None, progress: Progress = SILENT
-) -> Iterator[Device]:
+) -> Iterator[VerifiedDevice]:
     """Build, gate and connect as every command does."""
     with open_runner(resolve(device or DeviceOptions(), progress), Report("device")) as runner:
         runner.connect()  # Now, so that a sick lab fails here and not in a test.
-        yield Device(runner)
+        yield VerifiedDevice(runner)

@@ -14,8 +14,8 @@ from harness.agent.wire import Channel, Code, ProtocolError, Reader
 from harness.core.errors import Finding, HarnessError, InputError, RefusedError
 from harness.gateway.backend import Backend
 from harness.gateway.folder import Folder
-from harness.gateway.listener import GREETING_SECONDS, Visitor
-from harness.gateway.log import Journal
+from harness.gateway.listener import GREETING_SECONDS, PendingClient
+from harness.gateway.log import ServerLog
 from harness.gateway.requests import Requests
 
 _WATCH_SECONDS = 0.2
@@ -36,10 +36,10 @@ _STOPPED = Finding("stopped", "serve was stopped", "start it again, and connect 
 
 class Conversation:
     def __init__(
-        self, visitor: Visitor, journal: Journal, idle_seconds: float, stop: threading.Event
+        self, pending: PendingClient, log: ServerLog, idle_seconds: float, stop: threading.Event
     ) -> None:
-        self._visitor, self._journal, self._stop = visitor, journal, stop
-        self._socket, self._idle_seconds = visitor.connection, idle_seconds
+        self._pending, self._log, self._stop = pending, log, stop
+        self._socket, self._idle_seconds = pending.connection, idle_seconds
         self._channel = Channel(self._recv, self._socket.sendall)
         self._opening = bytearray()
         self._folder = Folder()
@@ -78,7 +78,7 @@ class Conversation:
                 self._idle_since = None
                 if self._requests is None:
                     _check_version(code, body)
-                    self._requests = Requests(backend(), self._journal, self._folder)
+                    self._requests = Requests(backend(), self._log, self._folder)
                     self._channel.send(Code.RETURN, wire.pack_values([None]))
                 else:
                     self._answer(self._requests, code, body)
@@ -108,9 +108,9 @@ class Conversation:
     def _tell(self, findings: list[Finding]) -> None:
         """The client raises it as RPCError, and whoever runs the server sees it too."""
         findings = [replace(f, message=self._folder.hidden_in(f.message)) for f in findings]
-        self._journal.counts["errors"] += 1
+        self._log.counts["errors"] += 1
         for finding in findings:
-            self._journal.warn(finding)
+            self._log.warn(finding)
         self._send_error(findings)
 
     def _send_error(self, findings: list[Finding]) -> None:
@@ -148,7 +148,7 @@ class Conversation:
                         self._requests.worker.abort()
 
     def _reason_to_end(self, connection: socket.socket) -> Finding | None:
-        now, idle_since, limit = time.monotonic(), self._idle_since, self._visitor.time_limit
+        now, idle_since, limit = time.monotonic(), self._idle_since, self._pending.time_limit
         patience = self._idle_seconds
         if self._requests is None:
             patience = min(patience, GREETING_SECONDS)
@@ -160,7 +160,7 @@ class Conversation:
         if idle_since is not None and now - idle_since > patience:
             message = f"the client was idle for {patience:g} s, and has lost the device"
             return Finding("idle", message, "connect again, or start serve with a longer --idle")
-        if idle_since is not None and self._visitor.superseded and now - idle_since > LEFT_SECONDS:
+        if idle_since is not None and self._pending.superseded and now - idle_since > LEFT_SECONDS:
             return _SUPERSEDED
         if idle_since is None and _has_hung_up(connection):
             return Finding("abandoned", "the client left in the middle of a request")

@@ -22,7 +22,7 @@ _POLL_SECONDS = 0.2
 
 
 @dataclass
-class Visitor:
+class PendingClient:
     """A client that may come in, and awaits the server's half of the handshake."""
 
     connection: socket.socket
@@ -38,14 +38,14 @@ class Listener:
         self._socket = _bind(access, port)
         self.port: int = self._socket.getsockname()[1]
         self.claim: Callable[[str], bool] = lambda match_key: False
-        self._waiting: queue.SimpleQueue[Visitor] = queue.SimpleQueue()
-        self._served: Visitor | None = None
+        self._waiting: queue.SimpleQueue[PendingClient] = queue.SimpleQueue()
+        self._served: PendingClient | None = None
         self._greetings: dict[socket.socket, threading.Thread] = {}
         self._closed = threading.Event()
         self._acceptor = threading.Thread(target=self._accept, daemon=True)
         self._acceptor.start()
 
-    def next_visitor(self) -> Visitor | None:
+    def next_client(self) -> PendingClient | None:
         """None after a short wait, so that the caller can see whether to stop."""
         try:
             self._served = self._waiting.get(timeout=_POLL_SECONDS)
@@ -86,19 +86,19 @@ class Listener:
         greeter.start()
 
     def _greet(self, connection: socket.socket, peer: tuple[str, int]) -> None:
-        visitor = None
+        pending = None
         with contextlib.suppress(OSError, EOFError, ProtocolError):
-            visitor = self._vet(connection, peer)
-        if visitor is None:
+            pending = self._vet(connection, peer)
+        if pending is None:
             connection.close()
         else:
             served = self._served
-            self._waiting.put(visitor)
+            self._waiting.put(pending)
             if served and share_a_process(served.connection, connection):
                 served.superseded = True
         del self._greetings[connection]
 
-    def _vet(self, connection: socket.socket, peer: tuple[str, int]) -> Visitor | None:
+    def _vet(self, connection: socket.socket, peer: tuple[str, int]) -> PendingClient | None:
         deadline = time.monotonic() + GREETING_SECONDS
 
         def recv(count: int) -> bytes:
@@ -115,7 +115,7 @@ class Listener:
             self._report(peer, objection or "it is not a client")
             channel.refuse_key()
             return None
-        return Visitor(connection, _time_limit(options), from_tracker)
+        return PendingClient(connection, _time_limit(options), from_tracker)
 
     def _report(self, peer: tuple[str, int], cause: str) -> None:
         message = f"refused a connection from {address_of(peer)}: {cause}"

@@ -12,7 +12,7 @@ from harness.isa.program import MAX_IMAGE_BYTES, MAX_INSTRUCTIONS, Program
 from harness.isa.program_file import save_program
 
 
-class Journal:
+class ServerLog:
     def __init__(self, record: Path | None, progress: Progress) -> None:
         self.progress = progress
         self.counts: collections.Counter[str] = collections.Counter()

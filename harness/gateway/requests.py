@@ -12,7 +12,7 @@ from harness.agent.wire import Code, Handle, Reader, TypeCode
 from harness.core.errors import DeviceError, InfrastructureError, RefusedError
 from harness.gateway.backend import Backend
 from harness.gateway.folder import Folder
-from harness.gateway.log import Journal
+from harness.gateway.log import ServerLog
 from harness.gateway.modules import prepare_module
 from harness.gateway.worker import Worker
 from harness.isa.config import Config
@@ -35,8 +35,8 @@ _SERVICES = range(Code.SET_DEVICE, Code.CURRENT_STREAM + 1)
 class Requests:
     """A client's function handles are ours, so that it can reach none of the agent's own calls."""
 
-    def __init__(self, backend: Backend, journal: Journal, folder: Folder) -> None:
-        self._journal, self._folder = journal, folder
+    def __init__(self, backend: Backend, log: ServerLog, folder: Folder) -> None:
+        self._log, self._folder = log, folder
         self._functions: Handles[str | _Kernel] = Handles("function")
         self._here: dict[str, tuple[Callable[..., Any], list[type]]] = {
             _SERVER + "upload": (folder.upload, [str, bytes]),
@@ -47,7 +47,7 @@ class Requests:
             "tvm.contrib.vta.init": (self._program_fpga, [str]),
             "tvm.contrib.vta.reconfig_runtime": (self._reconfigure, [str]),
         }
-        self.worker = Worker(backend, journal)
+        self.worker = Worker(backend, log)
 
     def answer(self, code: int, body: Reader) -> Reply:
         """Every packet is decoded here, so that a malformed one never reaches the device."""
@@ -92,7 +92,7 @@ class Requests:
         return [type_code, result]
 
     def _call_kernel(self, kernel: _Kernel, arguments: list[Any]) -> list[Any]:
-        self._journal.counts["calls"] += 1
+        self._log.counts["calls"] += 1
         try:
             return self.worker.call(kernel.handle, arguments)
         except InfrastructureError as error:
@@ -130,7 +130,7 @@ class Requests:
                 kind="device-in-use",
             )
         self.worker.close()
-        self.worker = Worker(backend, self._journal)
+        self.worker = Worker(backend, self._log)
 
 
 def _returning(*values: Any) -> Reply:

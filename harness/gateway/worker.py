@@ -11,7 +11,7 @@ from harness.agent.kernels.protocol import Review, Verdict
 from harness.agent.wire import CALL_PREFIX, Code, Reader
 from harness.core.errors import DeviceError, Finding, HarnessError, RefusedError
 from harness.gateway.backend import Backend
-from harness.gateway.log import Journal
+from harness.gateway.log import ServerLog
 from harness.gateway.modules import Library
 from harness.gateway.programs import Proposal
 from harness.isa.program import Program
@@ -19,8 +19,8 @@ from harness.rpc.device import REPLY_GRACE_SECONDS
 
 
 class Worker:
-    def __init__(self, backend: Backend, journal: Journal) -> None:
-        self.backend, self._journal = backend, journal
+    def __init__(self, backend: Backend, log: ServerLog) -> None:
+        self.backend, self._log = backend, log
         self.holds_anything = False
         """Whether the client has made something that another worker would not have."""
         self._shadowed: bool | None = None
@@ -32,7 +32,7 @@ class Worker:
             self._client, timeout = self._device.client, self._device.timeout
             # Twice over: a kernel's own work comes before its run's deadline starts.
             self._patience = max(self._client.timeout, 2 * timeout + REPLY_GRACE_SECONDS)
-            settings = {"timeout": timeout, "review": backend.checks or journal.records}
+            settings = {"timeout": timeout, "review": backend.checks or log.records}
             self._client.call(CALL_PREFIX + "offer_kernels", json.dumps(settings))
             self.close = stack.pop_all().close
 
@@ -108,23 +108,23 @@ class Worker:
         except DeviceError as error:
             self._refusal = error
             return Verdict.REFUSE
-        if not self._journal.wants(proposal):
+        if not self._log.wants(proposal):
             return Verdict.RUN
         self._watched = proposal, proposal.with_data(self._read)
         return Verdict.WATCH
 
     def _check(self, proposal: Proposal) -> None:
         blocking, warnings = self.backend.check(proposal.outline(self._read), self._device)
-        self._journal.counts["checked"] += 1
+        self._log.counts["checked"] += 1
         for warning in warnings:
-            self._journal.warn(_about(proposal, warning))
+            self._log.warn(_about(proposal, warning))
         if blocking:
             raise DeviceError.from_findings(_about(proposal, finding) for finding in blocking)
 
     def _record(self) -> Verdict:
         assert self._watched is not None
         proposal, program = self._watched
-        self._journal.save(proposal.with_answer(program, self._read))
+        self._log.save(proposal.with_answer(program, self._read))
         return Verdict.RUN
 
 

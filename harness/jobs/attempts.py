@@ -68,7 +68,9 @@ class Attempts:
             if not retry or spent or self._found_wrong() or stop.wait(_PAUSE_SECONDS):
                 return report
             for finding in report.findings:
-                fix = "the job is tried again, from where it stopped" * (finding in errors[-1:])
+                fix = (
+                    "the job is tried again, from where it stopped" if finding == errors[-1] else ""
+                )
                 advice = "\n".join(filter(None, [finding.fix, fix]))
                 self.tell(replace(finding, severity="warning", fix=advice))
 

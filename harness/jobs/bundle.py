@@ -36,14 +36,14 @@ _QUOTED = re.compile(rb'"([^"\n\0]{1,200})"')
 
 
 @dataclass
-class Returns:
+class JobOutputs:
     report: Report
     files: dict[tuple[int, str], bytes]
     """By the number of its output folder, and its name there."""
 
 
 @dataclass(frozen=True)
-class Parcel:
+class JobBundle:
     job: Job
     files: Mapping[str, bytes]
     """By absolute path, less the root: the layout is kept, since RTL files name each other."""
@@ -66,7 +66,7 @@ class Parcel:
         return cls(Job(job.function, device, arguments), packer.files, _key(Path.cwd()), outputs)
 
     @contextlib.contextmanager
-    def unpacked(self) -> Iterator["Site"]:
+    def unpacked(self) -> Iterator["UnpackedJob"]:
         """The same inputs get the same folder, so that a worker builds each design once."""
 
         def write(root: Path) -> None:
@@ -79,31 +79,31 @@ class Parcel:
         )
         root = cached("job-inputs", fingerprint([os.fsencode(self.start), *parts]), write)
         with tempfile.TemporaryDirectory(prefix="vta-job-") as scratch:
-            yield Site(self, root, Path(scratch))
+            yield UnpackedJob(self, root, Path(scratch))
 
-    def bring_home(self, returns: Returns) -> Report:
-        for (folder, name), content in returns.files.items():
+    def bring_home(self, outputs: JobOutputs) -> Report:
+        for (folder, name), content in outputs.files.items():
             try:
                 write_atomically(self.outputs[folder] / Path(name).name, content)
             except HarnessError as error:
-                returns.report.fail(error)
-        return returns.report
+                outputs.report.fail(error)
+        return outputs.report
 
 
-class Site:
-    """A parcel on a worker."""
+class UnpackedJob:
+    """A bundle on a worker."""
 
-    def __init__(self, parcel: Parcel, root: Path, scratch: Path) -> None:
-        self.folder, self._scratch = root / parcel.start, scratch
-        self.job = _reworded(parcel.job, {_INPUTS: str(root), _OUTPUTS: str(scratch)})
-        self._at_home = {f"{scratch}/{at}": str(path) for at, path in enumerate(parcel.outputs)}
+    def __init__(self, bundle: JobBundle, root: Path, scratch: Path) -> None:
+        self.folder, self._scratch = root / bundle.start, scratch
+        self.job = _reworded(bundle.job, {_INPUTS: str(root), _OUTPUTS: str(scratch)})
+        self._at_home = {f"{scratch}/{at}": str(path) for at, path in enumerate(bundle.outputs)}
         self._at_home |= {f"{self.folder}/": "", str(root): ""}
 
     def restore(self, value: _T) -> _T:
         """With each path as it is on the machine that sent the job."""
         return _reworded(value, self._at_home)
 
-    def collect(self, report: Report, max_bytes: float = math.inf) -> Returns:
+    def collect(self, report: Report, max_bytes: float = math.inf) -> JobOutputs:
         """With a limit, only the files of the report's own results."""
         names = [f"{each.name}.npz" for each in report.results]
         saved = [
@@ -112,7 +112,7 @@ class Site:
             if max_bytes == math.inf or (path.name in names and path.stat().st_size <= max_bytes)
         ]
         files = {(int(path.parent.name), path.name): path.read_bytes() for path in saved}
-        return Returns(self.restore(report), files)
+        return JobOutputs(self.restore(report), files)
 
 
 class _Packer:

@@ -15,7 +15,7 @@ from harness.core.errors import ExitCode, HarnessError, InfrastructureError, Inp
 from harness.core.progress import Progress
 from harness.core.results import Report, Result
 from harness.core.version import VERSION
-from harness.jobs.bundle import Parcel, Returns
+from harness.jobs.bundle import JobBundle, JobOutputs
 from harness.jobs.child import Children
 from harness.jobs.job import Event, Job, Tell
 
@@ -33,7 +33,7 @@ class Cluster:
     def __init__(self, client: Any, address: str) -> None:
         self._client, self._address = client, address
         self._topic = f"vta-harness-{os.urandom(8).hex()}"
-        self._listeners: dict[str, tuple[Parcel, Tell]] = {}
+        self._listeners: dict[str, tuple[JobBundle, Tell]] = {}
         self._lost = False
         self._lock = threading.Lock()
         self._staffed_at = self._counted_at = time.monotonic()
@@ -43,12 +43,12 @@ class Cluster:
     def run(self, job: Job, tell: Tell, stop: threading.Event) -> Report:
         # The files are part of the task, which the scheduler keeps. Scattered data would be
         # lost with the worker that held it.
-        key, parcel = f"vta-harness-{os.urandom(8).hex()}", Parcel.of(job)
-        self._listeners[key] = parcel, tell
+        key, bundle = f"vta-harness-{os.urandom(8).hex()}", JobBundle.of(job)
+        self._listeners[key] = bundle, tell
         try:
             with self._lock, warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # Of a large task.
-                packed = pickle.dumps(parcel)
+                packed = pickle.dumps(bundle)
                 future = self._client.submit(work, VERSION, packed, self._topic, key, key=key)
             outcome = self._await(future, stop)
         except HarnessError:
@@ -58,16 +58,16 @@ class Cluster:
         finally:
             del self._listeners[key]
         return (
-            parcel.bring_home(outcome) if outcome else Report("", exit_code=ExitCode.INFRASTRUCTURE)
+            bundle.bring_home(outcome) if outcome else Report("", exit_code=ExitCode.INFRASTRUCTURE)
         )
 
-    def _await(self, future: Any, stop: threading.Event) -> Returns | None:
+    def _await(self, future: Any, stop: threading.Event) -> JobOutputs | None:
         while not stop.wait(_POLL_SECONDS):
             if future.done():
                 # If its worker dies just now, Dask runs it again.
                 with contextlib.suppress(TimeoutError):
-                    returns: Returns = future.result(timeout=_FETCH_SECONDS)
-                    return returns
+                    outputs: JobOutputs = future.result(timeout=_FETCH_SECONDS)
+                    return outputs
             self._check_workers()
         return None
 
@@ -86,8 +86,8 @@ class Cluster:
 
     def _hear(self, event: tuple[float, Any]) -> None:
         if listener := self._listeners.get(event[1]["key"]):
-            (parcel, tell), told = listener, pickle.loads(event[1]["event"])
-            for each in parcel.bring_home(told).results if isinstance(told, Returns) else [told]:
+            (bundle, tell), told = listener, pickle.loads(event[1]["event"])
+            for each in bundle.bring_home(told).results if isinstance(told, JobOutputs) else [told]:
                 tell(each)
 
     def _explained(self, error: BaseException) -> InfrastructureError:
@@ -138,7 +138,7 @@ def connect(address: str, progress: Progress) -> Iterator[Cluster]:
             yield Cluster(client, address)
 
 
-def work(version: str, packed: bytes, topic: str, key: str) -> Returns:
+def work(version: str, packed: bytes, topic: str, key: str) -> JobOutputs:
     """The task. It tells each result at once, and a failure with its saved program."""
     import distributed
 
@@ -148,9 +148,9 @@ def work(version: str, packed: bytes, topic: str, key: str) -> Returns:
     stop, ended = threading.Event(), threading.Event()
 
     def tell(event: Event) -> None:
-        told: Event | Returns = site.restore(event)
+        told: Event | JobOutputs = unpacked.restore(event)
         if isinstance(event, Result) and not event.passed:
-            told = site.collect(Report("", [event]), _MAX_EVENT_BYTES)
+            told = unpacked.collect(Report("", [event]), _MAX_EVENT_BYTES)
         worker.log_event(topic, {"key": key, "event": pickle.dumps(told)})
 
     def watch() -> None:
@@ -161,18 +161,18 @@ def work(version: str, packed: bytes, topic: str, key: str) -> Returns:
 
     threading.Thread(target=watch, daemon=True).start()
     try:
-        with pickle.loads(packed).unpacked() as site:
-            report = Children(folder=site.folder).run(site.job, tell, stop)
+        with pickle.loads(packed).unpacked() as unpacked:
+            report = Children(folder=unpacked.folder).run(unpacked.job, tell, stop)
             report.run["workers"] = [str(worker.name)]
-            returns: Returns = site.collect(report)
+            outputs: JobOutputs = unpacked.collect(report)
     except HarnessError as error:
-        returns = Returns(Report(""), {})
-        returns.report.fail(error)
+        outputs = JobOutputs(Report(""), {})
+        outputs.report.fail(error)
     finally:
         ended.set()
     if stop.is_set():  # Dask takes up a cancelled task again if its key is wanted once more.
         raise distributed.Reschedule
-    return returns
+    return outputs
 
 
 def _threads(client: Any) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from harness.core.errors import BusyError, Finding, InfrastructureError, InputError
-from harness.lab.lease import NotYetError, Seat
+from harness.lab.lease import BoardLease, NotYetError
 from harness.targets.base import Request, Target
 from harness.targets.lab_file import LabBoard
 from harness.targets.ssh.endpoint import Endpoint
@@ -21,69 +21,69 @@ def claim(request: Request) -> Iterator[Target]:
     boards = sorted(
         request.pool or [request.lab_board], key=lambda each: bool(job and each.name in job.failed)
     )
-    with _first_ready([_seat(request, board, warnings) for board in boards], warnings) as seat:
-        seat.target.early_warnings = warnings
+    with _first_ready([_lease(request, board, warnings) for board in boards], warnings) as lease:
+        lease.target.early_warnings = warnings
         try:
-            yield seat.target
+            yield lease.target
         except InfrastructureError as error:
-            seat.failed(error)
+            lease.failed(error)
             raise
-        seat.served()
+        lease.served()
 
 
 @contextlib.contextmanager
 def claim_endpoint(request: Request) -> Iterator[Endpoint]:
     """Hold a labgrid place for a command that logs in by itself."""
     assert request.lab_board is not None
-    seat = _seat(request, request.lab_board, [])
-    seat.logs_in = False
-    with _first_ready([seat], []):
-        yield seat.endpoint
+    lease = _lease(request, request.lab_board, [])
+    lease.logs_in = False
+    with _first_ready([lease], []):
+        yield lease.endpoint
 
 
-def _seat(request: Request, board: LabBoard, warnings: list[Finding]) -> Seat:
+def _lease(request: Request, board: LabBoard, warnings: list[Finding]) -> BoardLease:
     if board.labgrid is None:
-        return Seat(request, board, warnings)
-    from harness.lab.labgrid_lease import PlaceSeat
+        return BoardLease(request, board, warnings)
+    from harness.lab.labgrid_lease import LabgridLease
 
     if request.options.ssh.host:
         raise InputError(f"labgrid gives the address of {board.name}", "leave out --host")
-    return PlaceSeat(request, board, warnings)
+    return LabgridLease(request, board, warnings)
 
 
 @contextlib.contextmanager
-def _first_ready(seats: list[Seat], warnings: list[Finding]) -> Iterator[Seat]:
+def _first_ready(leases: list[BoardLease], warnings: list[Finding]) -> Iterator[BoardLease]:
     try:
-        chosen = _wait_for_one(seats, warnings)
-        for seat in seats:
-            if seat is not chosen:
-                seat.close()
+        chosen = _wait_for_one(leases, warnings)
+        for lease in leases:
+            if lease is not chosen:
+                lease.close()
         yield chosen
     finally:
         with contextlib.ExitStack() as stack:
-            for seat in seats:
-                stack.callback(seat.close)
+            for lease in leases:
+                stack.callback(lease.close)
 
 
-def _wait_for_one(seats: list[Seat], warnings: list[Finding]) -> Seat:
+def _wait_for_one(leases: list[BoardLease], warnings: list[Finding]) -> BoardLease:
     """Time spent behind a job of the same matrix, or on a restart, is not taken from --wait."""
-    request, errors, told = seats[0].request, list[Finding](), ""
+    request, errors, told = leases[0].request, list[Finding](), ""
     patience = request.options.ssh.wait
     while True:
         began, obstacles = time.monotonic(), []
-        for seat in seats:
+        for lease in leases:
             try:
-                if not seat.closed:
-                    seat.take()
+                if not lease.closed:
+                    lease.take()
                     warnings += _as_warnings(errors)
-                    return seat
+                    return lease
             except NotYetError as obstacle:
                 obstacles.append(obstacle)
             except InfrastructureError as error:
-                seat.failed(error)
-                seat.close()
+                lease.failed(error)
+                lease.close()
                 errors += error.findings
-                seats += seat.successors()
+                leases += lease.successors()
         if not obstacles:
             raise InfrastructureError.from_findings([*warnings, *errors])
         ours, reasons = any(each.ours for each in obstacles), "; ".join(map(str, obstacles))
@@ -94,7 +94,8 @@ def _wait_for_one(seats: list[Seat], warnings: list[Finding]) -> Seat:
                 "run again later, or wait longer with --wait SECONDS",
             )
             raise BusyError.from_findings([*warnings, *_as_warnings(errors), *busy.findings])
-        if told != (told := reasons):
+        if reasons != told:
+            told = reasons
             request.progress.status(f"waiting for a board: {reasons}")
         time.sleep(_POLL_SECONDS)
         patience -= 0 if ours else time.monotonic() - began

@@ -1,4 +1,4 @@
-"""A seat at whichever labgrid place the coordinator gives us."""
+"""A lease on whichever labgrid place the coordinator gives us."""
 
 import contextlib
 import re
@@ -12,7 +12,7 @@ from harness.core.errors import Finding, InfrastructureError
 from harness.core.tools import run_tool
 from harness.lab import health, labgrid
 from harness.lab.labgrid import Coordinator, Place
-from harness.lab.lease import POWER_SECONDS, NotYetError, Seat
+from harness.lab.lease import POWER_SECONDS, BoardLease, NotYetError
 from harness.targets.base import Request
 from harness.targets.lab_file import LabBoard
 from harness.targets.ssh.address import Address
@@ -23,7 +23,7 @@ _GRACE_POLLS = 80
 _CLIENT = "from labgrid.remote.client import main; main()"
 
 
-class PlaceSeat(Seat):
+class LabgridLease(BoardLease):
     _coordinator: Coordinator
 
     def __init__(
@@ -41,10 +41,10 @@ class PlaceSeat(Seat):
         self._acquired = self._has_power = False
         self._password: str | None = None
 
-    def successors(self) -> list[Seat]:
+    def successors(self) -> list[BoardLease]:
         tried = self._tried | {self.board.name}
         others = self._acquired and self.logs_in and len(self._wanted) > 1
-        return [PlaceSeat(self.request, self._entry, self.warnings, tried)] if others else []
+        return [LabgridLease(self.request, self._entry, self.warnings, tried)] if others else []
 
     def _take_turn(self) -> None:
         if not self._tokens:
@@ -155,7 +155,8 @@ def _sigterm_unwinds() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _signals_deferred() -> Iterator[None]:
-    numbers, caught = (signal.SIGINT, signal.SIGTERM) * _in_main_thread(), list[int]()
+    numbers = (signal.SIGINT, signal.SIGTERM) if _in_main_thread() else ()
+    caught: list[int] = []
     before = {n: signal.signal(n, lambda number, _: caught.append(number)) for n in numbers}
     try:
         yield

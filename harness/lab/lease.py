@@ -28,7 +28,7 @@ class NotYetError(Exception):
         self.ours = ours
 
 
-class Seat:
+class BoardLease:
     endpoint: Endpoint
     target: SshTarget
 
@@ -58,7 +58,7 @@ class Seat:
         with self._turn:
             self._session.close()
 
-    def successors(self) -> list["Seat"]:
+    def successors(self) -> list["BoardLease"]:
         """What to try in place of this one, now that it has failed."""
         return []
 

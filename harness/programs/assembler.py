@@ -13,7 +13,7 @@ from typing import Any
 from harness.core.errors import InputError
 from harness.isa.instructions import Alu, Gemm, Instruction, Load, Memory, MicroOp, Queue, Transfer
 from harness.isa.program import MAX_INSTRUCTIONS
-from harness.programs.loops import Axis, Kernel, fit
+from harness.programs.loops import Axis, LoopPlan, fit
 
 NOTHING = -1  # In place of an instruction's index: there is nothing to wait for.
 MAX_STRIDE = (1 << 16) - 1
@@ -79,15 +79,15 @@ class Assembler:
         after: int = NOTHING,
         **fields: Any,
     ) -> int:
-        kernel = fit(nest, self._capacity)
-        outer, inner = kernel.outer, kernel.inner
+        plan = fit(nest, self._capacity)
+        outer, inner = plan.outer, plan.inner
         if kind is Gemm:
             fields.update(wgt_factor_out=outer.wgt, wgt_factor_in=inner.wgt)
-        for dst, src, wgt in kernel.starts:
-            first = self._place(kernel, MicroOp(base.dst + dst, base.src + src, base.wgt + wgt))
+        for dst, src, wgt in plan.starts:
+            first = self._place(plan, MicroOp(base.dst + dst, base.src + src, base.wgt + wgt))
             instruction = kind(
                 uop_bgn=first,
-                uop_end=first + len(kernel.micro_ops),
+                uop_end=first + len(plan.micro_ops),
                 iter_out=outer.extent,
                 iter_in=inner.extent,
                 dst_factor_out=outer.dst,
@@ -117,17 +117,17 @@ class Assembler:
         self._page_load = Load(memory_type=Memory.UOP, y_size=1)
         self.add(self._page_load)
 
-    def _place(self, kernel: Kernel, base: MicroOp) -> int:
-        key = (base, kernel.micro_ops)
+    def _place(self, plan: LoopPlan, base: MicroOp) -> int:
+        key = (base, plan.micro_ops)
         if (first := self._placed.get(key)) is not None:
             return first
-        if len(self._page) + len(kernel.micro_ops) > self._capacity:
+        if len(self._page) + len(plan.micro_ops) > self._capacity:
             self.close_page()
             self._open_page()
         first = self._placed[key] = len(self._page)
         self._page += (
             MicroOp(base.dst + dst, base.src + src, base.wgt + wgt)
-            for dst, src, wgt in kernel.micro_ops
+            for dst, src, wgt in plan.micro_ops
         )
         return first
 

@@ -23,7 +23,7 @@ class Axis(NamedTuple):
     wgt: int = 0
 
 
-class Kernel(NamedTuple):
+class LoopPlan(NamedTuple):
     """One instruction for each of `starts`, each with its own copy of `micro_ops` moved there."""
 
     starts: tuple[MicroOp, ...]
@@ -33,8 +33,8 @@ class Kernel(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def fit(nest: tuple[Axis, ...], capacity: int) -> Kernel:
-    """The kernel with fewest micro-ops, at most `capacity`, that keeps the write spacing."""
+def fit(nest: tuple[Axis, ...], capacity: int) -> LoopPlan:
+    """The plan with fewest micro-ops, at most `capacity`, that keeps the write spacing."""
     axes = _merged(nest)
     axes.sort(key=lambda axis: axis.dst != 0)  # Sums go outside, to space the writes.
     peeled: list[Axis] = []
@@ -47,7 +47,7 @@ def fit(nest: tuple[Axis, ...], capacity: int) -> Kernel:
         legal = [c for c in choices if _volume(c[2:]) <= capacity and _spaced(c)]
         if legal:
             outer, inner, *unrolled = min(legal, key=lambda choice: _volume(choice[2:]))
-            return Kernel(_unroll(peeled), outer, inner, _unroll(unrolled))
+            return LoopPlan(_unroll(peeled), outer, inner, _unroll(unrolled))
         # The pipeline drains between instructions, so a loop of them is always safe.
         peeled.append(axes.pop(0))
 

@@ -59,7 +59,7 @@ def _title(job: str, results: Sequence[Result]) -> str:
         if any(not f"{job},".startswith(f"{b},") for b in boards)
         else ""
     )
-    return job + served + " (simulated)" * any(result.simulated for result in results)
+    return job + served + (" (simulated)" if any(each.simulated for each in results) else "")
 
 
 def _column(result: Result, row: Sequence[Result]) -> str:
@@ -103,7 +103,7 @@ def _cell(result: Result) -> str:
     if result.skipped:
         return "not run"
     shown = _figure(_cost(result), _unit([result])) if result.passed else verdict(result)
-    return shown + "*" * bool(result.details.get("reused"))
+    return f"{shown}*" if result.details.get("reused") else shown
 
 
 class MatrixDisplay(Terminal):

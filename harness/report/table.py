@@ -38,12 +38,12 @@ def device_heading(result: Result) -> str:
 
 def caveat(result: Result) -> str:
     """What a simulator's figures do and do not mean."""
-    if result.simulated and "gops" in result.details:
-        clock = result.details["clock_mhz"]
-        return (
-            f"GOPS is from simulated cycles at {clock:g} MHz; wall ms is the simulator's own time"
-        )
-    return "wall ms is the simulator's own time, and says nothing about hardware" * result.simulated
+    if not result.simulated:
+        return ""
+    if "gops" not in result.details:
+        return "wall ms is the simulator's own time, and says nothing about hardware"
+    clock = result.details["clock_mhz"]
+    return f"GOPS is from simulated cycles at {clock:g} MHz; wall ms is the simulator's own time"
 
 
 class FigureTable(Terminal):

@@ -16,7 +16,7 @@ _WATCH_CYCLES = 4096
 _CYCLE_SLACK = 64
 
 
-class Device:
+class BenchDevice:
     def __init__(self, pins: Any, link_fd: int, memory_fd: int, settings: BenchSettings) -> None:
         self._pins, self._link_fd, self._settings = pins, link_fd, settings
         self._memory = Memory(memory_fd, settings)

@@ -6,7 +6,7 @@ from typing import Any
 
 import cocotb
 
-from .device import Device
+from .device import BenchDevice
 from .fault import DesignError
 from .settings import BenchSettings
 
@@ -16,7 +16,7 @@ _LINK_FD, _MEMORY_FD = 3, 4
 
 @cocotb.test()
 async def serve_driver(pins: Any) -> None:
-    device = Device(pins, _LINK_FD, _MEMORY_FD, BenchSettings.from_environment())
+    device = BenchDevice(pins, _LINK_FD, _MEMORY_FD, BenchSettings.from_environment())
     await device.power_up()
     with socket.socket(fileno=_LINK_FD) as link, contextlib.suppress(ConnectionError):
         link.sendall(b"ok -1\n")
@@ -25,7 +25,7 @@ async def serve_driver(pins: Any) -> None:
             link.sendall(f"{await _answer(device, request)}\n".encode())
 
 
-async def _answer(device: Device, request: str) -> str:
+async def _answer(device: BenchDevice, request: str) -> str:
     try:
         match request.split():
             case ["run", address, count, seconds]:

@@ -6,10 +6,10 @@ import pytest
 
 from benchmarks.mutation_score import SMALL_ENOUGH, conform_catch, load_mutants, seed_bug
 from harness import api
-from harness.conform.claims import Claims
+from harness.conform.capabilities import Capabilities
+from harness.conform.cases import directed_cases, random_case
 from harness.conform.directed import directed_recipes
 from harness.conform.shrink import shrink
-from harness.conform.trials import directed_trials, random_trial
 from harness.core.resources import resource
 from harness.isa.check import check_program
 from harness.isa.instructions import Alu, AluOp, Dialect
@@ -18,7 +18,7 @@ from harness.runtime.fsim import build_fsim
 from tests.execution.foreign import foreign_library
 from tests.support import CONFIGS, cli, recorded
 
-CLAIMS = Claims(api.Config(), Dialect.SIM)
+CLAIMS = Capabilities(api.Config(), Dialect.SIM)
 
 
 @pytest.mark.parametrize("path", recorded("good/insn-*") + recorded("good/*c7"))
@@ -28,14 +28,17 @@ def test_the_model_gives_upstreams_answers(path):
 
 
 def test_no_directed_test_is_dropped_on_a_device_that_claims_everything():
-    built = [trial.program.name for trial in directed_trials(CLAIMS, 0)]
+    built = [case.program.name for case in directed_cases(CLAIMS, 0)]
     assert built == [name for name, _ in directed_recipes(CLAIMS)]
 
 
 def test_programs_for_hls_keep_to_the_portable_subset():
-    claims = Claims(api.Config(), Dialect.HLS)
-    trials = [*directed_trials(claims, 0), *(random_trial(claims, 0, n) for n in range(30))]
-    findings = [f for trial in trials for f in check_program(trial.program, Dialect.HLS)]
+    capabilities = Capabilities(api.Config(), Dialect.HLS)
+    cases = [
+        *directed_cases(capabilities, 0),
+        *(random_case(capabilities, 0, n) for n in range(30)),
+    ]
+    findings = [f for case in cases for f in check_program(case.program, Dialect.HLS)]
     # `check` cannot see that the amounts in memory are 0 to 15.
     assert [f for f in findings if "by one from memory" not in f.message] == []
 
@@ -51,20 +54,20 @@ def test_fsim_conforms_and_every_feature_is_hit(config, dialect):
 
 def test_a_seed_always_gives_the_same_program():
     first, again, other = (
-        random_trial(CLAIMS, seed, 3).program.dram.tobytes() for seed in (1, 1, 2)
+        random_case(CLAIMS, seed, 3).program.dram.tobytes() for seed in (1, 1, 2)
     )
     assert first == again != other
 
 
 def test_random_programs_shrink_to_the_one_step_that_matters():
-    def has_max(trial):
-        steps = trial.program.instructions()
+    def has_max(case):
+        steps = case.program.instructions()
         return any(isinstance(step, Alu) and step.alu_opcode == AluOp.MAX for step in steps)
 
-    trials = list(filter(has_max, (random_trial(CLAIMS, 0, number) for number in range(12))))
-    assert max(trial.program.insn_count for trial in trials) > 20
-    for trial in trials:
-        assert shrink(trial, CLAIMS, has_max)[-1].program.insn_count <= 7
+    cases = list(filter(has_max, (random_case(CLAIMS, 0, number) for number in range(12))))
+    assert max(case.program.insn_count for case in cases) > 20
+    for case in cases:
+        assert shrink(case, CLAIMS, has_max)[-1].program.insn_count <= 7
 
 
 def test_a_fault_that_needs_a_second_run_is_saved_with_a_command_that_shows_it(monkeypatch):

@@ -14,7 +14,7 @@ from harness.commands.bench import bench
 from harness.commands.conform import conform
 from harness.commands.matrix.run import matrix
 from harness.isa.program_file import load_program
-from harness.jobs.bundle import Parcel
+from harness.jobs.bundle import JobBundle
 from harness.jobs.child import Children
 from harness.jobs.job import Job
 from harness.targets.options import DeviceOptions, JobContext
@@ -115,7 +115,7 @@ def run_without_the_originals(device, monkeypatch, tmp_path):
     monkeypatch.chdir(home)
     context = JobContext(failures=Path("vta-failures"), turns=tmp_path)
     arguments = {"workload": home / "small.csv", "layers": ["A"]}
-    packed = pickle.dumps(Parcel.of(Job(bench, DeviceOptions(**device, job=context), arguments)))
+    packed = pickle.dumps(JobBundle.of(Job(bench, DeviceOptions(**device, job=context), arguments)))
     monkeypatch.chdir(tmp_path)
     shutil.rmtree(home)
     with pickle.loads(packed).unpacked() as site:

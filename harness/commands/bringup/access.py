@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from harness.commands.bringup.draft import draft_profile
-from harness.commands.bringup.state import Walk
+from harness.commands.bringup.state import BringupState
 from harness.core.errors import HarnessError, InfrastructureError, RefusedError
 from harness.lab.resolve import resolve
 from harness.targets.lab_file import Lab, LabBoard, load_lab, two_names
@@ -18,49 +18,49 @@ _FACTORY_PASSWORD = "xilinx"
 _LOCALLY_ADMINISTERED = 0x02
 
 
-def reach(walk: Walk) -> str:
-    walk.session = Session(walk.request, walk.endpoint, walk.trust)
+def reach(state: BringupState) -> str:
+    state.session = Session(state.request, state.endpoint, state.trust)
     try:
-        walk.stack.enter_context(walk.session)
+        state.stack.enter_context(state.session)
     except HarnessError as error:
-        if error.findings[0].kind == "unreachable" or not walk.session.host_key:
+        if error.findings[0].kind == "unreachable" or not state.session.host_key:
             raise
-        walk.deferred["login"] = error
-    simulated = "; the board behind it is simulated" * walk.endpoint.simulated
-    return f"an SSH server answers at {walk.session.address}{simulated}"
+        state.deferred["login"] = error
+    simulated = "; the board behind it is simulated" if state.endpoint.simulated else ""
+    return f"an SSH server answers at {state.session.address}{simulated}"
 
 
-def login(walk: Walk) -> str:
-    session = walk.session
+def login(state: BringupState) -> str:
+    session = state.session
     return (
         f"as {session.user}, with {session.logged_in_by}; host key {fingerprint(session.host_key)}"
     )
 
 
-def identity(walk: Walk) -> str:
-    request = walk.request
-    walk.board = Board(request, walk.endpoint, BoardSpec.of(request.profile), walk.session)
-    mac = walk.board.facts.mac
+def identity(state: BringupState) -> str:
+    request = state.request
+    state.board = Board(request, state.endpoint, BoardSpec.of(request.profile), state.session)
+    mac = state.board.facts.mac
     if request.profile.kind != "virtual":
-        _settle_name(walk, load_lab(request.options.lab))
+        _settle_name(state, load_lab(request.options.lab))
         if mac is None or int(mac[:2], 16) & _LOCALLY_ADMINISTERED:
-            walk.warn(
+            state.warn(
                 "weak-identity",
                 "the board has no MAC address from its maker, so it may be taken for a board "
                 "with a copy of its card, or be refused after a restart",
                 "give it an address of its own; if its MAC changes, remove `mac` from the lab file",
             )
-    known = f", known in the lab as {walk.name}" if walk.name else ""
+    known = f", known in the lab as {state.name}" if state.name else ""
     return f"MAC address {mac or 'unknown'}{known}"
 
 
-def sudo(walk: Walk) -> str:
-    session = walk.session
+def sudo(state: BringupState) -> str:
+    session = state.session
     try:
         run_script(session, "true", "become root", as_root=True)
     finally:
         if session.password.is_known_to_be(_FACTORY_PASSWORD):
-            walk.warn(
+            state.warn(
                 "factory-password",
                 f"{session.user} still has the factory password, so anyone on this network "
                 "can become root on the board",
@@ -69,60 +69,60 @@ def sudo(walk: Walk) -> str:
     return "root is available, as programming the FPGA needs"
 
 
-def architecture(walk: Walk) -> str:
-    if walk.new_kind is not None:
-        _choose_profile(walk)
-    model, expected = walk.board.facts.model, walk.board.spec.model
+def architecture(state: BringupState) -> str:
+    if state.new_kind is not None:
+        _choose_profile(state)
+    model, expected = state.board.facts.model, state.board.spec.model
     if model and expected and model.lower() != expected.lower():
-        _weigh_other_model(walk, f"the board is a {model}, and the profile is for a {expected}")
-    walk.board.check_architecture()
-    found = f"{model or 'a board'} with an {walk.board.machine} processor"
-    return f"{found}; it fits the profile {walk.request.profile.name}"
+        _weigh_other_model(state, f"the board is a {model}, and the profile is for a {expected}")
+    state.board.check_architecture()
+    found = f"{model or 'a board'} with an {state.board.machine} processor"
+    return f"{found}; it fits the profile {state.request.profile.name}"
 
 
-def _weigh_other_model(walk: Walk, cause: str) -> None:
+def _weigh_other_model(state: BringupState, cause: str) -> None:
     """Many boards share one FPGA, so another model's profile may well do."""
-    if (found := _profile_of(walk.board)) is None:
-        walk.findings.append(replace(draft_profile(walk), severity="warning"))
-    elif found[1].die == walk.board.spec.die:
-        walk.warn("other-model", cause, f"use --board {found[0]}")
+    if (found := _profile_of(state.board)) is None:
+        state.findings.append(replace(draft_profile(state), severity="warning"))
+    elif found[1].die == state.board.spec.die:
+        state.warn("other-model", cause, f"use --board {found[0]}")
     else:
         raise RefusedError(
             f"{cause}, with another FPGA", f"use --board {found[0]}", kind="wrong-die"
         )
 
 
-def _settle_name(walk: Walk, lab: Lab) -> None:
-    twin = _entry_for(walk, lab)
+def _settle_name(state: BringupState, lab: Lab) -> None:
+    twin = _entry_for(state, lab)
     if twin is None:
         return
-    if walk.name is not None and walk.name.lower() != twin.name.lower():
+    if state.name is not None and state.name.lower() != twin.name.lower():
         shared = f"the MAC address {twin.mac}" if twin.mac else f"the address {twin.host}"
-        raise two_names(lab.path, twin.name, walk.name, shared)
-    if twin.host_key not in (None, walk.session.host_key) and not walk.trust.retrust:
+        raise two_names(lab.path, twin.name, state.name, shared)
+    if twin.host_key not in (None, state.session.host_key) and not state.trust.retrust:
         raise InfrastructureError(
             f"this board is {twin.name} by its MAC address, but its host key has changed",
             "if you reflashed its card, add --retrust",
             kind="host-key-changed",
         )
-    walk.name = twin.name
+    state.name = twin.name
 
 
-def _entry_for(walk: Walk, lab: Lab) -> LabBoard | None:
+def _entry_for(state: BringupState, lab: Lab) -> LabBoard | None:
     """By MAC; failing that, one at this address that no MAC could be told apart from."""
-    facts = walk.board.facts
+    facts = state.board.facts
     by_mac = [each for each in lab.boards if each.mac in facts.macs]
-    here = [each for each in lab.boards if each.host and each.host == walk.request.host]
+    here = [each for each in lab.boards if each.host and each.host == state.request.host]
     return next(iter(by_mac + [each for each in here if not (each.mac and facts.mac)]), None)
 
 
-def _choose_profile(walk: Walk) -> None:
-    if (found := _profile_of(walk.board)) is None:
-        raise RefusedError.from_findings([draft_profile(walk)])
-    options = replace(walk.request.options, board=found[0])
-    request = resolve(options, walk.request.progress, use_lab=False)
-    walk.request = replace(request, name=walk.name or request.name)
-    walk.board = Board(walk.request, walk.endpoint, found[1], walk.session)
+def _choose_profile(state: BringupState) -> None:
+    if (found := _profile_of(state.board)) is None:
+        raise RefusedError.from_findings([draft_profile(state)])
+    options = replace(state.request.options, board=found[0])
+    request = resolve(options, state.request.progress, use_lab=False)
+    state.request = replace(request, name=state.name or request.name)
+    state.board = Board(state.request, state.endpoint, found[1], state.session)
 
 
 def _profile_of(board: Board) -> tuple[str, BoardSpec] | None:

@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 
 from harness.bitstreams.header import die_of, read_header
-from harness.commands.bringup.state import Walk
+from harness.commands.bringup.state import BringupState
 from harness.core.errors import Finding, RefusedError
 from harness.core.files import write_atomically
 from harness.targets.ssh.shell import run_script
@@ -21,9 +21,9 @@ _BASE_OVERLAYS = (
 )
 
 
-def draft_profile(walk: Walk) -> Finding:
+def draft_profile(state: BringupState) -> Finding:
     """Write the draft, unless that would change or destroy something, and say what to do next."""
-    board = walk.board
+    board = state.board
     what = f"{board.facts.model or 'a board with no model name'} ({board.machine})"
     if board.machine not in MACHINES:
         raise RefusedError(
@@ -31,12 +31,12 @@ def draft_profile(walk: Walk) -> Finding:
             f"use a board that is one of {', '.join(MACHINES)}",
             kind="wrong-architecture",
         )
-    text = _text(walk)
-    path = _path_for(text, walk)
-    host = shlex.quote(walk.request.host or walk.endpoint.host)
+    text = _text(state)
+    path = _path_for(text, state)
+    host = shlex.quote(state.request.host or state.endpoint.host)
     again = f"vta-harness bringup --board {path} --host {host}"
     again += " --bitstream FILE.bit --config vta_config.json --registers hls"
-    if walk.read_only:
+    if state.read_only:
         fix = f"save this draft as {path}, and check its marked lines:\n{text}then run: {again}"
     else:
         write_atomically(path, text)
@@ -44,10 +44,10 @@ def draft_profile(walk: Walk) -> Finding:
     return Finding("unknown-kind", f"no profile describes {what}", fix, details={"draft": text})
 
 
-def _text(walk: Walk) -> str:
-    board = walk.board
+def _text(state: BringupState) -> str:
+    board = state.board
     clock, base, reach, port_bits = _ZYNQMP if board.machine == "aarch64" else _ZYNQ
-    die, source = _die(walk)
+    die, source = _die(state)
     check = "# CHECK: this is upstream's value for the family; use your design's"
     lines = [
         "format = 1",
@@ -71,23 +71,23 @@ def _text(walk: Walk) -> str:
     return "\n".join([*lines, ""])
 
 
-def _die(walk: Walk) -> tuple[str, str]:
+def _die(state: BringupState) -> tuple[str, str]:
     """Linux does not name the FPGA, but the header of the image's own bitstream does."""
-    patterns = " ".join(shlex.quote(walk.board.root) + pattern for pattern in _BASE_OVERLAYS)
+    patterns = " ".join(shlex.quote(state.board.root) + pattern for pattern in _BASE_OVERLAYS)
     script = f'for file in {patterns}; do head -c 256 "$file"; done'
-    headers = run_script(walk.session, script, "look for the base overlay").output
+    headers = run_script(state.session, script, "look for the base overlay").output
     if part := re.search(r"\x00b\x00.([\w-]+)\x00c", headers, re.ASCII | re.DOTALL):
         return die_of(part[1]), "read from the image's base overlay"
-    if given := walk.request.options.ssh.bitstream:
+    if given := state.request.options.ssh.bitstream:
         return read_header(Path(given)).die, "read from your bitstream"
     return "", 'give the FPGA\'s die, such as "7z020" or "zu3eg"'
 
 
-def _path_for(text: str, walk: Walk) -> Path:
+def _path_for(text: str, state: BringupState) -> Path:
     """A file that is free, or that holds this very draft."""
-    wanted = walk.new_kind or walk.board.facts.model or "board"
+    wanted = state.new_kind or state.board.facts.model or "board"
     stem = re.sub(r"[^a-z0-9]+", "-", wanted.lower()).strip("-") or "board"
-    names = (f"{stem}{f'-{number}' * (number > 1)}.toml" for number in range(1, 1 << 20))
+    names = (f"{stem}-{n}.toml" if n > 1 else f"{stem}.toml" for n in range(1, 1 << 20))
     return next(
         path
         for path in map(Path, names)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from harness.commands.bringup.state import NotApplicableError, Walk
+from harness.commands.bringup.state import BringupState, NotApplicableError
 from harness.conform.examiner import quick_conform
 from harness.core.errors import DeviceError, HarnessError
 from harness.execution.runner import Runner
@@ -22,54 +22,58 @@ _ECHOES = 3
 _CLOCK_KINDS = ("clock", "port-width")
 
 
-def symbols(walk: Walk) -> str:
-    walk.libraries = libraries = choice.choose_libraries(walk.board)
-    walk.findings += libraries.gate.notes
+def symbols(state: BringupState) -> str:
+    state.libraries = libraries = choice.choose_libraries(state.board)
+    state.findings += libraries.gate.notes
     return f"{libraries.runtime.name}, the FPGA's driver, finds all that it needs on the board"
 
 
-def bitstream(walk: Walk) -> str:
-    walk.bitstream = found = choice.choose_bitstream(walk.request, walk.endpoint, walk.board.spec)
+def bitstream(state: BringupState) -> str:
+    state.bitstream = found = choice.choose_bitstream(
+        state.request, state.endpoint, state.board.spec
+    )
     name = f"the published {found.published.file}" if found.published else found.path.name
     return f"{name}, the design to load, is whole and made for this FPGA ({found.header.die})"
 
 
-def deploy(walk: Walk) -> str:
-    walk.target = target = SshTarget(walk.board, walk.bitstream, walk.libraries)
-    target.warn = lambda finding: walk.findings.append(finding)
-    walk.runner = walk.stack.enter_context(Runner(target))
+def deploy(state: BringupState) -> str:
+    state.target = target = SshTarget(state.board, state.bitstream, state.libraries)
+    target.warn = lambda finding: state.findings.append(finding)
+    state.runner = state.stack.enter_context(Runner(target))
     sent = ", ".join(target.provenance["uploaded"])
     return f"sent {sent} to ~/{STORE}" if sent else f"all our files are already in ~/{STORE}"
 
 
-def program(walk: Walk) -> str:
+def program(state: BringupState) -> str:
     try:
-        with walk.target.start():
+        with state.target.start():
             pass
     except HarnessError as error:
         if error.findings[0].kind not in _CLOCK_KINDS:
             raise
-        walk.deferred["clock"] = error
+        state.deferred["clock"] = error
         if error.findings[0].kind == "clock":
             raise NotApplicableError("the design's clock has to be right first") from None
     return "the design, the VTA matrix accelerator, is loaded into the FPGA"
 
 
-def clock(walk: Walk) -> str:
-    return f"FCLK0, the design's input clock, reads back as {walk.target.facts['fclk_mhz']:.4g} MHz"
+def clock(state: BringupState) -> str:
+    return (
+        f"FCLK0, the design's input clock, reads back as {state.target.facts['fclk_mhz']:.4g} MHz"
+    )
 
 
-def design(walk: Walk) -> str:
-    config = walk.request.config
+def design(state: BringupState) -> str:
+    config = state.request.config
     found = f"VTA with {config.batch * config.block**2} multipliers ({config})"
-    if walk.bitstream.published:
+    if state.bitstream.published:
         return f"{found}, known by the bitstream's hash"
-    walk.target.probe()
+    state.target.probe()
     return f"{found}, as a test run confirms"
 
 
-def memory(walk: Walk) -> str:
-    device = walk.runner.connect()
+def memory(state: BringupState) -> str:
+    device = state.runner.connect()
     sent = np.random.default_rng(0).integers(0, 256, _COPY_BYTES, np.uint8)
     allocation = device.allocate(len(sent))
     device.write(allocation, sent.data)
@@ -83,12 +87,12 @@ def memory(walk: Walk) -> str:
         )
     fix = "check the profile's memory_reach and port_bits, and the design's memory port"
     for seed in range(_ECHOES):
-        _prove(walk, echo(walk.request.config, seed), "data sent through the FPGA", fix)
+        _prove(state, echo(state.request.config, seed), "data sent through the FPGA", fix)
     return f"{_COPY_BYTES >> 20} MiB came back unchanged, and so did data sent through the FPGA"
 
 
-def known_answers(walk: Walk) -> str:
-    config = walk.request.config
+def known_answers(state: BringupState) -> str:
+    config = state.request.config
     sizes = {"batch": config.batch, "in_channels": 2 * config.block, "out_channels": config.block}
     layers = [
         Layer("a 1x1 convolution", height=4, width=4, kernel=1, **sizes),
@@ -99,33 +103,35 @@ def known_answers(walk: Walk) -> str:
     programs |= {layer.name: plan_layer(layer, config).program(0, 0) for layer in layers}
     fix = "check the design's timing report; `vta-harness conform` finds the faulty instruction"
     for name, each in programs.items():
-        _prove(walk, each, name, fix)
+        _prove(state, each, name, fix)
     return f"a matrix product and {len(layers)} convolutions gave the right answers"
 
 
-def conform(walk: Walk) -> str:
-    result = quick_conform(walk.runner)
+def conform(state: BringupState) -> str:
+    result = quick_conform(state.runner)
     if not result.passed:
         raise DeviceError.from_findings(result.findings)
-    walk.findings += result.findings
+    state.findings += result.findings
     return result.note
 
 
-def soak(walk: Walk) -> str:
+def soak(state: BringupState) -> str:
     """A stale done flag or cache line shows only when one run follows another."""
-    if not walk.soak_runs:
+    if not state.soak_runs:
         raise NotApplicableError("--soak is 0")
     fix = "earlier runs were right, so suspect timing, power, heat, or the driver's done flag"
-    for index in range(walk.soak_runs):
-        label = f"run {index + 1} of {walk.soak_runs}"
-        walk.request.progress.status(f"soak: {label}")
-        each = (known_answer, echo)[index % 2](walk.request.config, _ECHOES + index)
-        _prove(walk, each, label, fix, check=False)
-    return f"{walk.soak_runs} runs back to back, each on fresh inputs, were all right"
+    for index in range(state.soak_runs):
+        label = f"run {index + 1} of {state.soak_runs}"
+        state.request.progress.status(f"soak: {label}")
+        each = (known_answer, echo)[index % 2](state.request.config, _ECHOES + index)
+        _prove(state, each, label, fix, check=False)
+    return f"{state.soak_runs} runs back to back, each on fresh inputs, were all right"
 
 
-def _prove(walk: Walk, program: Program, label: str, fix: str, *, check: bool = True) -> None:
-    if findings := walk.runner.run(program, check=check).findings:
+def _prove(
+    state: BringupState, program: Program, label: str, fix: str, *, check: bool = True
+) -> None:
+    if findings := state.runner.run(program, check=check).findings:
         raise DeviceError.from_findings(
             replace(each, message=f"{label}: {each.message}", fix=each.fix or fix)
             for each in findings

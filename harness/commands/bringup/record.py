@@ -3,7 +3,7 @@
 import itertools
 from pathlib import Path
 
-from harness.commands.bringup.state import NotApplicableError, Walk
+from harness.commands.bringup.state import BringupState, NotApplicableError
 from harness.core.errors import InputError
 from harness.isa.config import Config
 from harness.targets.lab_file import Lab, load_lab, update_board
@@ -11,22 +11,22 @@ from harness.targets.profile import builtin_profiles
 from harness.targets.ssh.address import Address
 
 
-def record(walk: Walk) -> str:
-    if walk.request.profile.kind == "virtual":
+def record(state: BringupState) -> str:
+    if state.request.profile.kind == "virtual":
         raise NotApplicableError("a virtual board needs no entry in the lab file")
-    if walk.request.lab_board and walk.request.lab_board.labgrid:
+    if state.request.lab_board and state.request.lab_board.labgrid:
         raise NotApplicableError("labgrid keeps the address of a place")
-    request, endpoint = walk.request, walk.endpoint
+    request, endpoint = state.request, state.endpoint
     options, profile = request.options, request.profile
     if isinstance(options.config, Config):
         raise InputError("the lab file can only name a config file", "give config as a path")
     lab = load_lab(options.lab)
-    name = walk.name or _fresh_name(lab, profile.name)
+    name = state.name or _fresh_name(lab, profile.name)
     is_builtin = profile.table.path == builtin_profiles().get(profile.name)
     values = {
         "host": str(Address(endpoint.user, endpoint.host, endpoint.port)),
-        "host_key": walk.session.host_key,
-        "mac": walk.board.facts.mac,
+        "host_key": state.session.host_key,
+        "mac": state.board.facts.mac,
         "identity": _written(options.ssh.identity, lab),
         "bitstream": _written(options.ssh.bitstream, lab),
         "config": _written(options.config, lab),

@@ -31,7 +31,7 @@ def bringup(
     """With a host and no board, the profile is chosen, or drafted, from what is found there."""
     # These load paramiko, which the rest of the API should not wait for.
     from harness.commands.bringup.sequence import take_steps
-    from harness.commands.bringup.state import Walk
+    from harness.commands.bringup.state import BringupState
     from harness.targets.ssh.host_keys import Trust
 
     with reporting("bringup", progress) as report, contextlib.ExitStack() as stack:
@@ -39,7 +39,7 @@ def bringup(
             raise InputError(f"--soak is {soak}", f"give 0 to {MAX_SOAK_RUNS} runs")
         request, new_kind = _request_for(device, name, progress)
         is_new = name is not None and request.lab_board is None
-        walk = Walk(
+        state = BringupState(
             request=request,
             endpoint=stack.enter_context(open_endpoint(request)),
             stack=stack,
@@ -49,10 +49,10 @@ def bringup(
             read_only=read_only,
             soak_runs=soak,
         )
-        take_steps(walk, report)
+        take_steps(state, report)
         if read_only and report.ok:
             report.note(Finding("read-only", _NOT_PROVEN, "run it again without", "note"))
-        elif report.ok and (board := walk.request.lab_board):
+        elif report.ok and (board := state.request.lab_board):
             if health.health_of(board).set_aside:
                 report.note(Finding("restored", f"{board.name} is back in use", severity="note"))
             health.clear(board)

@@ -1,41 +1,41 @@
 """Take the steps in order, going on past a failure wherever that is safe."""
 
-from harness.commands.bringup.state import NotApplicableError, Step, Walk
+from harness.commands.bringup.state import BringupState, NotApplicableError, Step
 from harness.commands.bringup.steps import STEPS
 from harness.core.errors import ExitCode, HarnessError
 from harness.core.results import Report, Result
 
 
-def take_steps(walk: Walk, report: Report) -> None:
-    walk.request.progress.planned([step.name for step in STEPS])
+def take_steps(state: BringupState, report: Report) -> None:
+    state.request.progress.planned([step.name for step in STEPS])
     blocked_by: dict[str, str] = {}
     for step in STEPS:
-        result = Result(name=step.name, passed=False, simulated=walk.endpoint.simulated)
+        result = Result(name=step.name, passed=False, simulated=state.endpoint.simulated)
         failure: int = ExitCode.OK
         if cause := next((blocked_by[each] for each in step.needs if each in blocked_by), None):
             result.skipped, result.note = True, f"needs {cause} to pass"
             blocked_by[step.name] = cause
-        elif step.changes and walk.read_only:
+        elif step.changes and state.read_only:
             result.skipped, result.note = True, "--read-only"
-        elif failure := _take(step, walk, result):
+        elif failure := _take(step, state, result):
             blocked_by[step.name] = step.name
             if any(finding.kind == "link-lost" for finding in result.findings):
-                blocked_by |= dict.fromkeys(walk.passed, step.name)
-        result.board = walk.name or walk.request.name
+                blocked_by |= dict.fromkeys(state.passed, step.name)
+        result.board = state.name or state.request.name
         report.add(result, failure)
-    if "deploy" in walk.passed:
-        report.run["devices"] = [walk.target.provenance | _description(walk)]
+    if "deploy" in state.passed:
+        report.run["devices"] = [state.target.provenance | _description(state)]
 
 
-def _take(step: Step, walk: Walk, result: Result) -> int:
+def _take(step: Step, state: BringupState, result: Result) -> int:
     """Fills in `result`, and returns the exit code of a failure."""
-    walk.request.progress.status(f"checking {step.name}")
-    walk.findings = result.findings
+    state.request.progress.status(f"checking {step.name}")
+    state.findings = result.findings
     try:
-        if step.name in walk.deferred:
-            raise walk.deferred[step.name]
-        result.note, result.passed = step.run(walk), True
-        walk.passed.add(step.name)
+        if step.name in state.deferred:
+            raise state.deferred[step.name]
+        result.note, result.passed = step.run(state), True
+        state.passed.add(step.name)
     except NotApplicableError as reason:
         result.note, result.skipped = str(reason), True
     except HarnessError as error:
@@ -44,10 +44,10 @@ def _take(step: Step, walk: Walk, result: Result) -> int:
     return ExitCode.OK
 
 
-def _description(walk: Walk) -> dict[str, object]:
+def _description(state: BringupState) -> dict[str, object]:
     return {
-        "board": walk.name or walk.request.name,
-        "identity": walk.target.identity,
-        "simulated": walk.target.simulated,
-        "config": walk.request.config.to_dict(),
+        "board": state.name or state.request.name,
+        "identity": state.target.identity,
+        "simulated": state.target.simulated,
+        "config": state.request.config.to_dict(),
     }

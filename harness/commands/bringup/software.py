@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from harness.commands.bringup.state import NotApplicableError, Walk
+from harness.commands.bringup.state import BringupState, NotApplicableError
 from harness.core.errors import InfrastructureError, RefusedError
 from harness.targets.ssh.facts import START_UP_FILES
 from harness.targets.ssh.shell import run_script
@@ -15,8 +15,8 @@ _LEAST_CMA_BYTES = 16 << 20
 _LEAST_DISK_BYTES = 48 << 20
 
 
-def image(walk: Walk) -> str:
-    release = walk.board.facts.release
+def image(state: BringupState) -> str:
+    release = state.board.facts.release
     version = _version(release.get("VERSION_ID"))
     if release.get("ID") != "pynqlinux":
         return f"{release.get('PRETTY_NAME', 'an unnamed Linux')}: not a PYNQ image; pynq decides"
@@ -28,14 +28,14 @@ def image(walk: Walk) -> str:
             kind="unsupported-image",
         )
     if version > _NEWEST:
-        walk.warn("new-image", f"{named} is newer than any that we know", "upgrade vta-harness")
+        state.warn("new-image", f"{named} is newer than any that we know", "upgrade vta-harness")
     return named
 
 
-def python(walk: Walk) -> str:
-    board = walk.board
-    walk.survey = board.survey(as_root="sudo" in walk.passed, pynq=True)
-    pynq, path = walk.survey["pynq"], board.python.removeprefix(board.root)
+def python(state: BringupState) -> str:
+    board = state.board
+    state.survey = board.survey(as_root="sudo" in state.passed, pynq=True)
+    pynq, path = state.survey["pynq"], board.python.removeprefix(board.root)
     if "error" in pynq:
         raise InfrastructureError(
             f"{path} cannot import pynq, the package that drives the FPGA: {pynq['error']}",
@@ -49,12 +49,12 @@ def python(walk: Walk) -> str:
             _REFLASH,
             kind="unsupported-image",
         )
-    return f"Python {walk.survey['python']} with pynq {pynq['version']}, at {path}"
+    return f"Python {state.survey['python']} with pynq {pynq['version']}, at {path}"
 
 
-def xrt(walk: Walk) -> str:
-    if _version(walk.survey["pynq"]["version"]) < _FIRST_WITH_XRT:
-        if not walk.survey["xlnk"]:
+def xrt(state: BringupState) -> str:
+    if _version(state.survey["pynq"]["version"]) < _FIRST_WITH_XRT:
+        if not state.survey["xlnk"]:
             raise InfrastructureError(
                 "this release of pynq allocates memory through /dev/xlnk, which is not there",
                 f"use the pynq that came with the image, or {_REFLASH}",
@@ -62,10 +62,10 @@ def xrt(walk: Walk) -> str:
             )
         return "not needed: this release of pynq allocates memory through /dev/xlnk"
     # Read, not run: on a Kria these files also load a device-tree overlay.
-    files = shlex.join(walk.board.root + name for name in START_UP_FILES)
-    text = run_script(walk.session, f"cat {files}", "read the start-up files").output
+    files = shlex.join(state.board.root + name for name in START_UP_FILES)
+    text = run_script(state.session, f"cat {files}", "read the start-up files").output
     setting = re.search(r"^[^#\n]*\b(XILINX_XRT=\S+)", text, re.MULTILINE)
-    if not (setting or walk.survey["xilinx_xrt"]):
+    if not (setting or state.survey["xilinx_xrt"]):
         raise InfrastructureError(
             "no start-up file sets XILINX_XRT, and without it pynq finds no FPGA",
             "put `export XILINX_XRT=/usr` in /etc/profile.d/xrt_setup.sh on the board",
@@ -74,8 +74,8 @@ def xrt(walk: Walk) -> str:
     return f"{setting[1] if setting else 'XILINX_XRT'} is set, so pynq can find the FPGA"
 
 
-def cma(walk: Walk) -> str:
-    if (pool := walk.survey["cma"]) is None:
+def cma(state: BringupState) -> str:
+    if (pool := state.survey["cma"]) is None:
         raise NotApplicableError("the kernel does not say; the memory step tries it")
     found = f"{pool['free'] >> 20} of {pool['total'] >> 20} MiB of contiguous memory are free"
     if pool["total"] < _LEAST_CMA_BYTES:
@@ -87,12 +87,12 @@ def cma(walk: Walk) -> str:
     # The file cache borrows from the pool and gives it back, so only an allocation can tell.
     if pool["free"] < _LEAST_CMA_BYTES:
         fix = "if a run cannot allocate, close notebooks on the board, or restart it"
-        walk.warn("cma-low", f"only {found}", fix)
+        state.warn("cma-low", f"only {found}", fix)
     return f"{found} for the FPGA"
 
 
-def disk(walk: Walk) -> str:
-    facts = walk.board.facts
+def disk(state: BringupState) -> str:
+    facts = state.board.facts
     if facts.free_bytes is None:
         raise NotApplicableError("`df` does not say")
     found = f"{facts.free_bytes >> 20} MiB are free on the card"
@@ -105,8 +105,8 @@ def disk(walk: Walk) -> str:
     return found
 
 
-def users(walk: Walk) -> str:
-    survey = walk.survey
+def users(state: BringupState) -> str:
+    survey = state.survey
     found = [f"{survey['lock']['holder']} holds the board"] if survey["lock"] else []
     found += [f"the board is still starting ({job})" for job in survey["boot_jobs"][:1]]
     found += [

@@ -22,7 +22,7 @@ class NotApplicableError(Exception):
 
 
 @dataclass(kw_only=True)
-class Walk:
+class BringupState:
     request: Request
     endpoint: Endpoint
     stack: contextlib.ExitStack
@@ -55,7 +55,7 @@ class Walk:
 @dataclass(frozen=True)
 class Step:
     name: str
-    run: Callable[[Walk], str]
+    run: Callable[[BringupState], str]
     """Returns what it found, in words for a newcomer. It fails by raising a HarnessError."""
     needs: tuple[str, ...] = ()
     changes: bool = False

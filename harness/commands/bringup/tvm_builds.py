@@ -3,7 +3,7 @@
 import shlex
 from collections import defaultdict
 
-from harness.commands.bringup.state import NotApplicableError, Walk
+from harness.commands.bringup.state import BringupState, NotApplicableError
 from harness.core.cache import cache_root
 from harness.core.errors import Finding, RefusedError
 from harness.symbols.inspect import inspect_files
@@ -21,10 +21,10 @@ done
 _BUILD_MARKS = ("CMakeCache.txt", "config.cmake")
 
 
-def tvm_builds(walk: Walk) -> str:
-    board = walk.board
+def tvm_builds(state: BringupState) -> str:
+    board = state.board
     script = f"root={shlex.quote(board.root)}{_FIND}"
-    output = run_script(walk.session, script, "look for TVM", seconds=_SEARCH_SECONDS).output
+    output = run_script(state.session, script, "look for TVM", seconds=_SEARCH_SECONDS).output
     folders: dict[File, list[File]] = defaultdict(list)
     findings = []
     for line in sorted(output.splitlines()):
@@ -41,7 +41,7 @@ def tvm_builds(walk: Walk) -> str:
     if any(finding.severity == "error" for finding in findings):
         note = "this matters only to TVM's own server and to --runtime: `bench` brings its driver"
         raise RefusedError.from_findings([*findings, Finding("tvm-build", note, severity="note")])
-    walk.findings += findings
+    state.findings += findings
     return f"the VTA libraries in {', '.join(folder.path for folder in folders)} will load"
 
 

@@ -20,7 +20,7 @@ Configs = Sequence[Config | str | Path]
 
 
 @dataclass(frozen=True)
-class Cell:
+class MatrixEntry:
     label: str
     """Such as "tsim, wide": the board as it was asked for, and the config if one was."""
     board: str
@@ -32,13 +32,13 @@ class Cell:
         return re.sub(r"[^\w.@-]+", "_", self.label).strip("._")
 
 
-def plan_cells(
+def plan_entries(
     device: DeviceOptions,
     boards: Sequence[str | Path],
     configs: Configs,
     all_boards: bool,
     report: Report,
-) -> list[Cell]:
+) -> list[MatrixEntry]:
     for name, values in (("boards", boards), ("configs", configs)):
         if isinstance(values, str | Path):
             raise InputError(f"{name} is {values!r}, not a list", "put it in a list")
@@ -48,18 +48,18 @@ def plan_cells(
     devices = _with_own_flags([replace(device, board=each) for each in boards or [device.board]])
     configs = configs or ([] if device.config is None else [device.config])
     pairs = list(zip(configs, _names(configs), strict=True))
-    cells = [_cell(replace(each, config=c), name) for each in devices for c, name in pairs]
-    cells = cells or [_cell(each, "") for each in devices]
-    _refuse_repeats(cells)
-    named = frozenset(cell.request.name for cell in cells if not cell.request.pool)
-    return [_apart_from(named, cell) for cell in cells]
+    entries = [_entry(replace(each, config=c), name) for each in devices for c, name in pairs]
+    entries = entries or [_entry(each, "") for each in devices]
+    _refuse_repeats(entries)
+    named = frozenset(entry.request.name for entry in entries if not entry.request.pool)
+    return [_apart_from(named, entry) for entry in entries]
 
 
-def _cell(device: DeviceOptions, config_name: str) -> Cell:
+def _entry(device: DeviceOptions, config_name: str) -> MatrixEntry:
     request = resolve(device)
     several = request.pool and load_lab(device.lab).named(str(device.board)) is None
     board = request.profile.name if several else request.name
-    return Cell(", ".join(filter(None, [board, config_name])), board, request)
+    return MatrixEntry(", ".join(filter(None, [board, config_name])), board, request)
 
 
 def _names(configs: Configs) -> list[str]:
@@ -133,24 +133,24 @@ def _with_own_flags(devices: list[DeviceOptions]) -> list[DeviceOptions]:
     ]
 
 
-def _refuse_repeats(cells: Sequence[Cell]) -> None:
-    seen: dict[object, Cell] = {}
-    for cell in cells:
-        for key in ((cell.board, cell.request.config), cell.folder.lower()):
-            if (first := seen.setdefault(key, cell)) is not cell:
+def _refuse_repeats(entries: Sequence[MatrixEntry]) -> None:
+    seen: dict[object, MatrixEntry] = {}
+    for entry in entries:
+        for key in ((entry.board, entry.request.config), entry.folder.lower()):
+            if (first := seen.setdefault(key, entry)) is not entry:
                 raise InputError(
-                    f"two jobs, ({first.label}) and ({cell.label}), have the same board and "
+                    f"two jobs, ({first.label}) and ({entry.label}), have the same board and "
                     "config, so their results could not be told apart",
                     "give each --board and --config once, and profile files of different names",
                 )
 
 
-def _apart_from(named: frozenset[str], cell: Cell) -> Cell:
+def _apart_from(named: frozenset[str], entry: MatrixEntry) -> MatrixEntry:
     """Each board and config has one result, so a profile's name means one of the other boards."""
-    pool = cell.request.pool
+    pool = entry.request.pool
     if pool and all(board.name in named for board in pool):
         raise InputError(
-            f"every {cell.request.profile.name} of the lab is already named by another --board",
-            f"leave out --board {cell.request.options.board}",
+            f"every {entry.request.profile.name} of the lab is already named by another --board",
+            f"leave out --board {entry.request.options.board}",
         )
-    return replace(cell, taken=named) if pool else cell
+    return replace(entry, taken=named) if pool else entry

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from harness.commands.matrix.entries import Cell, Configs, plan_cells
+from harness.commands.matrix.entries import Configs, MatrixEntry, plan_entries
 from harness.commands.matrix.journal import Journal
 from harness.commands.matrix.work import COMMANDS, Work, plan_work
 from harness.core.errors import ExitCode, Finding, HarnessError, InputError
@@ -51,11 +51,11 @@ def matrix(
         bound.apply_defaults()
         arguments = {k: v for k, v in bound.arguments.items() if k not in ("device", "progress")}
         dispatcher = Dispatcher(jobs, scheduler, progress)
-        cells = plan_cells(device, boards, configs, all_boards, report)
-        rows = [_Row(work, report) for work in plan_work(command, cells, arguments)]
+        entries = plan_entries(device, boards, configs, all_boards, report)
+        rows = [_Row(work, report) for work in plan_work(command, entries, arguments)]
         progress.planned([name for row in rows for name in row.work.names])
         with dispatcher:
-            if any(cell.request.is_shared for cell in cells):
+            if any(entry.request.is_shared for entry in entries):
                 dispatcher.ask_password()
             width = dispatcher.width if scheduler or jobs else 1
             parts = [
@@ -64,7 +64,7 @@ def matrix(
                 for job in row.jobs(function, dispatcher.turns, width, resume, len(rows) > 1)
             ]
             dispatcher.run(
-                [(job, _lane(row.work.cell)) for row, job in parts],
+                [(job, _lane(row.work.entry)) for row, job in parts],
                 lambda index, event: parts[index][0].hear(event),
             )
         report.results = [result for row in rows for result in row.in_order()]
@@ -86,26 +86,26 @@ class _Row:
     running: int = 0
 
     def __post_init__(self) -> None:
-        request = self.work.cell.request
-        self.label = self.work.cell.label
-        names = [self.report.command, self.work.cell.board, str(request.config)]
+        request = self.work.entry.request
+        self.label = self.work.entry.label
+        names = [self.report.command, self.work.entry.board, str(request.config)]
         self.journal = Journal([*names, str(request.options.ssh.host)])
 
     def jobs(
         self, function: Callable[..., Report], turns: Path, width: int, resume: bool, several: bool
     ) -> list[Job]:
-        cell, arguments = self.work.cell, dict(self.work.arguments)
+        entry, arguments = self.work.entry, dict(self.work.arguments)
         if not resume:
             self.journal.clear()
-        folder = cell.folder * several
+        folder = entry.folder if several else ""
         if arguments.get("save_programs") is not None:
             arguments["save_programs"] = Path(arguments["save_programs"], folder)
         context = JobContext(
-            failures=FAILURES / folder, turns=turns, taken=cell.taken, finished=self.journal.read()
+            failures=FAILURES / folder, turns=turns, taken=entry.taken, finished=self.journal.read()
         )
-        self.running = 1 if cell.request.is_shared else min(width, self.work.most_parts)
+        self.running = 1 if entry.request.is_shared else min(width, self.work.most_parts)
         contexts = [replace(context, share=(part, self.running)) for part in range(self.running)]
-        return [Job(function, replace(cell.request.options, job=c), arguments) for c in contexts]
+        return [Job(function, replace(entry.request.options, job=c), arguments) for c in contexts]
 
     def hear(self, event: Event | Report) -> None:
         if isinstance(event, str):
@@ -165,7 +165,7 @@ class _Row:
             self._add_missing()
 
     def _add_missing(self) -> None:
-        cell = self.work.cell
+        entry = self.work.entry
         missing = Counter(self.work.names) - Counter(name for name, _ in self.results)
         for name in missing:
             self._add(
@@ -174,9 +174,9 @@ class _Row:
                     passed=False,
                     skipped=True,
                     note="not run",
-                    board=cell.board,
-                    simulated=cell.request.profile.kind != "ssh",
-                    config=str(cell.request.config),
+                    board=entry.board,
+                    simulated=entry.request.profile.kind != "ssh",
+                    config=str(entry.request.config),
                 )
             )
 
@@ -190,13 +190,13 @@ def _function(command: str) -> Callable[..., Report]:
     return COMMANDS[command]
 
 
-def _lane(cell: Cell) -> Lane | None:
-    if not cell.request.is_shared:
+def _lane(entry: MatrixEntry) -> Lane | None:
+    if not entry.request.is_shared:
         return None
-    pool = [board for board in cell.request.pool if board.name not in cell.taken]
+    pool = [board for board in entry.request.pool if board.name not in entry.taken]
     # Jobs queue at labgrid's coordinator, which alone knows how many places there are.
     room = sum(_QUEUED_PER_ENTRY if board.labgrid and not board.place else 1 for board in pool)
-    return Lane(" ".join(board.name for board in pool) or cell.request.name, room or 1)
+    return Lane(" ".join(board.name for board in pool) or entry.request.name, room or 1)
 
 
 def _merged(rows: list[list[dict[str, Any]]]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 from harness.commands.baseline import BaselineFile
 from harness.commands.bench import bench, select_layers
 from harness.commands.conform import MAX_COUNT, conform
-from harness.commands.matrix.entries import Cell
+from harness.commands.matrix.entries import MatrixEntry
 from harness.commands.replay import replay
 from harness.core.errors import InputError, RefusedError
 from harness.core.results import Report
@@ -23,34 +23,36 @@ _SMALLEST_PART = 25
 
 @dataclass(frozen=True)
 class Work:
-    cell: Cell
+    entry: MatrixEntry
     arguments: Mapping[str, Any]
     names: Sequence[str] = ()
     """The results to come, where they are known."""
     most_parts: int = 1
 
 
-def plan_work(command: str, cells: Sequence[Cell], arguments: Mapping[str, Any]) -> list[Work]:
+def plan_work(
+    command: str, entries: Sequence[MatrixEntry], arguments: Mapping[str, Any]
+) -> list[Work]:
     check_seed(arguments.get("seed", 0))
     check_repeat(arguments.get("repeat", 1))
-    return {"bench": _bench, "replay": _replay, "conform": _conform}[command](cells, arguments)
+    return {"bench": _bench, "replay": _replay, "conform": _conform}[command](entries, arguments)
 
 
-def _bench(cells: Sequence[Cell], arguments: Mapping[str, Any]) -> list[Work]:
+def _bench(entries: Sequence[MatrixEntry], arguments: Mapping[str, Any]) -> list[Work]:
     layers = select_layers(arguments["workload"], arguments["layers"])
     tuning, baseline = arguments["tuning"], arguments["baseline"]
     Tilings.load(None if tuning is None else Path(tuning), arguments["tilings"]).check_names(layers)
     if baseline is not None:
         BaselineFile(Path(baseline), layers, arguments["threshold"])
-    return [Work(cell, arguments, [layer.name for layer in layers]) for cell in cells]
+    return [Work(entry, arguments, [layer.name for layer in layers]) for entry in entries]
 
 
-def _replay(cells: Sequence[Cell], arguments: Mapping[str, Any]) -> list[Work]:
+def _replay(entries: Sequence[MatrixEntry], arguments: Mapping[str, Any]) -> list[Work]:
     """A program is for one config, so each --config takes the programs that are its own."""
     programs = list(zip(arguments["programs"], load_programs(arguments["programs"]), strict=True))
-    if cells[0].request.options.config is None:
-        return [Work(cell, arguments, [each.name for _, each in programs]) for cell in cells]
-    configs = {cell.request.config for cell in cells}
+    if entries[0].request.options.config is None:
+        return [Work(entry, arguments, [each.name for _, each in programs]) for entry in entries]
+    configs = {entry.request.config for entry in entries}
     for _, program in programs:
         if program.config not in configs:
             raise RefusedError(
@@ -59,20 +61,20 @@ def _replay(cells: Sequence[Cell], arguments: Mapping[str, Any]) -> list[Work]:
                 kind="config-mismatch",
             )
     work = []
-    for cell in cells:
-        own = [(source, each) for source, each in programs if each.config == cell.request.config]
+    for entry in entries:
+        own = [(source, each) for source, each in programs if each.config == entry.request.config]
         if not own:
             raise InputError(
-                f"no program is for {cell.request.config}, so ({cell.label}) would verify nothing",
+                f"no program is for {entry.request.config}, so ({entry.label}) would verify nothing",
                 "leave out that --config",
             )
         sources, names = [source for source, _ in own], [each.name for _, each in own]
-        work.append(Work(cell, {**arguments, "programs": sources}, names))
+        work.append(Work(entry, {**arguments, "programs": sources}, names))
     return work
 
 
-def _conform(cells: Sequence[Cell], arguments: Mapping[str, Any]) -> list[Work]:
+def _conform(entries: Sequence[MatrixEntry], arguments: Mapping[str, Any]) -> list[Work]:
     check_range("--count", arguments["count"], 0, MAX_COUNT)
     check_range("--max-failures", arguments["max_failures"], 1, MAX_COUNT)
     parts = max(1, arguments["count"] // _SMALLEST_PART)
-    return [Work(cell, arguments, most_parts=parts) for cell in cells]
+    return [Work(entry, arguments, most_parts=parts) for entry in entries]

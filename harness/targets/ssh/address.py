@@ -22,7 +22,9 @@ class Address(NamedTuple):
 
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host and self.port else self.host
-        return f"{self.user}@" * bool(self.user) + host + f":{self.port}" * bool(self.port)
+        return (
+            (f"{self.user}@" if self.user else "") + host + (f":{self.port}" if self.port else "")
+        )
 
 
 def parse_address(text: str, source: str = "--host") -> Address:

@@ -24,7 +24,7 @@ _PARTIAL = ".partial"
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Upload:
     """A file of ours, and its place on the board."""
 
     name: str
@@ -33,7 +33,7 @@ class Parcel:
     remote: str
 
     @classmethod
-    def of(cls, board: Board, path: Path, suffix: str = "") -> "Parcel":
+    def of(cls, board: Board, path: Path, suffix: str = "") -> "Upload":
         """Its name on the board ends in `suffix`, whatever it is called here."""
         content = read_bytes(path, "file", _MAX_FILE_BYTES)
         sha256 = hashlib.sha256(content).hexdigest()
@@ -42,17 +42,17 @@ class Parcel:
         return cls(name, content, sha256, f"{board.facts.home}/{STORE}/{sha256[:16]}/{name}")
 
 
-def deploy(board: Board, parcels: Sequence[Parcel]) -> list[str]:
+def deploy(board: Board, uploads: Sequence[Upload]) -> list[str]:
     """Upload those that are missing or damaged, and return their names."""
-    present = hashes_of(board, [parcel.remote for parcel in parcels])
-    missing = {each.remote: each for each in parcels if present.get(each.remote) != each.sha256}
+    present = hashes_of(board, [upload.remote for upload in uploads])
+    missing = {each.remote: each for each in uploads if present.get(each.remote) != each.sha256}
     needed, free = sum(len(each.content) for each in missing.values()), board.facts.free_bytes
     if free is not None and needed > free:
         raise _disk_error(board, f"{needed >> 10} KiB are needed, and {free >> 10} KiB are free")
-    for parcel in missing.values():
-        board.request.progress.status(f"uploading {parcel.name}")
-        _upload(board, parcel)
-    return [parcel.name for parcel in missing.values()]
+    for upload in missing.values():
+        board.request.progress.status(f"uploading {upload.name}")
+        _upload(board, upload)
+    return [upload.name for upload in missing.values()]
 
 
 def hashes_of(board: Board, paths: Sequence[str]) -> dict[str, str]:
@@ -63,15 +63,15 @@ def hashes_of(board: Board, paths: Sequence[str]) -> dict[str, str]:
     return {path: found for path, found in zip(paths, sums, strict=False) if found}
 
 
-def verification(parcels: Sequence[Parcel]) -> str:
+def verification(uploads: Sequence[Upload]) -> str:
     """A shell command that fails unless each of them is intact."""
-    lines = shlex.join(f"{parcel.sha256}  {parcel.remote}" for parcel in parcels)
+    lines = shlex.join(f"{upload.sha256}  {upload.remote}" for upload in uploads)
     return f"printf '%s\\n' {lines} | sha256sum -c --quiet >&2"
 
 
-def _upload(board: Board, parcel: Parcel) -> None:
-    session, doing = board.session, f"upload {parcel.name}"
-    sftp, folder = session.sftp, posixpath.dirname(parcel.remote)
+def _upload(board: Board, upload: Upload) -> None:
+    session, doing = board.session, f"upload {upload.name}"
+    sftp, folder = session.sftp, posixpath.dirname(upload.remote)
     partial = f"{folder}/{secrets.token_hex(6)}{_PARTIAL}"
     try:
         with session.step(doing):
@@ -79,12 +79,12 @@ def _upload(board: Board, parcel: Parcel) -> None:
                 with contextlib.suppress(OSError):  # It is there, or opening the file says why not.
                     sftp.mkdir(each, 0o700)
             file = sftp.open(partial, "wb")
-        for at in range(0, len(parcel.content), _CHUNK_BYTES):
+        for at in range(0, len(upload.content), _CHUNK_BYTES):
             with session.step(doing):
-                _write_confirmed(file, parcel.content[at : at + _CHUNK_BYTES])
+                _write_confirmed(file, upload.content[at : at + _CHUNK_BYTES])
         with session.step(doing):
             file.close()
-            _publish(sftp, partial, parcel)
+            _publish(sftp, partial, upload)
     except (OSError, HarnessError) as error:
         with contextlib.suppress(OSError, HarnessError), session.step(doing):
             sftp.remove(partial)
@@ -92,7 +92,7 @@ def _upload(board: Board, parcel: Parcel) -> None:
             raise
         # SFTP has no word for a full disk.
         cause = error.strerror or "the write failed, as it does on a full or read-only card"
-        raise _disk_error(board, f"{parcel.name}: {cause}") from None
+        raise _disk_error(board, f"{upload.name}: {cause}") from None
 
 
 def _write_confirmed(file: paramiko.SFTPFile, data: bytes) -> None:
@@ -103,12 +103,12 @@ def _write_confirmed(file: paramiko.SFTPFile, data: bytes) -> None:
     file.write(data[-1:])
 
 
-def _publish(sftp: paramiko.SFTPClient, partial: str, parcel: Parcel) -> None:
+def _publish(sftp: paramiko.SFTPClient, partial: str, upload: Upload) -> None:
     """Then clear away what cut uploads left; one that is still going finds its work done."""
     try:
-        sftp.posix_rename(partial, parcel.remote)
+        sftp.posix_rename(partial, upload.remote)
     except FileNotFoundError:
-        sftp.stat(parcel.remote)
+        sftp.stat(upload.remote)
     folder = posixpath.dirname(partial)
     for name in sftp.listdir(folder):
         if name.endswith(_PARTIAL):

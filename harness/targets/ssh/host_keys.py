@@ -45,7 +45,7 @@ class HostKeys:
     def preferred_types(self) -> list[str]:
         """A server has several keys, and must be asked for one that we can compare."""
         types = [key.split()[0] for key in self.known]
-        return types + ["rsa-sha2-512", "rsa-sha2-256"] * ("ssh-rsa" in types)
+        return [*types, "rsa-sha2-512", "rsa-sha2-256"] if "ssh-rsa" in types else types
 
     def verify(self, key: str, trust: Trust) -> bool:
         """Raises unless the key may be trusted. True if it is one to write down."""

@@ -41,7 +41,7 @@ class Process:
             # Printed in two halves, since sudo quotes the script when it refuses to run it.
             script = f"printf '%s%s' started- {token} >&2; {script}"
         # The image's own start-up files are written for bash.
-        words = ["sudo", "-S", "-p", prompt, "--"] * sudo + ["bash", "-c", script]
+        words = [*(["sudo", "-S", "-p", prompt, "--"] if sudo else []), "bash", "-c", script]
         self.channel = session.open_channel("exec " + shlex.join(words), doing)
         threading.Thread(target=self._collect_log, daemon=True).start()
         try:

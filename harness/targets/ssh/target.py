@@ -23,7 +23,7 @@ from harness.targets.lab_file import lab_path
 from harness.targets.ssh import choice
 from harness.targets.ssh.address import parse_address
 from harness.targets.ssh.board import Board
-from harness.targets.ssh.deploy import Parcel, deploy, hashes_of, verification
+from harness.targets.ssh.deploy import Upload, deploy, hashes_of, verification
 from harness.targets.ssh.endpoint import Endpoint
 from harness.targets.ssh.facts import START_UP_FILES
 from harness.targets.ssh.link import BoardLink
@@ -77,22 +77,22 @@ class SshTarget(Target):
 
     def _deploy(self, libraries: choice.Libraries) -> None:
         board, files = self.board, [*libraries.preload, libraries.runtime]
-        sent = {file: Parcel.of(board, file) for file in files if isinstance(file, Path)}
-        self._agent = Parcel.of(board, agent_bundle())
+        sent = {file: Upload.of(board, file) for file in files if isinstance(file, Path)}
+        self._agent = Upload.of(board, agent_bundle())
         self._code = [self._agent, *sent.values()]
         # From 2.7, pynq tells a bitstream's format by its suffix alone.
-        self._design = Parcel.of(board, self.bitstream.path, ".bit")
+        self._design = Upload.of(board, self.bitstream.path, ".bit")
         self._paths = [each.path if isinstance(each, File) else sent[each].remote for each in files]
         self._probe_paths = self._paths
         if self.request.options.runtime is not None and self.bitstream.published is None:
             # Only our own driver can move the base registers.
             ours = build_board_driver(self.request.config, self.machine, self.request.progress)
-            self._code.append(Parcel.of(board, ours))
+            self._code.append(Upload.of(board, ours))
             self._probe_paths = [self._code[-1].remote]
         uploaded = deploy(board, [*self._code, self._design])
         in_place = [file.path for file in files if isinstance(file, File)]
         hashes = hashes_of(board, in_place) if in_place else {}
-        hashes |= {parcel.remote: parcel.sha256 for parcel in sent.values()}
+        hashes |= {upload.remote: upload.sha256 for upload in sent.values()}
         *preloaded, library = self._paths
         published = self.bitstream.published
         self.provenance |= {

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from harness.conform.claims import Claims
-from harness.conform.trials import random_trial
+from harness.conform.capabilities import Capabilities
+from harness.conform.cases import random_case
 from harness.isa.check import MAX_FINDINGS, check_program, entries
 from harness.isa.config import Config
 from harness.isa.instructions import Alu, Dialect, Finish, Gemm, Load, Memory, Store
@@ -76,9 +76,9 @@ def oracle(program):
 
 
 def test_it_finds_exactly_the_races_that_removed_tokens_make():
-    claims, dice, racy = Claims(Config(), Dialect.SIM), random.Random(0), 0
+    capabilities, dice, racy = Capabilities(Config(), Dialect.SIM), random.Random(0), 0
     for number in range(60):
-        program = random_trial(claims, 7, number).program
+        program = random_case(capabilities, 7, number).program
         assert oracle(program) == set()
         steps = program.instructions()
         edges = list(token_edges(steps))

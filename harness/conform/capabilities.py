@@ -24,7 +24,7 @@ _EXTRAS_OF = {Dialect.HLS: _HLS, Dialect.CHISEL: _CHISEL, Dialect.SIM: EXTRAS}
 
 
 @dataclass(frozen=True)
-class Claims:
+class Capabilities:
     config: Config
     dialect: Dialect
     operations: Sequence[AluOperation] = ()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.conform.claims import Claims
+from harness.conform.capabilities import Capabilities
 from harness.isa.check.portability import CHISEL_MICRO_OPS
 from harness.isa.instructions import Memory
 from harness.programs.builder import PAGE_BYTES, ProgramBuilder, Repeat
@@ -27,19 +27,21 @@ _EDGES = (
 )
 
 
-class Kit(ProgramBuilder):
-    def __init__(self, claims: Claims, seed: str) -> None:
-        super().__init__(claims.config, dialect=claims.dialect, operations=claims.operations)
-        self.claims = claims
-        self.dice = random.Random(seed)
+class SeededBuilder(ProgramBuilder):
+    def __init__(self, capabilities: Capabilities, seed: str) -> None:
+        super().__init__(
+            capabilities.config, dialect=capabilities.dialect, operations=capabilities.operations
+        )
+        self.capabilities = capabilities
+        self.random = random.Random(seed)
         self.serial = False
         self.fetch_skew: int | None = None
-        self._values = np.random.default_rng(self.dice.getrandbits(64))
+        self._values = np.random.default_rng(self.random.getrandbits(64))
 
     def depth(self, memory: Memory) -> int:
         """How many of a buffer's entries a program may use."""
         depth = self.config.depth(memory)
-        if memory is Memory.UOP and not self.claims.has("high-micro-ops"):
+        if memory is Memory.UOP and not self.capabilities.has("high-micro-ops"):
             return min(depth, CHISEL_MICRO_OPS)
         return depth
 
@@ -63,7 +65,7 @@ class Kit(ProgramBuilder):
             "small": (-300, 300) if wide else (-4, 4),
             "lowest": (-top, 1 - top),
             "highest": (top - 1, top),
-            "shifts": (0, self.claims.shifts.stop),
+            "shifts": (0, self.capabilities.shifts.stop),
         }[style]
         return self._values.integers(low, high, lanes)
 
@@ -78,5 +80,5 @@ class Kit(ProgramBuilder):
 
     def show(self, entries: range, shift: int = 0, **placement: Any) -> None:
         """Store `entries`. A store keeps one byte of four, so `shift` brings another down."""
-        self.sweep("SHR", entries, min(shift, self.claims.shifts[-1]))
+        self.sweep("SHR", entries, min(shift, self.capabilities.shifts[-1]))
         self.store(entries, **placement)
