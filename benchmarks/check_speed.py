@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from harness import api
 from harness.isa.check import check_program
-from harness.isa.instructions import Dialect
+from harness.isa.dialects import Dialect
 from harness.workloads.planner import plan_layer
 from harness.workloads.tables import load_workload
 from harness.workloads.tiling import Tiling

@@ -4,7 +4,7 @@ from harness.cli.once import Once
 from harness.commands.check import check
 from harness.core.progress import Progress
 from harness.core.results import Report, Result
-from harness.isa.instructions import Dialect
+from harness.isa.dialects import Dialect
 from harness.report.terminal import Terminal
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from harness.cli.once import Once
 from harness.cli.ssh_flags import add_ssh_flags
 from harness.cli.tsim_flags import add_tsim_flags
-from harness.isa.instructions import Dialect
+from harness.isa.dialects import Dialect
 from harness.targets.options import DeviceOptions
 from harness.targets.ssh.options import SshOptions
 from harness.targets.tsim.options import TsimOptions

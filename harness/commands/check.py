@@ -8,7 +8,7 @@ from harness.core.errors import InputError
 from harness.core.progress import SILENT, Progress
 from harness.core.results import Report, Result, reporting
 from harness.isa.check import check_program
-from harness.isa.instructions import Dialect
+from harness.isa.dialects import Dialect
 from harness.isa.listing import Listing
 from harness.isa.operations import Operations
 from harness.isa.program_file import Source, load_programs

@@ -5,22 +5,11 @@ from dataclasses import dataclass
 
 from harness.core.errors import InputError
 from harness.isa.config import Config
-from harness.isa.instructions import AluOp, Dialect
+from harness.isa.dialects import Dialect
+from harness.isa.instructions import AluOp
 from harness.isa.operations import AluOperation, operation_names
 
-_HLS = ("fetch-crosses-page", "high-micro-ops")
-_CHISEL = (
-    *_HLS,
-    "pad-acc",
-    "pad-wgt",
-    "uop-rows",
-    "shift-left",
-    "shift-wide",
-    "gemm-back-to-back",
-    "alu-back-to-back",
-)
-EXTRAS = (*_CHISEL, "load-acc-8bit", "mul", "store-unprocessed")
-_EXTRAS_OF = {Dialect.HLS: _HLS, Dialect.CHISEL: _CHISEL, Dialect.SIM: EXTRAS}
+EXTRAS = Dialect.SIM.traits.extras
 
 
 @dataclass(frozen=True)
@@ -44,7 +33,7 @@ class Capabilities:
         """Anything that is not an extra is claimed by every device."""
         if self.config.isa == "0.0.1" and feature in ("load-acc-8bit", "mul"):
             return False
-        extra = feature in _EXTRAS_OF[self.dialect] and feature not in self.without
+        extra = feature in self.dialect.traits.extras and feature not in self.without
         return extra or feature not in EXTRAS
 
     @property

@@ -6,9 +6,15 @@ import numpy as np
 
 from harness.conform.capabilities import EXTRAS, Capabilities
 from harness.isa.check.footprints import Footprints
-from harness.isa.check.ordering import INSTRUCTION_QUEUE_DEPTH, Ordering, destinations
-from harness.isa.check.portability import CHISEL_MICRO_OPS, reuses_within, stale_stores
-from harness.isa.instructions import Alu, AluOp, Dialect, Gemm, Load, Loop, Memory, Queue, Transfer
+from harness.isa.check.ordering import Ordering, destinations
+from harness.isa.check.portability import reuses_within, stale_stores
+from harness.isa.dialects import (
+    INSTRUCTION_QUEUE_DEPTH,
+    PORTABLE_MICRO_OPS,
+    PORTABLE_SPACING,
+    Dialect,
+)
+from harness.isa.instructions import Alu, AluOp, Gemm, Load, Loop, Memory, Queue, Transfer
 from harness.isa.listing import Listing
 from harness.isa.program import Program
 from harness.programs.builder import PAGE_BYTES
@@ -99,9 +105,9 @@ def _of_loop(index: int, loop: Loop, footprints: Footprints) -> Iterator[str]:
     kind = "alu" if isinstance(loop, Alu) else "gemm"
     present = {
         "nested-loops": loop.iter_in > 1 and loop.iter_out > 1,
-        "high-micro-ops": loop.uop_end > CHISEL_MICRO_OPS,
+        "high-micro-ops": loop.uop_end > PORTABLE_MICRO_OPS,
         f"{kind}-back-to-back": not loop.reset
-        and reuses_within(loop, footprints.micro_ops(index), 3),
+        and reuses_within(loop, footprints.micro_ops(index), PORTABLE_SPACING),
     }
     if isinstance(loop, Gemm):
         yield "gemm-reset" if loop.reset else "gemm"

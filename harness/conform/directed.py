@@ -6,7 +6,7 @@ from typing import Any
 
 from harness.conform.capabilities import Capabilities
 from harness.conform.seeded_builder import SeededBuilder
-from harness.isa.check.ordering import INSTRUCTION_QUEUE_DEPTH
+from harness.isa.dialects import INSTRUCTION_QUEUE_DEPTH
 from harness.isa.instructions import Memory, Queue
 from harness.programs.builder import Repeat
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.conform.capabilities import Capabilities
-from harness.isa.check.portability import CHISEL_MICRO_OPS
+from harness.isa.dialects import PORTABLE_MICRO_OPS
 from harness.isa.instructions import Memory
 from harness.programs.builder import PAGE_BYTES, ProgramBuilder, Repeat
 
@@ -42,7 +42,7 @@ class SeededBuilder(ProgramBuilder):
         """How many of a buffer's entries a program may use."""
         depth = self.config.depth(memory)
         if memory is Memory.UOP and not self.capabilities.has("high-micro-ops"):
-            return min(depth, CHISEL_MICRO_OPS)
+            return min(depth, PORTABLE_MICRO_OPS)
         return depth
 
     @property

@@ -3,6 +3,7 @@
 import json
 
 from harness.isa.config import Config
+from harness.isa.dialects import INSTRUCTION_QUEUE_DEPTH, Dialect
 from harness.isa.encoding import ISA_VERSIONS
 from harness.isa.instructions import AluOp, Memory, Opcode
 
@@ -13,6 +14,8 @@ def constants(config: Config) -> dict[str, int]:
         "ISA": ISA_VERSIONS.index(config.isa) + 1,
         "BATCH": config.batch,
         "BLOCK": config.block,
+        "QUEUE_DEPTH": INSTRUCTION_QUEUE_DEPTH,
+        **{f"{each.name}_TOKEN_LIMIT": each.traits.token_limit for each in Dialect},
     }
     for memory in Memory:
         values[f"MEMORY_{memory.name}"] = memory.value

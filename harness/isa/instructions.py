@@ -3,18 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from enum import IntEnum, StrEnum
+from enum import IntEnum
 from typing import NamedTuple
 
 INSTRUCTION_BYTES = 16
-
-
-class Dialect(StrEnum):
-    """Which implementation's behaviour a device has, where they differ."""
-
-    SIM = "sim"
-    HLS = "hls"
-    CHISEL = "chisel"
 
 
 class Opcode(IntEnum):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from harness.core.errors import InputError
 from harness.core.progress import SILENT, Progress
 from harness.isa.config import Config
-from harness.isa.instructions import Dialect
+from harness.isa.dialects import Dialect
 from harness.lab import health
 from harness.targets.base import Request
 from harness.targets.lab_file import LabBoard, load_lab

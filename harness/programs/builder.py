@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from harness.core.errors import InputError
 from harness.isa.config import Config
+from harness.isa.dialects import Dialect
 from harness.isa.instructions import (
     INSTRUCTION_BYTES,
     Alu,
-    Dialect,
     Gemm,
     Instruction,
     Load,

@@ -8,17 +8,12 @@ import numpy as np
 from harness.core.errors import InputError
 from harness.isa.check import check_program
 from harness.isa.config import Config
-from harness.isa.instructions import Dialect, Finish, Instruction
+from harness.isa.dialects import Dialect
+from harness.isa.instructions import Finish, Instruction
 from harness.isa.operations import AluOperation
 from harness.isa.program import Program
 from harness.programs.model import run_model
 from harness.programs.tokens import with_tokens
-
-_SHIFTS_FROM_MEMORY = {
-    Dialect.SIM: range(-31, 32),
-    Dialect.HLS: range(16),
-    Dialect.CHISEL: range(32),
-}
 
 
 @dataclass(frozen=True)
@@ -40,7 +35,7 @@ class Draft:
         findings = check_program(program, self.dialect, self.operations)
         if faults := [f for f in findings if f.severity == "error" or f.kind == "never-written"]:
             raise InputError.from_findings(replace(fault, severity="error") for fault in faults)
-        memory = run_model(program, self.operations, _SHIFTS_FROM_MEMORY[self.dialect])
+        memory = run_model(program, self.operations, self.dialect.traits.shifts_from_memory)
         return replace(program, expected=memory[self.output])
 
     def _assemble(self, name: str, instructions: Sequence[Instruction]) -> Program:

@@ -8,10 +8,8 @@ from itertools import combinations
 from math import prod
 from typing import NamedTuple
 
+from harness.isa.dialects import PORTABLE_SPACING
 from harness.isa.instructions import MicroOp
-
-# The HLS design pipelines its accumulator without checking for dependences.
-WRITE_SPACING = 3
 
 
 class Axis(NamedTuple):
@@ -66,7 +64,7 @@ def _merged(nest: Iterable[Axis]) -> list[Axis]:
 def _spaced(nest: list[Axis]) -> bool:
     """An entry is next written when the innermost sum turns."""
     sums = [at for at, axis in enumerate(nest) if axis.dst == 0 and axis.extent > 1]
-    return not sums or _volume(nest[sums[-1] + 1 :]) >= WRITE_SPACING
+    return not sums or _volume(nest[sums[-1] + 1 :]) >= PORTABLE_SPACING
 
 
 def _volume(nest: list[Axis]) -> int:

@@ -11,7 +11,7 @@ from typing import Any
 from harness.core.errors import Finding
 from harness.core.progress import Progress
 from harness.isa.config import Config
-from harness.isa.instructions import Dialect
+from harness.isa.dialects import Dialect
 from harness.isa.operations import AluOperation, load_operations
 from harness.rpc.device import Device
 from harness.targets.lab_file import LabBoard

@@ -7,7 +7,7 @@ from pathlib import Path
 from harness.core.errors import InputError
 from harness.core.resources import resource
 from harness.core.tomlfile import Table
-from harness.isa.instructions import Dialect
+from harness.isa.dialects import Dialect
 
 FORMAT = 1
 KINDS = ("fsim", "tsim", "ssh", "virtual")

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.isa.config import Config
+from harness.isa.dialects import PORTABLE_MICRO_OPS
 from harness.isa.instructions import Memory
 from harness.programs.assembler import MAX_STRIDE
 from harness.workloads.blocking import Blocking, ceil_div
@@ -18,7 +19,6 @@ from harness.workloads.tiling import Axes
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
-MAX_MICRO_OPS = 2048  # All that the Chisel design holds, whatever its config declares.
 _MAX_ENTRIES = (1 << 14) - 1  # A loop can count this far.
 _MAX_SLOTS = 64  # Bounds the tokens in flight, which the Chisel design counts in 8 bits.
 
@@ -27,7 +27,7 @@ def capacity(config: Config, memory: Memory) -> int:
     """How many entries of a buffer a portable program can use."""
     depth = min(config.depth(memory), _MAX_ENTRIES)
     if memory is Memory.UOP:
-        return min(depth, MAX_MICRO_OPS)
+        return min(depth, PORTABLE_MICRO_OPS)
     if memory is Memory.ACC:
         # The ALU reads through its source index, which is narrower in ISA 0.0.1.
         return min(depth, 1 << config.encoding.layouts["alu"]["src_factor_in"].width)

@@ -8,20 +8,18 @@ from math import prod
 import numpy as np
 from numpy.typing import NDArray
 
+from harness.isa.dialects import (
+    PORTABLE_SPACING,
+    Dialect,
+)
 from harness.isa.instructions import Memory
-from harness.programs.loops import WRITE_SPACING
 from harness.workloads.buffers import Ints, Tiles, capacity
 from harness.workloads.tiling import OUTPUT_AXES, Axes
 
 Floats = NDArray[np.float64]
 
 _BUS_BYTES = 8
-_LOAD_LATENCY = 28
-_BURST_INTERVAL = 3  # The least time between reads, with eight of them outstanding.
-_STORE_LATENCY = 24
-_ISSUE = 7  # Filling and draining the GEMM or ALU pipeline.
-_FIRST_FETCH = 290
-_STORE_BURST_BEATS = 256
+_COSTS = Dialect.CHISEL.traits.costs
 _PASSES = 5  # Over each output: reset, shift, bias, and the two sides of the clip.
 _PASS_CYCLES = 6  # Adding the bias reads two operands through one port.
 LAST_PIECE = 48  # The last tile is stored in pieces, down to about this many entries.
@@ -31,8 +29,8 @@ def cycles(tiles: Tiles) -> Floats:
     extents = tiles.blocking.extents
     output_tiles = _output_tiles(tiles)
     outputs = prod(extents[:OUTPUT_AXES]) / output_tiles  # Edge tiles make the mean smaller.
-    gemm = prod(extents) / (output_tiles * tiles.steps) + _ISSUE * _gemms_per_step(tiles)
-    passes = outputs * _PASS_CYCLES + _PASSES * _ISSUE
+    gemm = prod(extents) / (output_tiles * tiles.steps) + _COSTS.issue * _gemms_per_step(tiles)
+    passes = outputs * _PASS_CYCLES + _PASSES * _COSTS.issue
     inputs, weights = _input_load(tiles), _weight_load(tiles)
     store = _store(tiles)
 
@@ -70,8 +68,8 @@ def _head(tiles: Tiles, inputs: Floats, weights: Floats) -> Floats:
     second = np.minimum(inputs + weights, gemm) * (tiles.steps > 1)
     wait = np.maximum(wait, inputs + weights + second - gemm)
     resets = tiles.outputs * np.minimum(tiles.slots.outputs, _output_tiles(tiles))
-    start = _FIRST_FETCH + _compute_queue_loads(tiles, inputs + weights)
-    time: Floats = start + np.maximum(wait - resets, 0) + _pieces(pieces) * _ISSUE
+    start = _COSTS.first_fetch + _compute_queue_loads(tiles, inputs + weights)
+    time: Floats = start + np.maximum(wait - resets, 0) + _pieces(pieces) * _COSTS.issue
     return time
 
 
@@ -79,8 +77,8 @@ def _tail(tiles: Tiles, outputs: Floats, store: Floats) -> Floats:
     """How long the last tile's stores outlast its requantising, which runs in pieces."""
     pieces = _pieces(np.maximum(outputs / LAST_PIECE, 1))
     last_piece = store * np.minimum(LAST_PIECE / outputs, 1)
-    backlog = store + pieces * _STORE_LATENCY - outputs * (_PASS_CYCLES - 1) * 2 / 3
-    time: Floats = np.maximum(last_piece, backlog) + pieces * (_PASSES - 1) * _ISSUE
+    backlog = store + pieces * _COSTS.store_latency - outputs * (_PASS_CYCLES - 1) * 2 / 3
+    time: Floats = np.maximum(last_piece, backlog) + pieces * (_PASSES - 1) * _COSTS.issue
     return np.where(tiles.slots.outputs > 1, time, time - store)
 
 
@@ -129,15 +127,15 @@ def _fullness(tiles: Tiles, *axes: str) -> Floats:
 
 def _input_load(tiles: Tiles) -> Floats:
     rows, columns = tiles.window
-    row = np.maximum(columns * _beats(tiles, Memory.INP), _BURST_INTERVAL)
-    plane = _LOAD_LATENCY + rows * row * _fullness(tiles, "rows", "cols")
+    row = np.maximum(columns * _beats(tiles, Memory.INP), _COSTS.burst_interval)
+    plane = _COSTS.load_latency + rows * row * _fullness(tiles, "rows", "cols")
     time: Floats = _input_planes(tiles) * _fullness(tiles, "batch", "groups", "inp") * plane
     return time
 
 
 def _weight_load(tiles: Tiles) -> Floats:
     entries = tiles.weights * _fullness(tiles, "groups", "out", "inp", "krows", "kcols")
-    return _LOAD_LATENCY + entries * _beats(tiles, Memory.WGT)
+    return _COSTS.load_latency + entries * _beats(tiles, Memory.WGT)
 
 
 def _stores(tiles: Tiles) -> Ints:
@@ -149,7 +147,9 @@ def _store(tiles: Tiles) -> Floats:
     planes = np.where(tiles.count.rows > 1, tiles.biases, 1)
     runs = tiles.size.batch * np.where(tiles.count.cols > 1, tiles.biases * tiles.size.rows, planes)
     beats = tiles.outputs * _beats(tiles, Memory.OUT)
-    time: Floats = beats + tiles.outputs + (runs + beats / _STORE_BURST_BEATS) * _STORE_LATENCY
+    time: Floats = (
+        beats + tiles.outputs + (runs + beats / _COSTS.store_burst_beats) * _COSTS.store_latency
+    )
     return time * _fullness(tiles, *Axes._fields[:OUTPUT_AXES])
 
 
@@ -164,7 +164,7 @@ def _kernel_length(tiles: Tiles) -> Ints:
         (spans[-2] * sums[-1], tiles.outputs // spans[-2]),
         (spans[-1] * spans[-2], tiles.outputs // (spans[-1] * spans[-2])),
     ):
-        spaced = (unrolled >= WRITE_SPACING) | (terms == 1)
+        spaced = (unrolled >= PORTABLE_SPACING) | (terms == 1)
         looped = np.where(spaced, np.maximum(looped, loops), looped)
     length: Ints = tiles.outputs * terms // looped
     return length
@@ -173,7 +173,7 @@ def _kernel_length(tiles: Tiles) -> Ints:
 def _gemms_per_step(tiles: Tiles) -> Ints:
     room = capacity(tiles.blocking.config, Memory.UOP)
     terms = tiles.weights // tiles.biases
-    return np.where((tiles.outputs < WRITE_SPACING) | (_kernel_length(tiles) > room), terms, 1)
+    return np.where((tiles.outputs < PORTABLE_SPACING) | (_kernel_length(tiles) > room), terms, 1)
 
 
 def _compute_queue_loads(tiles: Tiles, prefetch: Floats) -> Floats:
@@ -197,6 +197,6 @@ def _compute_queue_loads(tiles: Tiles, prefetch: Floats) -> Floats:
     time: Floats = (
         micro_ops * _beats(tiles, Memory.UOP)
         + biases * _beats(tiles, Memory.ACC)
-        + later * (_LOAD_LATENCY + prefetch / 2)
+        + later * (_COSTS.load_latency + prefetch / 2)
     )
     return time

@@ -4,8 +4,6 @@
 
 #include "core.h"
 
-enum { HARDWARE_QUEUE_DEPTH = 512, HLS_TOKEN_DEPTH = 1024, CHISEL_TOKEN_LIMIT = 255 };
-
 /* A bare instruction takes about as long as this many micro-ops. */
 enum { INSTRUCTION_WORK = 8 };
 
@@ -16,9 +14,9 @@ Blockage blockage_of(const Fsim *sim, QueueId id) {
     if (TO_PREV(id, insn, POP) && !sim->tokens[id - 1][id]) return (Blockage){NEEDS_TOKEN, id - 1};
     if (TO_NEXT(id, insn, POP) && !sim->tokens[id + 1][id]) return (Blockage){NEEDS_TOKEN, id + 1};
   } else if (sim->setup.dialect == FSIM_HLS) {
-    if (TO_PREV(id, insn, PUSH) && sim->tokens[id][id - 1] == HLS_TOKEN_DEPTH)
+    if (TO_PREV(id, insn, PUSH) && sim->tokens[id][id - 1] == VTA_HLS_TOKEN_LIMIT)
       return (Blockage){NEEDS_ROOM, id - 1};
-    if (TO_NEXT(id, insn, PUSH) && sim->tokens[id][id + 1] == HLS_TOKEN_DEPTH)
+    if (TO_NEXT(id, insn, PUSH) && sim->tokens[id][id + 1] == VTA_HLS_TOKEN_LIMIT)
       return (Blockage){NEEDS_ROOM, id + 1};
   }
   return (Blockage){NOT_BLOCKED, id};
@@ -74,7 +72,7 @@ static bool run_first(Fsim *sim, QueueId id) {
 }
 
 static void push_token(Fsim *sim, QueueId from, QueueId to) {
-  if (sim->setup.dialect == FSIM_CHISEL && sim->tokens[from][to] == CHISEL_TOKEN_LIMIT)
+  if (sim->setup.dialect == FSIM_CHISEL && sim->tokens[from][to] == VTA_CHISEL_TOKEN_LIMIT)
     sim->lost_tokens++;
   else
     sim->tokens[from][to]++;
@@ -105,7 +103,7 @@ static QueueId next_ready(const Fsim *sim) {
 }
 
 static bool grow(Queue *queue) {
-  uint32_t capacity = queue->capacity ? 2 * queue->capacity : HARDWARE_QUEUE_DEPTH;
+  uint32_t capacity = queue->capacity ? 2 * queue->capacity : VTA_QUEUE_DEPTH;
   Fetched *slots = calloc(capacity, sizeof *slots);
   if (!slots) return false;
   for (uint32_t i = 0; i < queue->length; i++) slots[i] = *queued(queue, i);
@@ -126,7 +124,7 @@ static bool fetch(Fsim *sim) {
   sim->current = instruction_at(sim, sim->fetched);
   const Instruction *insn = &sim->current.insn;
   Queue *queue = &sim->queues[queue_of(insn)];
-  if (sim->setup.dialect != FSIM_SIM && queue->length == HARDWARE_QUEUE_DEPTH) {
+  if (sim->setup.dialect != FSIM_SIM && queue->length == VTA_QUEUE_DEPTH) {
     sim->result.fetch_stuck = true;
     return true;
   }

@@ -17,7 +17,7 @@ from harness.core.files import sha256_of
 from harness.core.progress import SILENT
 from harness.core.resources import resource
 from harness.execution.runner import Runner
-from harness.isa.instructions import Dialect
+from harness.isa.dialects import Dialect
 from harness.programs.known_answer import known_answer
 from harness.rpc.bundle import agent_bundle
 from harness.rpc.client import Client

@@ -12,7 +12,8 @@ from harness.conform.directed import directed_recipes
 from harness.conform.shrink import shrink
 from harness.core.resources import resource
 from harness.isa.check import check_program
-from harness.isa.instructions import Alu, AluOp, Dialect
+from harness.isa.dialects import Dialect
+from harness.isa.instructions import Alu, AluOp
 from harness.programs.model import run_model
 from harness.runtime.fsim import build_fsim
 from tests.execution.foreign import foreign_library

@@ -10,7 +10,8 @@ from harness.commands.replay import replay
 from harness.core.errors import InputError
 from harness.isa.check import check_program
 from harness.isa.config import Config
-from harness.isa.instructions import Dialect, Load, Memory
+from harness.isa.dialects import Dialect
+from harness.isa.instructions import Load, Memory
 from harness.isa.program import POISON
 from harness.targets.options import DeviceOptions
 from harness.workloads.data import make_tensors

@@ -65,7 +65,8 @@ def _replay(entries: Sequence[MatrixEntry], arguments: Mapping[str, Any]) -> lis
         own = [(source, each) for source, each in programs if each.config == entry.request.config]
         if not own:
             raise InputError(
-                f"no program is for {entry.request.config}, so ({entry.label}) would verify nothing",
+                f"no program is for {entry.request.config}, "
+                f"so ({entry.label}) would verify nothing",
                 "leave out that --config",
             )
         sources, names = [source for source, _ in own], [each.name for _, each in own]

@@ -9,7 +9,7 @@ from harness.isa.check.ordering import Ordering
 from harness.isa.check.portability import portability
 from harness.isa.check.races import buffer_races, memory_races, stores_behind_finish
 from harness.isa.check.unwritten import unwritten_reads
-from harness.isa.instructions import Dialect
+from harness.isa.dialects import Dialect
 from harness.isa.listing import Listing
 from harness.isa.operations import AluOperation
 from harness.isa.program import Program

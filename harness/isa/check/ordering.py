@@ -9,11 +9,11 @@ from collections import deque
 from collections.abc import Iterator
 
 from harness.core.errors import Finding
+from harness.isa.dialects import INSTRUCTION_QUEUE_DEPTH, Dialect
 from harness.isa.instructions import Finish, Instruction, Queue
 from harness.isa.listing import Listing
 
-INSTRUCTION_QUEUE_DEPTH = 512
-TOKEN_QUEUE_DEPTH = 1024
+TOKEN_QUEUE_DEPTH = Dialect.HLS.traits.token_limit
 
 Clock = tuple[int, ...]
 """How many instructions of each queue are certain to be complete."""

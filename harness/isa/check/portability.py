@@ -7,29 +7,9 @@ from harness.core.errors import Finding, Severity
 from harness.isa.check import entries
 from harness.isa.check.footprints import Footprints, about
 from harness.isa.check.ordering import Ordering, destinations, sources
-from harness.isa.instructions import (
-    Alu,
-    AluOp,
-    Dialect,
-    Gemm,
-    Load,
-    Loop,
-    Memory,
-    MicroOp,
-    Queue,
-    Store,
-)
+from harness.isa.dialects import Dialect
+from harness.isa.instructions import Alu, AluOp, Gemm, Load, Loop, Memory, MicroOp, Queue, Store
 from harness.isa.listing import Listing
-
-CHISEL_TOKEN_LIMIT = 255
-CHISEL_MICRO_OPS = 2048
-SHIFTS = {Dialect.HLS: range(-16, 16), Dialect.CHISEL: range(-31, 32)}
-# The least distance, in micro-ops, from writing an accumulator entry to using it again.
-_SAFE_DISTANCE = {
-    (Dialect.HLS, Gemm): 3,
-    (Dialect.HLS, Alu): 3,
-    (Dialect.CHISEL, Alu): 2,
-}
 
 _Difference = tuple[Severity, str, str]
 """An error is certain to go wrong; a warning depends on the data, or on the build."""
@@ -82,7 +62,7 @@ class _Rules:
             yield "error", f"has {load.y_size} rows; hls loads one", "load one row at a time"
 
     def _of_alu(self, alu: Alu, micro_ops: Sequence[MicroOp]) -> Iterator[_Difference]:
-        shifts = SHIFTS[self._dialect]
+        shifts = self._dialect.traits.shifts
         allowed = f"{self._dialect} shifts by {shifts[0]} to {shifts[-1]} alone"
         if alu.alu_opcode == AluOp.MUL and self._footprints.listing.has_stock_mul:
             fix = "do without it, or declare it with --operations if your hardware has it"
@@ -101,14 +81,15 @@ class _Rules:
                 yield "warning", cause, "make src equal dst, in the micro-ops and the factors"
 
     def _of_loop(self, loop: Loop, micro_ops: Sequence[MicroOp]) -> Iterator[_Difference]:
-        if self._dialect is Dialect.CHISEL and loop.uop_end > CHISEL_MICRO_OPS:
-            cause = f"uses micro-op {loop.uop_end - 1}; some Chisel builds hold {CHISEL_MICRO_OPS}"
-            yield "warning", cause, f"keep to the first {CHISEL_MICRO_OPS}"
+        traits = self._dialect.traits
+        if 0 < (limit := traits.micro_op_limit) < loop.uop_end:
+            cause = f"uses micro-op {loop.uop_end - 1}; some Chisel builds hold {limit}"
+            yield "warning", cause, f"keep to the first {limit}"
         empty = loop.uop_end <= loop.uop_bgn or not loop.iter_out or not loop.iter_in
         if self._dialect is Dialect.CHISEL and empty:
             cause = "has an empty loop, on which upstream's Chisel design wraps its counters"
             yield "warning", cause, "carry its tokens on a LOAD with x_size 0"
-        distance = _SAFE_DISTANCE.get((self._dialect, type(loop)), 0)
+        distance = traits.gemm_spacing if isinstance(loop, Gemm) else traits.alu_spacing
         if distance and not loop.reset and reuses_within(loop, micro_ops, distance):
             cause = (
                 f"uses an accumulator entry again within {distance - 1} micro-op(s) of writing "
@@ -159,14 +140,14 @@ def stale_stores(dialect: Dialect, order: Ordering, footprints: Footprints) -> I
 
 
 def _token_overflows(order: Ordering) -> Iterator[Finding]:
-    instructions = order.listing.instructions
+    instructions, limit = order.listing.instructions, Dialect.CHISEL.traits.token_limit
     for source, queue in ((0, 1), (1, 0), (1, 2), (2, 1)):
         pops = (source in sources(instructions[index], queue) for index in order.members[queue])
         popped, pushed = list(itertools.accumulate(pops, initial=0)), 0
         for index, clock in zip(order.members[source], order.clocks[source], strict=False):
             pushed += queue in destinations(instructions[index], source)
-            if pushed - popped[clock[queue]] > CHISEL_TOKEN_LIMIT:
-                cause = f"may push with {CHISEL_TOKEN_LIMIT} tokens queued; chisel would lose it"
+            if pushed - popped[clock[queue]] > limit:
+                cause = f"may push with {limit} tokens queued; chisel would lose it"
                 fix = "make it wait for the queue that pops them"
                 yield _not_portable(order.listing, index, ("error", cause, fix))
                 break

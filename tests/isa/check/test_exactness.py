@@ -9,7 +9,8 @@ from harness.conform.capabilities import Capabilities
 from harness.conform.cases import random_case
 from harness.isa.check import MAX_FINDINGS, check_program, entries
 from harness.isa.config import Config
-from harness.isa.instructions import Alu, Dialect, Finish, Gemm, Load, Memory, Store
+from harness.isa.dialects import Dialect
+from harness.isa.instructions import Alu, Finish, Gemm, Load, Memory, Store
 from tests.support import rewritten
 
 LINKS = [(0, 1, "push_next", "pop_prev"), (1, 2, "push_next", "pop_prev")]

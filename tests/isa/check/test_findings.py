@@ -5,7 +5,8 @@ import pytest
 
 from harness import api
 from harness.isa.check import check_program
-from harness.isa.instructions import Alu, Dialect, Finish, Memory, Queue, Unknown, no_op
+from harness.isa.dialects import Dialect
+from harness.isa.instructions import Alu, Finish, Memory, Queue, Unknown, no_op
 from harness.programs.known_answer import known_answer
 from tests.support import cli, recorded, rewritten
 

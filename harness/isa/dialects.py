@@ -1,0 +1,94 @@
+"""The implementations of VTA, and the limits and costs in which they differ."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+INSTRUCTION_QUEUE_DEPTH = 512
+"""Of each queue, in every hardware design."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Costs:
+    """In cycles, on a 64-bit bus with 20 cycles of latency and eight bursts outstanding."""
+
+    load_latency: int
+    burst_interval: int
+    """The least time between reads."""
+    store_latency: int
+    store_burst_beats: int
+    issue: int
+    """Filling and draining the GEMM or ALU pipeline."""
+    first_fetch: int
+
+
+_CHISEL_COSTS = Costs(
+    load_latency=28,
+    burst_interval=3,
+    store_latency=24,
+    store_burst_beats=256,
+    issue=7,
+    first_fetch=290,
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """A limit of 0 is no limit."""
+
+    shifts: range
+    shifts_from_memory: range
+    gemm_spacing: int = 0
+    """The least distance, in micro-ops, from writing an accumulator entry to using it again."""
+    alu_spacing: int = 0
+    token_limit: int = 0
+    micro_op_limit: int = 0
+    """All that some builds hold, whatever their config declares."""
+    extras: tuple[str, ...]
+    """What it does beyond the portable subset, by the names that `conform --without` takes."""
+    costs: Costs = _CHISEL_COSTS
+
+
+_HLS = Traits(
+    shifts=range(-16, 16),
+    shifts_from_memory=range(16),
+    gemm_spacing=3,  # It pipelines its accumulator without checking for dependences.
+    alu_spacing=3,
+    token_limit=1024,  # A push then waits for room.
+    extras=("fetch-crosses-page", "high-micro-ops"),
+)
+_CHISEL = Traits(
+    shifts=range(-31, 32),
+    shifts_from_memory=range(32),
+    alu_spacing=2,
+    token_limit=255,  # A push is then lost.
+    micro_op_limit=2048,
+    extras=(
+        *_HLS.extras,
+        *("pad-acc", "pad-wgt", "uop-rows", "shift-left", "shift-wide"),
+        *("gemm-back-to-back", "alu-back-to-back"),
+    ),
+)
+_SIM = Traits(
+    shifts=range(-31, 32),
+    shifts_from_memory=range(-31, 32),
+    extras=(*_CHISEL.extras, "load-acc-8bit", "mul", "store-unprocessed"),
+)
+
+
+class Dialect(StrEnum):
+    """Which implementation's behaviour a device has, where they differ."""
+
+    SIM = "sim"
+    HLS = "hls"
+    CHISEL = "chisel"
+
+    @property
+    def traits(self) -> Traits:
+        return _TRAITS[self]
+
+
+_TRAITS = {Dialect.SIM: _SIM, Dialect.HLS: _HLS, Dialect.CHISEL: _CHISEL}
+
+# What a program must keep to if it is to run on every design.
+PORTABLE_SPACING = max(max(each.gemm_spacing, each.alu_spacing) for each in _TRAITS.values())
+PORTABLE_MICRO_OPS = min(each.micro_op_limit for each in _TRAITS.values() if each.micro_op_limit)
