@@ -125,39 +125,70 @@ def test_done_is_stale_and_a_start_is_ignored_while_fetch_is_busy(board):
         print(registers.read(0x2018), ask("state")["busy"])
 
         bring_up()
-        delay(fetch_delay_us=600_000_000)
-        runs = ask("state")["runs"]
+        delay(fetch_delay_us=600_000_000, finish_delay_us=600_000_000)
         start(buffer)
         while not ask("state")["busy"]:
             pass
         start(buffer)
+        print(registers.read(0) & 5)
+        # The run is held before its end, so a start that had been kept would still be waiting.
+        delay(finish_delay_us=600_000_000)
+        until(0, 4, 4)
+        print(registers.read(0) & 5, ask("state")["busy"])
         delay()
         until(0x2018, 1, 1)
-        time.sleep(0.1)
-        print(ask("state")["runs"] - runs)
         """,
     )
-    assert lines == ["1 True", "1"]
+    assert lines == ["1 True", "1", "4 True"]
 
 
-def test_incoherent_caches_hide_a_write_until_it_is_flushed(board):
-    board.set_faults(incoherent_caches=True)
-    lines = on_board(
-        board,
+# The FPGA's side is reached through /dev/mem. A line is 8 words, and a page 1024.
+TWO_SIDES = """
+program()
+cpu = pynq.allocate(8192, "u4", cacheable=1)
+fpga = pynq.MMIO(cpu.physical_address, cpu.nbytes).array
+"""
+
+
+def on_both_sides(board, script):
+    return on_board(board, TWO_SIDES + textwrap.dedent(script))
+
+
+def test_behind_the_acp_an_invalidate_loses_what_was_not_flushed(board):
+    script = """
+        cpu[0], fpga[8], fpga[16], fpga[24] = 1, 2, 3, 4
+        print(fpga[0], cpu[8])
+        cpu[16:17].flush()
+        cpu[:25].invalidate()  # It ends inside a line, which Linux writes back.
+        print(*cpu[:32:8])
         """
-        program()
-        buffer = pynq.allocate(8192, "u4", cacheable=1)
-        memory = pynq.MMIO(buffer.physical_address, 8)
-        buffer[0] = 7
-        print(memory.read(0))
-        buffer[:1].flush()
-        memory.write(4, 9)
-        print(memory.read(0), buffer[1])
-        buffer[1:].invalidate()
-        print(buffer[1])
-        """,
-    )
-    assert lines == ["0", "7 0", "9"]
+    assert on_both_sides(board, script) == ["1 2", "0 0 3 4"]
+
+
+def test_incoherent_caches_hide_a_write_until_it_is_flushed_or_invalidated(board):
+    board.set_faults(incoherent_caches=True)
+    script = """
+        cpu[0], cpu[8], fpga[16] = 1, 2, 3
+        print(fpga[0], cpu[16])
+        cpu[:1].flush()
+        print(fpga[0], fpga[8], cpu[8], cpu[16])
+        cpu.invalidate()
+        print(*cpu[:24:8])
+        """
+    assert on_both_sides(board, script) == ["0 0", "1 0 2 0", "1 0 3"]
+
+
+def test_a_flush_writes_back_dirty_lines_alone(board):
+    board.set_faults(incoherent_caches=True)
+    script = """
+        cpu[0] = 1
+        cpu[:1].flush()
+        fpga[0], fpga[1024], fpga[2048], fpga[2049] = 2, 3, 4, 5
+        cpu[2048] = 0  # What the stale line holds already.
+        cpu.flush()
+        print(fpga[0], fpga[1024], fpga[2048], fpga[2049], cpu[0])
+        """
+    assert on_both_sides(board, script) == ["2 3 0 0 1"]
 
 
 def test_memory_freed_under_a_running_fpga_is_a_violation(board):
