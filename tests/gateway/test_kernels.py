@@ -96,6 +96,8 @@ def test_a_failing_kernel_raises_and_the_connection_goes_on(script):
         "at most two loops": m.add(3, 1, [0], loops=[(1, 0, 0, 0)] * 3),
         "differ in their": m.add(4, 1, [0]) + m.add(4, 2, [1])[1:],
         "ITER_IN would be 16384": m.add(5, 1, [0], loops=[(1 << 14, 0, 0, 0)]),
+        "immediate is 32768": m.add(6, 1 << 15, [0]),
+        "immediate is -32769": m.add(7, -(1 << 15) - 1, [0]),
         "leaves an array of 64": m.copy(1, 2, 0, 1, 64),
         "waits for a token": m.pop(LOAD, COMPUTE) + m.load(1, 4) + m.pop(LOAD, COMPUTE) + SYNC,
         "ACC": m.load(1, 4, sram=Config().depth(Memory.ACC) - 1) + SYNC,
@@ -104,6 +106,12 @@ def test_a_failing_kernel_raises_and_the_connection_goes_on(script):
         with pytest.raises(RpcError, match=cause):
             script.run(m.load(1, 4), steps)
         assert np.array_equal(script.run(m.load(1, 4), ADD_ONE, OUTPUT, SYNC), rows() + 1)
+
+
+def test_the_widest_immediates_keep_their_sign(script):
+    loops = [(4, 1, 1, 0)]
+    highest, lowest = m.add(8, (1 << 15) - 1, [0], loops), m.add(9, -(1 << 15), [0], loops)
+    assert np.array_equal(script.run(m.load(1, 4), highest, lowest, OUTPUT, SYNC), rows() - 1)
 
 
 def test_a_crash_or_an_endless_loop_costs_only_that_connection():

@@ -76,6 +76,8 @@ void VTAUopPush(uint32_t mode, uint32_t reset, uint32_t dst, uint32_t src, uint3
   Recording *recording = being_recorded(__func__);
   size_t count = recording->micro_ops.count;
   Operation operation = {.mode = mode, .reset = reset != 0};
+  if (mode == MODE_ALU && use_imm && imm != (int16_t)imm)
+    fail("an immediate is %" PRId32 ", and holds %d to %d", imm, INT16_MIN, INT16_MAX);
   if (mode == MODE_ALU)
     operation = (Operation){mode, reset != 0, opcode, use_imm != 0, (uint16_t)imm};
   if (count && memcmp(&operation, &recording->operation, sizeof operation))
