@@ -3,6 +3,7 @@
 import contextlib
 import socket
 import struct
+import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -98,6 +99,9 @@ class Conversation:
             reply = requests.answer(code, body)
         except RequestError as error:
             self._tell([Finding("bad-request", str(error))])
+        except OSError as error:  # Of a file: the worker reports a lost link as a HarnessError.
+            fix = f"check for free space in {tempfile.gettempdir()} where serve runs"
+            self._tell([Finding("disk", f"serve cannot use its own files: {error}", fix)])
         except HarnessError as error:
             if requests.worker.lost:
                 raise

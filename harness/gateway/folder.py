@@ -5,7 +5,7 @@ import re
 import tempfile
 from pathlib import Path
 
-from harness.core.errors import InfrastructureError, InputError
+from harness.core.errors import InputError
 
 MAX_BYTES = 1 << 30
 MAX_FILES = 4096
@@ -22,7 +22,8 @@ class Folder:
         self._folder.cleanup()
 
     def upload(self, name: str, content: bytes) -> None:
-        if name.strip(". ") == "" or _NOT_IN_A_NAME.search(name) or _too_long(name):
+        too_long = len(name.encode()) > _MAX_NAME_BYTES
+        if name.strip(". ") == "" or _NOT_IN_A_NAME.search(name) or too_long:
             raise InputError(
                 f"cannot upload {name[:_MAX_NAME_BYTES]!r}: that is not a plain file name",
                 "give upload a target with no folder in it",
@@ -35,16 +36,12 @@ class Folder:
                 f"{MAX_BYTES >> 20} MiB in all",
                 "call remove on those that you have loaded",
             )
-        try:
-            Path(self._folder.name, name).write_bytes(content)
-        except OSError as error:
-            self.remove(name)
-            raise InfrastructureError(
-                f"cannot store {name}: {error.strerror}",
-                f"free some space in {tempfile.gettempdir()} where serve runs",
-                kind="disk",
-            ) from None
         self._sizes = sizes
+        try:
+            self.path(name).write_bytes(content)
+        except OSError:
+            self.remove(name)
+            raise
 
     def path(self, name: str) -> Path:
         if name not in self._sizes:
@@ -62,7 +59,7 @@ class Folder:
         """autotvm gives paths of its own machine, and some that it never uploaded."""
         name = re.split(r"[/\\]", path)[-1]
         if self._sizes.pop(name, None) is not None:
-            Path(self._folder.name, name).unlink()
+            Path(self._folder.name, name).unlink(missing_ok=True)
 
     def listing(self, folder: str) -> str:
         return ",".join(sorted(self._sizes)) if folder in ("", ".") else ""
@@ -70,7 +67,3 @@ class Folder:
     def hidden_in(self, text: str) -> str:
         """`text`, with the files named as the client knows them."""
         return text.replace(self._folder.name + os.sep, "")
-
-
-def _too_long(name: str) -> bool:
-    return len(name.encode()) > _MAX_NAME_BYTES

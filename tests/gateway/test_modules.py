@@ -1,7 +1,9 @@
 """Uploads, and the gate on every module."""
 
+import contextlib
 import gzip
 import platform
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -85,6 +87,32 @@ def test_sizes_are_bounded(remote, monkeypatch):
         remote.upload("one", bytes(600 << 10))
     with pytest.raises(RpcError, match="of 1 MiB in all"):
         remote.upload("two", bytes(600 << 10))
+
+
+@contextlib.contextmanager
+def files_limited_to(size):
+    """Writes past `size` fail part way, as they do on a full disk."""
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_a_full_disk_is_explained_and_the_connection_goes_on(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    large = compiled().ljust(2 << 20, b"\0")
+    with Remote(server.port) as remote:
+        remote.upload("large.o", large)
+        with files_limited_to(1 << 20):
+            with pytest.raises(RpcError, match=r"(?s)File too large.*free space"):
+                remote.call(SERVER + "load_module", "large.o")
+            with pytest.raises(RpcError, match=r"(?s)File too large.*free space"):
+                remote.upload("partial.o", large)
+        assert [path.name for path in tmp_path.rglob("*.o")] == ["large.o"]
+        assert_adds_five(remote, remote.load(compiled()))
 
 
 def test_names_stay_in_the_connections_own_folder(server):
