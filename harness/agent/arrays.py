@@ -8,7 +8,7 @@ from typing import Dict, Union
 
 from .errors import INFRASTRUCTURE, RequestError
 from .library import Library
-from .wire import CPU, EXT_DEV, Buffer, Device, Handle, Tensor
+from .wire import CPU, EXT_DEV, Buffer, DLDevice, Handle, Tensor
 
 MAX_ARRAY_BYTES = 1 << 30
 MAX_ARRAYS = 1 << 15
@@ -78,7 +78,7 @@ class Arrays:
         # Half of the machine, so that a client cannot have a board's kernel kill the server.
         self._cpu_room = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2
 
-    def allocate(self, device: Device, size: int) -> Handle:
+    def allocate(self, device: DLDevice, size: int) -> Handle:
         if not exists(device):
             raise RequestError(
                 f"there is no device {device.id} of type {device.type}; use ext_dev(0) or cpu(0)"
@@ -131,7 +131,7 @@ class Arrays:
             self.free(handle)
 
 
-def exists(device: Device) -> bool:
+def exists(device: DLDevice) -> bool:
     return device.type in (CPU, EXT_DEV) and device.id == 0
 
 

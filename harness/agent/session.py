@@ -9,7 +9,7 @@ from .device import OpenDevice
 from .errors import AgentError, RequestError
 from .handles import Handles, HeldModule
 from .site import Site
-from .wire import Channel, Code, Device, Handle, ProtocolError, Reader, Tensor, TypeCode
+from .wire import Channel, Code, DLDevice, Handle, ProtocolError, Reader, Tensor, TypeCode
 
 _EXISTS = 0
 _MAX_COPY_BYTES = wire.MAX_PACKET_BYTES - 4
@@ -101,7 +101,7 @@ class Session:
     def _free_handle(self, handle: int, type_code: int) -> None:
         (self._modules if type_code == TypeCode.MODULE else self._functions).pop(handle)
 
-    def _allocate(self, on: Device, size: int) -> Handle:
+    def _allocate(self, on: DLDevice, size: int) -> Handle:
         return self.device.arrays.allocate(on, size)
 
     def _copy(self, source: Tensor, target: Tensor, stream: Any) -> None:

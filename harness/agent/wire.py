@@ -82,7 +82,7 @@ class FunctionHandle(Handle):
     pass
 
 
-class Device(NamedTuple):
+class DLDevice(NamedTuple):
     type: int
     id: int
 
@@ -95,7 +95,7 @@ class DType(NamedTuple):
 
 class Tensor(NamedTuple):
     data: int
-    device: Device
+    device: DLDevice
     dtype: DType
     shape: Tuple[int, ...]
     byte_offset: int
@@ -136,7 +136,7 @@ class Reader:
         if not 0 <= rank <= MAX_DIMENSIONS:
             raise ProtocolError(f"a tensor has {rank} dimensions; the limit is {MAX_DIMENSIONS}")
         shape = self.unpack(f"<{rank}q")
-        device, dtype = Device(device_type, device_id), DType(code, bits, lanes)
+        device, dtype = DLDevice(device_type, device_id), DType(code, bits, lanes)
         return Tensor(data, device, dtype, shape, self.size())
 
     def values(self) -> List[Any]:
@@ -157,7 +157,7 @@ class Reader:
         if code == TypeCode.DTYPE:
             return DType(*self.unpack("<BBH4x"))
         if code == TypeCode.DEVICE:
-            return Device(*self.unpack("<ii"))
+            return DLDevice(*self.unpack("<ii"))
         if code == TypeCode.TENSOR:
             return self.tensor()
         if code == TypeCode.STRING:
@@ -208,7 +208,7 @@ def _pack_value(value: Any) -> Tuple[TypeCode, bytes]:
         return code, struct.pack(_NUMBERS[code], value)
     if isinstance(value, DType):
         return TypeCode.DTYPE, struct.pack("<BBH4x", *value)
-    if isinstance(value, Device):
+    if isinstance(value, DLDevice):
         return TypeCode.DEVICE, struct.pack("<ii", *value)
     if isinstance(value, Tensor):
         return TypeCode.TENSOR, pack_tensor(value)

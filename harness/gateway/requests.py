@@ -18,8 +18,8 @@ from harness.gateway.worker import Worker
 from harness.isa.config import Config
 
 
-class _Kernel(NamedTuple):
-    """A function or a timer, which the agent holds."""
+class _AgentFunction(NamedTuple):
+    """A kernel or its timer, by the agent's handle."""
 
     handle: int
     name: str
@@ -37,7 +37,7 @@ class Requests:
 
     def __init__(self, backend: Backend, log: ServerLog, folder: Folder) -> None:
         self._log, self._folder = log, folder
-        self._functions: Handles[str | _Kernel] = Handles("function")
+        self._functions: Handles[str | _AgentFunction] = Handles("function")
         self._here: dict[str, tuple[Callable[..., Any], list[type]]] = {
             _SERVER + "upload": (folder.upload, [str, bytes]),
             _SERVER + "download": (folder.download, [str]),
@@ -77,21 +77,21 @@ class Requests:
     def _free(self, handle: int, type_code: int) -> None:
         if type_code == TypeCode.MODULE:
             self.worker.release(handle, TypeCode.MODULE)
-        elif isinstance(function := self._functions.pop(handle), _Kernel):
+        elif isinstance(function := self._functions.pop(handle), _AgentFunction):
             self.worker.release(function.handle, TypeCode.FUNCTION)
 
-    def _call(self, function: str | _Kernel, arguments: list[Any]) -> list[Any]:
-        if isinstance(function, _Kernel):
+    def _call(self, function: str | _AgentFunction, arguments: list[Any]) -> list[Any]:
+        if isinstance(function, _AgentFunction):
             return self._call_kernel(function, arguments)
         if function in self._here:
             action, types = self._here[function]
             return wire.tag_result(action(*_typed(function, arguments, types)))
         type_code, result = self.worker.call(self.worker.find(function), arguments)
         if type_code == TypeCode.FUNCTION:  # A lookup and a timer both take a module, then a name.
-            result = Handle(self._functions.add(_Kernel(result, arguments[1])))
+            result = Handle(self._functions.add(_AgentFunction(result, arguments[1])))
         return [type_code, result]
 
-    def _call_kernel(self, kernel: _Kernel, arguments: list[Any]) -> list[Any]:
+    def _call_kernel(self, kernel: _AgentFunction, arguments: list[Any]) -> list[Any]:
         self._log.counts["calls"] += 1
         try:
             return self.worker.call(kernel.handle, arguments)

@@ -16,7 +16,7 @@ from harness.rpc.client import Client
 # The agent's own account of a hang must reach us before we give up on it.
 REPLY_GRACE_SECONDS = 4
 _COPY_BYTES = 4 << 20
-_EXT_DEV = wire.Device(wire.EXT_DEV, 0)
+_EXT_DEV = wire.DLDevice(wire.EXT_DEV, 0)
 _UINT8 = wire.DType(1, 8, 1)
 
 

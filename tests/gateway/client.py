@@ -6,9 +6,9 @@ import struct
 import numpy as np
 
 from harness.agent import wire
-from harness.agent.wire import Code, Device, Handle, TypeCode
+from harness.agent.wire import Code, DLDevice, Handle, TypeCode
 
-VTA, CPU = Device(wire.EXT_DEV, 0), Device(wire.CPU, 0)
+VTA, CPU = DLDevice(wire.EXT_DEV, 0), DLDevice(wire.CPU, 0)
 PATIENCE = 300
 _KINDS = "iuf"
 

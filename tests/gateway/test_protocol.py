@@ -59,7 +59,7 @@ def test_arrays_move_between_the_devices(remote):
 
 
 def test_the_device_requests_of_every_version_are_answered(remote):
-    devices = VTA, CPU, wire.Device(2, 0), wire.Device(12, 1)
+    devices = VTA, CPU, wire.DLDevice(2, 0), wire.DLDevice(12, 1)
     assert [remote.service(Code.GET_ATTRIBUTE, each, 0) for each in devices] == [1, 1, 0, 0]
     assert remote.service(Code.SET_DEVICE, VTA) is None
     for code in (Code.CREATE_STREAM, Code.CURRENT_STREAM):
@@ -121,7 +121,7 @@ def test_handles_and_spans_are_validated(remote):
         ("the limit is", lambda: remote.empty((1 << 40, 1 << 40), "i4")),
         ("the limit is", lambda: remote.empty((1 << 31,), "i1", CPU)),
         ("has the shape", lambda: remote.empty((-1, -1), "i4")),
-        ("no device 0 of type 2", lambda: remote.empty((1,), "i4", wire.Device(2, 0))),
+        ("no device 0 of type 2", lambda: remote.empty((1,), "i4", wire.DLDevice(2, 0))),
         (r"takes \(str, bytes\)", lambda: remote.call("tvm.rpc.server.upload", 1)),
         ("not a request", lambda: remote.request(1003, wire.pack_size(1))),
     ]

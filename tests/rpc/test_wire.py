@@ -16,7 +16,7 @@ def channel(data):
 
 
 def test_every_kind_of_value_survives_a_round_trip():
-    device, dtype = wire.Device(12, 0), wire.DType(0, 8, 1)
+    device, dtype = wire.DLDevice(12, 0), wire.DType(0, 8, 1)
     values = [None, -5, 1 << 63, 2.5, True, "é", b"\0\1", device, dtype]
     values += [wire.Handle(1), wire.ModuleHandle(2), wire.FunctionHandle(3)]
     values.append(wire.Tensor(7, device, dtype, (2, 3), 16))

@@ -8,7 +8,7 @@ from typing import Any, List, Optional, Sequence
 from ..arrays import Arrays, DeviceArray
 from ..errors import RequestError
 from ..handles import HeldModule
-from ..wire import Device, DType, Handle, Tensor, TypeCode
+from ..wire import DLDevice, DType, Handle, Tensor, TypeCode
 from .loading import SharedLibrary
 from .support import Support
 
@@ -136,7 +136,7 @@ class PackedCall:
         if isinstance(argument, str):
             value.text = argument.encode()
             return TypeCode.STRING
-        if isinstance(argument, Device):
+        if isinstance(argument, DLDevice):
             value.device[:] = argument
             return TypeCode.DEVICE
         kind = "dtype" if isinstance(argument, DType) else type(argument).__name__

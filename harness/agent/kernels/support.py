@@ -9,7 +9,7 @@ from typing import Any, Callable, Dict, Optional
 from ..arrays import DeviceArray
 from ..device import OpenDevice
 from ..errors import WRONG, AgentError
-from ..wire import EXT_DEV, Device
+from ..wire import EXT_DEV, DLDevice
 from .loading import SharedLibrary
 from .protocol import Verdict
 from .review import Reviewer
@@ -121,7 +121,7 @@ class Support:
 
     def _allocate(self, size: int, memory: Any) -> None:
         arrays = self._device.arrays
-        handle = arrays.allocate(Device(EXT_DEV, 0), size)
+        handle = arrays.allocate(DLDevice(EXT_DEV, 0), size)
         memory[0] = _Memory(arrays[handle].pointer, arrays.address(handle), size)
         self._owned[arrays.address(handle)] = handle
 
