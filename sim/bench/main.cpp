@@ -34,6 +34,11 @@ void vl_warn(const char *file, int line, const char *, const char *message) {
 
 // The model cannot go on from these, such as a combinational loop that never settles.
 void vl_fatal(const char *file, int line, const char *, const char *message) {
+  // A full disk is not the design's fault. The writer holds its lock, so closing it would hang.
+  if (strstr(message, "VerilatedVcd::")) {
+    puts(message);
+    _exit(EXIT_FAILURE);
+  }
   printf("%%Error: %s:%d: %s\n", file, line, message);
   design_close_waves();
   fflush(nullptr);

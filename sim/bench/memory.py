@@ -28,8 +28,8 @@ class Memory:
     def last_activity(self) -> int:
         return int(self._model.vta_memory_last_activity())
 
-    def describe_activity(self) -> list[str]:
-        return str(self._model.vta_memory_describe_activity().decode()).splitlines()
+    def describe_activity(self, hung: bool) -> list[str]:
+        return str(self._model.vta_memory_describe_activity(hung).decode()).splitlines()
 
     def read(self, address: int, size: int) -> bytes:
         """Empty unless one buffer holds all of it."""

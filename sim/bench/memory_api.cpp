@@ -56,9 +56,10 @@ void vta_memory_restart_stalls(int enabled, uint64_t seed) {
 
 uint64_t vta_memory_last_activity() { return model->last_activity(); }
 
-const char *vta_memory_describe_activity() {
+const char *vta_memory_describe_activity(int hung) {
   static std::string lines;
-  return (lines = model->describe_activity()).c_str();
+  lines = model->describe_activity(hung);
+  return lines.c_str();
 }
 
 const void *vta_memory_at(uint64_t address, uint64_t size) { return model->at(address, size); }

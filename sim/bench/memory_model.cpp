@@ -10,7 +10,7 @@ void MemoryModel::tick(bool r_ready, bool b_ready) {
   check_offers();
   if (pins_.r_valid && r_ready) finish_read_beat();
   if (pins_.b_valid && b_ready) {
-    last_[B] = {answered_write_, current_cycle, 0};
+    record(B, answered_write_);
     pins_.b_valid = false;
   }
   if (ar_.now && pins_.ar_ready) accept(*ar_.now);
@@ -24,9 +24,18 @@ void MemoryModel::tick(bool r_ready, bool b_ready) {
   auto flows = [stalled](Channel channel) { return !(stalled >> channel & 1); };
   if (!pins_.r_valid && flows(R)) present_read_beat();
   if (!pins_.b_valid && flows(B)) present_response();
-  pins_.ar_ready = flows(AR) && reads_.size() < settings_.outstanding;
-  pins_.aw_ready = flows(AW) && writes_.size() < settings_.outstanding;
-  pins_.w_ready = flows(W) && first_incomplete_write() < writes_.size();
+  bool ar_room = reads_.size() < settings_.outstanding;
+  bool aw_room = writes_.size() < settings_.outstanding;
+  bool w_room = first_incomplete_write() < writes_.size();
+  pins_.ar_ready = ar_room && flows(AR);
+  pins_.aw_ready = aw_room && flows(AW);
+  pins_.w_ready = w_room && flows(W);
+
+  // The memory's own latency and stalls must not count towards a hang.
+  bool owes_ready = (ar_.held && ar_room) || (aw_.held && aw_room) || (w_.held && w_room);
+  bool owes_data = !pins_.r_valid && !reads_.empty();
+  bool owes_response = !pins_.b_valid && !writes_.empty() && writes_.front().complete();
+  if (owes_ready || owes_data || owes_response) last_activity_ = current_cycle;
 }
 
 void MemoryModel::check_offers() {
@@ -45,7 +54,7 @@ void MemoryModel::check_offers() {
 void MemoryModel::accept(const Burst &burst) {
   // Allocations are whole pages, and a legal burst stays within one.
   if (!locate(burst, 0) || !check_burst(burst, settings_.bus_bytes, settings_.max_beats)) return;
-  last_[burst.write ? AW : AR] = {burst, current_cycle, 0};
+  record(burst.write ? AW : AR, burst);
   if (burst.write) writes_.push_back({burst, UINT64_MAX, {}});
   else reads_.push_back({burst, current_cycle + settings_.latency, 0});
 }
@@ -54,14 +63,14 @@ void MemoryModel::accept(const WriteBeat &beat) {
   Write &write = writes_[first_incomplete_write()];
   uint32_t index = write.beats.size();
   if (!check_beat(beat, write.burst, index, settings_.bus_bytes)) return;
-  last_[W] = {write.burst, current_cycle, index};
+  record(W, write.burst, index);
   write.beats.push_back(beat);
   if (write.complete()) write.due = current_cycle + settings_.latency;
 }
 
 void MemoryModel::finish_read_beat() {
   Read &read = reads_[presented_read_];
-  last_[R] = {read.burst, current_cycle, read.sent};
+  record(R, read.burst, read.sent);
   if (++read.sent == read.burst.beats) reads_.erase(reads_.begin() + presented_read_);
   pins_.r_valid = pins_.r_last = false;
   // A design that uses the data while valid is low should get a wrong answer.
@@ -126,16 +135,12 @@ size_t MemoryModel::first_incomplete_write() const {
   return index;
 }
 
-uint64_t MemoryModel::last_activity() const {
-  uint64_t cycle = reads_.empty() ? 0 : std::min(reads_.back().due, current_cycle);
-  for (const Write &write : writes_)
-    if (write.complete()) cycle = std::max(cycle, std::min(write.due, current_cycle));
-  for (const auto &transfer : last_)
-    if (transfer) cycle = std::max(cycle, transfer->cycle);
-  return cycle;
+void MemoryModel::record(Channel channel, const Burst &burst, uint32_t beat) {
+  last_[channel] = {burst, current_cycle, beat};
+  last_activity_ = current_cycle;
 }
 
-std::string MemoryModel::describe_activity() const {
+std::string MemoryModel::describe_activity(bool hung) const {
   static const char *const what[] = {"address", "data", "address", "data", "response"};
   std::vector<int> channels;
   for (int channel = 0; channel < CHANNELS; channel++)
@@ -149,6 +154,7 @@ std::string MemoryModel::describe_activity() const {
     if (channel == R || channel == W) lines += text(" beat %u", transfer.beat + 1);
     lines += " of " + transfer.burst.describe() + "\n";
   }
+  if (!hung) return lines;
   if (pins_.r_valid)
     lines += "now: r_ready is low, holding up " + reads_[presented_read_].burst.describe() + "\n";
   if (size_t index = first_incomplete_write(); index < writes_.size())

@@ -36,10 +36,10 @@ class MemoryModel {
   Stalls &stalls() { return stalls_; }
   const uint8_t *at(uint64_t address, uint64_t size) { return sim_memory_at(memory_, address, size); }
 
-  // The last cycle on which a transfer happened, or the memory's own latency was running.
-  uint64_t last_activity() const;
-  // A line for each channel's last transfer, and for each transfer that the design holds up.
-  std::string describe_activity() const;
+  // The last cycle on which a transfer happened, or the design had to wait for the memory.
+  uint64_t last_activity() const { return last_activity_; }
+  // A line for each channel's last transfer and, if `hung`, for each one that the design holds up.
+  std::string describe_activity(bool hung) const;
 
  private:
   template <class Payload>
@@ -73,6 +73,7 @@ class MemoryModel {
   void check_offers();
   void accept(const Burst &burst);
   void accept(const WriteBeat &beat);
+  void record(Channel channel, const Burst &burst, uint32_t beat = 0);
   void finish_read_beat();
   void present_read_beat();
   void present_response();
@@ -92,4 +93,5 @@ class MemoryModel {
   size_t presented_read_ = 0;
   Burst answered_write_ = {};
   std::optional<Transfer> last_[CHANNELS];
+  uint64_t last_activity_ = 0;
 };

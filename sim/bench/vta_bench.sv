@@ -10,7 +10,7 @@ module vta_bench #(
   localparam bit [1:0] WRITE = 0, READ = 1, POLL = 2;
 
   // Written by cocotb. A change of `host_request` starts an access; POLL reads again and again
-  // until a bit of `host_data` is set. `wake` changes on the cycle `alarm`, if nothing else has.
+  // until a bit of `host_data` is set or a read fails. `wake` also changes on the cycle `alarm`.
   bit        hold_reset     /*verilator public_flat_rw*/ = 1;
   bit [63:0] alarm          /*verilator public_flat_rw*/;
   bit [63:0] run_start      /*verilator public_flat_rw*/;
@@ -27,7 +27,7 @@ module vta_bench #(
   bit [ 1:0] host_response  /*verilator public_flat_rd*/;
   bit [ 4:0] host_pending   /*verilator public_flat_rd*/;
   bit [63:0] last_progress  /*verilator public_flat_rd*/;
-  bit        busy           /*verilator public_flat_rd*/;
+  bit [63:0] last_busy      /*verilator public_flat_rd*/;
   bit [ 3:0] waiting        /*verilator public_flat_rd*/;
   bit [31:0] load_started   /*verilator public_flat_rd*/;
   bit [31:0] compute_started/*verilator public_flat_rd*/;
@@ -72,9 +72,8 @@ module vta_bench #(
     output int unsigned r_id, output bit [DATA_BITS-1:0] r_data, output int unsigned b_id);
 
   bit faulted, was_faulted, host_accepted;
-  bit [1:0] host_operation_q;
-  wire host_done = host_b_valid && host_b_ready
-      || host_r_valid && host_r_ready && (host_operation_q == READ || |(host_r_data & host_w_data));
+  wire poll_again = host_operation == POLL && host_r_resp == 0 && (host_r_data & host_data) == 0;
+  wire host_done = host_b_valid && host_b_ready || host_r_valid && host_r_ready && !poll_again;
   // For the waves: reports count cycles from the start of each run.
   wire [63:0] run_cycle = cycle - run_start;
 
@@ -117,10 +116,9 @@ module vta_bench #(
       {host_aw_valid, host_w_valid, host_b_ready, host_ar_valid, host_r_ready} <= '0;
       host_answered <= host_accepted;
       host_result <= host_r_data;
-      host_response <= host_operation_q == WRITE ? host_b_resp : host_r_resp;
+      host_response <= host_operation == WRITE ? host_b_resp : host_r_resp;
     end else if (host_request != host_accepted) begin
       host_accepted <= host_request;
-      host_operation_q <= host_operation;
       {host_aw_addr, host_ar_addr, host_w_data} <= {host_address, host_address, host_data};
       {host_aw_valid, host_w_valid, host_b_ready} <= {3{host_operation == WRITE}};
       {host_ar_valid, host_r_ready} <= {2{host_operation == READ || host_operation == POLL}};
@@ -128,7 +126,7 @@ module vta_bench #(
   end
 
   always @(posedge clk) begin : probes
-    busy <= debug_busy;
+    if (debug_busy) last_busy <= cycle;
     waiting <= debug_waiting;
     load_started <= load_started + 32'(debug_load_started);
     compute_started <= compute_started + 32'(debug_compute_started);

@@ -45,7 +45,8 @@ class Watchdog:
     def check(self, cycle: int) -> None:
         moved = max(self._start, self._memory.last_activity(), int(self._pins.last_progress.value))
         overdue = cycle - moved - self._settings.hang_cycles
-        may_be_working = not self._settings.shows_queues or int(self._pins.busy.value)
+        was_busy = cycle - int(self._pins.last_busy.value) < self._settings.hang_cycles
+        may_be_working = was_busy or not self._settings.shows_queues
         if overdue >= 0 and (not may_be_working or overdue >= self._on_chip_cycles):
             what = f"the design hung: nothing has moved for {cycle - moved} cycles"
             raise self._report("hang", what, moved)
@@ -60,11 +61,12 @@ class Watchdog:
 
     def _report(self, kind: str, what: str, cycle: int) -> DesignError:
         error = DesignError(kind, what, cycle - self._start)
-        error.add(self.describe_queues(hung=kind == "hang"))
+        hung = kind == "hang"
+        error.add(self.describe_queues(hung=hung))
         error.add(["last bus activity:"])
-        error.add([f"  {line}" for line in self._memory.describe_activity() or ["none"]])
+        error.add([f"  {line}" for line in self._memory.describe_activity(hung) or ["none"]])
         stuck = [(queue, index) for queue in Queue if (index := self._blocked(queue)) is not None]
-        if stuck and kind == "hang":
+        if stuck and hung:
             # Later instructions usually wait on the first, so that is where to look.
             queue, index = min(stuck, key=lambda pair: pair[1])
             error.details |= {"queue": queue.name.lower(), "instruction": index}

@@ -67,7 +67,7 @@ module puppet (
   assign interrupt = done;
   assign {s_axi_control_AWREADY, s_axi_control_WREADY} = {2{register_write}};
   assign s_axi_control_ARREADY = !s_axi_control_RVALID;
-  assign s_axi_control_RRESP = order.action == REFUSE ? 2 : 0;
+  assign s_axi_control_RRESP = order.action == REFUSE && s_axi_control_RDATA == 0 ? 2 : 0;
 
   assign m_axi_arvalid = reading && offering;
   assign m_axi_awvalid = writing && offering;
@@ -118,7 +118,7 @@ module puppet (
         endcase
         if (order.action inside {READ, WRITE}
             ? completed == order.bursts || order.quirk == HASTY && beat > order.length
-            : !(order.action inside {IDLE, BABBLE}))
+            : order.action == REFUSE ? age > 20 : !(order.action inside {IDLE, BABBLE}))
           {running, done} <= 2'b01;
       end
 

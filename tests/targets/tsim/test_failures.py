@@ -1,5 +1,6 @@
 import contextlib
 import os
+import resource
 import signal
 import time
 from dataclasses import replace
@@ -64,6 +65,15 @@ def test_a_design_that_never_rests_meets_the_deadline(action):
             puppet.run(action)
 
 
+def test_a_timeout_does_not_say_that_a_flowing_channel_is_held_up():
+    with open_puppet(mem_latency=1) as puppet:
+        puppet.device.timeout = 0.01
+        with pytest.raises(DeviceError) as caught:
+            puppet.run(Action.BABBLE, beats=256, bursts=7)
+    assert "of the read burst of 256 x 4 bytes" in str(caught.value)
+    assert "r_ready is low" not in str(caught.value)
+
+
 def test_a_fatal_at_power_up_exits_1(tmp_path):
     source = copy_puppet(tmp_path / "rtl")
     source.with_name("puppet_rom.hex").write_text("00\nff\n")
@@ -75,9 +85,9 @@ def test_a_fatal_at_power_up_exits_1(tmp_path):
 
 
 @contextlib.contextmanager
-def own_simulator():
+def own_simulator(**options):
     others = descendants(named="simulator")
-    with open_puppet() as puppet:
+    with open_puppet(**options) as puppet:
         puppet.run(Action.READ)
         (pid,) = set(descendants(named="simulator")) - set(others)
         yield puppet, pid
@@ -97,6 +107,13 @@ def test_a_dead_simulator_is_infrastructure_and_another_takes_its_place():
         with pytest.raises(InfrastructureError, match=r"simulator died \(signal 9\)"):
             puppet.run(Action.READ)
         assert puppet.run(Action.READ).cycles
+
+
+def test_no_room_for_the_waves_is_not_the_design_s_fault():
+    with own_simulator(waves="run.vcd") as (puppet, pid):
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, (4096, 4096))
+        with pytest.raises(InfrastructureError, match="File too large"):
+            puppet.run(Action.BABBLE)
 
 
 def test_a_missing_simulator_is_infrastructure(monkeypatch):

@@ -12,7 +12,7 @@ from harness.core.files import sha256_of
 from harness.core.resources import resource
 from harness.execution.runner import Runner
 from harness.isa.config import Config
-from harness.isa.instructions import Finish, Gemm, Queue, no_op
+from harness.isa.instructions import Alu, Finish, Gemm, Load, Memory, Queue, Store, no_op
 from harness.programs.known_answer import known_answer
 from tests.support import CONFIGS, cli, recorded
 from tests.targets.tsim.puppet import open_tsim
@@ -119,6 +119,22 @@ def test_a_hang_names_the_queue_the_token_and_the_instruction(device, stuck, que
 
 def test_a_long_gemm_is_no_hang(device):
     assert run(device, Gemm(reset=True, uop_end=1, iter_out=100, iter_in=100)).cycles > 10_000
+
+
+@pytest.mark.parametrize("delay", [1, 2])
+def test_a_design_that_is_busy_on_every_other_cycle_is_no_hang(device, delay):
+    """An ALU micro-op on two entries writes in one of its two cycles."""
+    zeros = Load(memory_type=Memory.UOP, x_size=1, y_pad_0=1)
+    wait = Gemm(reset=True, uop_end=1, iter_in=delay)
+    assert run(device, zeros, wait, Alu(uop_end=1, iter_in=1000)).cycles > 2000
+
+
+def test_the_memory_s_own_stalls_are_no_hang():
+    with open_tsim(stall_seed=1, hang_cycles=100) as target, target.connect() as device:
+        output = device.allocate(2048 * 16)
+        stores = [Store(dram_base=output.address // 16, y_size=1, x_size=2048)] * 40
+        wait = [Store(push_prev=True), token(Queue.COMPUTE, pop_next=True)]
+        assert run(device, *stores, *wait).cycles > 40 * 4096
 
 
 @STALLS
