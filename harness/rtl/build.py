@@ -6,8 +6,8 @@ import importlib.util
 import re
 import shutil
 import sys
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
+from concurrent.futures import Executor, Future
 from pathlib import Path
 
 from harness.core.errors import InfrastructureError, InputError
@@ -75,8 +75,8 @@ def build_simulator(
     sources = [*rtl.arguments(Path(".")), str(resource("sim/bench/vta_bench.sv"))]
     verilate(compiler.verilator, [*arguments, *sources], work)
     with compile_pool() as pool:
-        shared = pool.map(lambda job: job(), _shared_jobs(compiler, work))
-        objects = [_compile_design(compiler, work, waves), *shared]
+        shared = _start_shared_objects(pool, compiler, work)
+        objects = [_compile_design(compiler, work, waves), *(job.result() for job in shared)]
     _link(compiler, objects, folder / PROGRAM, waves)
     shutil.rmtree(work)
 
@@ -104,21 +104,21 @@ def _compile_design(compiler: Compiler, work: Path, waves: str | None) -> Path:
     return compiler.compile(unit, work / "unit.o", [*flags, f"-I{work}"])
 
 
-def _shared_jobs(compiler: Compiler, work: Path) -> list[Callable[[], Path]]:
+def _start_shared_objects(pool: Executor, compiler: Compiler, work: Path) -> list[Future[Path]]:
     def runtime(*names: str) -> list[Path]:
         return [compiler.verilator.root / f"include/{name}.cpp" for name in names]
 
-    jobs: list[Callable[[], Path]] = [
-        partial(compiler.shared, name, runtime(name), ["-O1", "-w"])
+    jobs = [
+        pool.submit(compiler.shared, name, runtime(name), ["-O1", "-w"])
         for name in _listed(work, "VM_GLOBAL_FAST", "VM_GLOBAL_SLOW")
         if name not in _COLD_RUNTIME
     ]
-    jobs.append(partial(compiler.shared, "cold_runtime", runtime(*_COLD_RUNTIME), ["-O0", "-w"]))
+    jobs += [pool.submit(compiler.shared, "cold_runtime", runtime(*_COLD_RUNTIME), ["-O0", "-w"])]
     ours = bench_files()
     sources = [path for path in ours if path.suffix == ".cpp" and path.name != "design.cpp"]
     headers = [path for path in ours if path.suffix == ".h"]
     flags = ["-O2", "-Wall", "-Wextra", f"-I{PACKAGE / 'runtime'}"]
-    return [*jobs, partial(compiler.shared, "bench", sources, flags, headers)]
+    return [*jobs, pool.submit(compiler.shared, "bench", sources, flags, headers)]
 
 
 def _link(compiler: Compiler, objects: list[Path], program: Path, waves: str | None) -> None:
@@ -135,7 +135,8 @@ def _link(compiler: Compiler, objects: list[Path], program: Path, waves: str | N
     linked, log = compiler.run([*objects, export, *flags, *libraries, "-o", program], doing)
     if linked:
         return
-    imports = re.findall(r"DPI import at .*\n\s*extern .*?(\w+)\(", _dpi_header(objects[0].parent))
+    header = objects[0].with_name("Vbench__Dpi.h").read_text(errors="replace")
+    imports = re.findall(r"DPI import at .*\n\s*extern .*?(\w+)\(", header)
     if missing := [name for name in imports if re.search(rf"\b_?{name}\b", log)]:
         raise InputError(
             f"the RTL imports DPI functions that the bench does not have: {', '.join(missing)}",
@@ -143,7 +144,3 @@ def _link(compiler: Compiler, objects: list[Path], program: Path, waves: str | N
             kind="rtl-compile",
         )
     raise compile_failure(doing, log)
-
-
-def _dpi_header(work: Path) -> str:
-    return (work / "Vbench__Dpi.h").read_text(errors="replace")

@@ -56,7 +56,7 @@ def get_simulator(
     progress: Progress = SILENT,
 ) -> Simulator:
     compiler = Compiler.find(verilator)
-    design, state = _known_design(verilator, rtl, config, data_bits, progress)
+    design, files_hash = _cached_design(verilator, rtl, config, data_bits, progress)
     directory = _working_folder(rtl, design.memory_files)
     memories = [path for name in design.memory_files if (path := directory / name).is_file()]
 
@@ -71,33 +71,34 @@ def get_simulator(
             data_bits=design.data_bits,
             waves=waves,
         )
-        if _state(rtl, design.files) != state:
+        if _hash_files(rtl, design.files) != files_hash:
             raise InfrastructureError("the RTL changed while it was being built", "run again")
 
     tools = [compiler.identity, str(build.cocotb_folder()), build.RECIPE]
     settings = [*rtl.arguments(Path()), verilog_header(config), design.instance, str(waves)]
-    key = fingerprint([*tools, *settings, state, *build.bench_files(), *memories])
+    key = fingerprint([*tools, *settings, files_hash, *build.bench_files(), *memories])
     program = cached("tsim", key, build_into) / build.PROGRAM
     return Simulator(program, directory, design, [*map(Path, design.files), *memories])
 
 
-def _known_design(
+def _cached_design(
     verilator: Verilator, rtl: Rtl, config: Config, data_bits: int | None, progress: Progress
 ) -> tuple[Design, str]:
-    """The design and the state of its files. Only elaboration can list those, so we keep a note."""
+    """The design and the hash of its files. It is cached, since elaboration is slow."""
     recipe = [verilator.identity, repr(rtl), verilog_header(config), str(data_bits)]
-    note = cache_root() / "tsim-designs" / f"{fingerprint([*recipe, *_inspector_files()])}.json"
+    our_code = sorted(Path(__file__).parent.glob("*.py"))
+    cache_file = cache_root() / "tsim-designs" / f"{fingerprint([*recipe, *our_code])}.json"
     try:
-        state, fields = json.loads(note.read_text())
-        if _state(rtl, fields["files"]) == state:
-            return Design(**fields), state
+        files_hash, fields = json.loads(cache_file.read_text())
+        if _hash_files(rtl, fields["files"]) == files_hash:
+            return Design(**fields), files_hash
     except (OSError, ValueError):
         pass
     progress.status("reading the RTL")
     design = _inspect(verilator, rtl, config, data_bits)
-    state = _state(rtl, design.files)
-    write_atomically(note, json.dumps([state, dataclasses.asdict(design)]))
-    return design, state
+    files_hash = _hash_files(rtl, design.files)
+    write_atomically(cache_file, json.dumps([files_hash, dataclasses.asdict(design)]))
+    return design, files_hash
 
 
 def _inspect(verilator: Verilator, rtl: Rtl, config: Config, data_bits: int | None) -> Design:
@@ -127,14 +128,14 @@ def _inspect(verilator: Verilator, rtl: Rtl, config: Config, data_bits: int | No
     )
 
 
-def _state(rtl: Rtl, files: Sequence[str]) -> str:
-    """A hash of the files, and of any namesake that a search of the folders could find first."""
+def _hash_files(rtl: Rtl, files: Sequence[str]) -> str:
+    """A hash of the files, and of any of the same name that a search could find first."""
     paths = [Path(name) for name in files]
     found = [path for path in paths if path not in rtl.sources]
     folders = dict.fromkeys([*rtl.folders, *(path.parent for path in paths)])
     relative = {path.relative_to(f) for path in found for f in folders if path.is_relative_to(f)}
-    namesakes = [folder / name for name in sorted(relative) for folder in folders]
-    present = [path for path in dict.fromkeys([*paths, *namesakes]) if path.is_file()]
+    candidates = [folder / name for name in sorted(relative) for folder in folders]
+    present = [path for path in dict.fromkeys([*paths, *candidates]) if path.is_file()]
     return fingerprint([*map(str, present), *present])
 
 
@@ -144,8 +145,3 @@ def _working_folder(rtl: Rtl, memory_files: Sequence[str]) -> Path:
         [Path.cwd(), *rtl.folders],
         key=lambda folder: sum((folder / name).is_file() for name in memory_files),
     )
-
-
-def _inspector_files() -> list[Path]:
-    names = ("build", "elaborate", "ports", "probes", "simulator")
-    return [Path(__file__).with_name(f"{name}.py") for name in names]

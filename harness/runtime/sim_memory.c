@@ -53,7 +53,8 @@ SimMemory *sim_memory(void) {
     return NULL;
   }
   memory_fd = fd;
-  return memory = mapping;
+  memory = mapping;
+  return memory;
 }
 
 int sim_memory_fd(void) { return sim_memory() ? memory_fd : -1; }

@@ -20,8 +20,6 @@
 #include "vta_harness.h"
 #include "vta_isa.h"
 
-extern char **environ;
-
 enum {
   START_SECONDS = 120,
   STOP_SECONDS = 10,
@@ -69,11 +67,11 @@ static const char *log_tail(void) {
 }
 
 /* Closing the link asks the child to finish its waves and go. Returns its wait status. */
-static int stop_child(double patience) {
+static int stop_child(double seconds) {
   int status = 0;
   if (!child) return status;
   close(link_fd);
-  double end = now() + patience;
+  double end = now() + seconds;
   while (waitpid(child, &status, WNOHANG) == 0) {
     if (now() >= end) kill(child, SIGKILL);
     usleep(2000);
@@ -138,22 +136,7 @@ static int ask(const char *request, double seconds, int design_will_run) {
   return await_answer(seconds, design_will_run);
 }
 
-/* Ours, then the inherited ones that ours do not replace. The caller frees it. */
-static char **child_environment(void) {
-  size_t inherited = 0, count = variable_count;
-  while (environ[inherited]) inherited++;
-  char **all = calloc(count + inherited + 1, sizeof *all);
-  if (!all) return NULL;
-  memcpy(all, variables, count * sizeof *all);
-  for (char **entry = environ; *entry; entry++) {
-    size_t name = strcspn(*entry, "=") + 1, i = 0;
-    while (i < variable_count && strncmp(variables[i], *entry, name) != 0) i++;
-    if (i == variable_count) all[count++] = *entry;
-  }
-  return all;
-}
-
-static void become_simulator(int link, int memory, int log, char **environment) {
+static void become_simulator(int link, int memory, int log) {
   /* In a group of its own, it outlives a Ctrl-C for long enough to finish its waves. */
   setpgid(0, 0);
   link = fcntl(link, F_DUPFD_CLOEXEC, TSIM_MEMORY_FD + 1);
@@ -163,8 +146,8 @@ static void become_simulator(int link, int memory, int log, char **environment) 
   dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   dup2(link, TSIM_LINK_FD);
   dup2(memory, TSIM_MEMORY_FD);
-  char *arguments[] = {simulator, NULL};
-  if (!directory || chdir(directory) == 0) execve(simulator, arguments, environment);
+  for (size_t i = 0; i < variable_count; i++) putenv(variables[i]);
+  if (!directory || chdir(directory) == 0) execl(simulator, simulator, (char *)NULL);
   dprintf(STDERR_FILENO, "%s\n", strerror(errno));
   _exit(EXIT_CANNOT_START);
 }
@@ -174,12 +157,13 @@ static int fork_child(int log) {
   if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0) return -1;
   fcntl(ends[0], F_SETFD, FD_CLOEXEC);
   fcntl(ends[1], F_SETFD, FD_CLOEXEC);
-  char **environment = child_environment();
-  pid_t pid = environment ? fork() : -1;
-  if (pid == 0) become_simulator(ends[1], sim_memory_fd(), log, environment);
-  free(environment);
+  pid_t pid = fork();
+  if (pid == 0) become_simulator(ends[1], sim_memory_fd(), log);
   close(ends[1]);
-  if (pid < 0) return close(ends[0]), -1;
+  if (pid < 0) {
+    close(ends[0]);
+    return -1;
+  }
   child = pid;
   link_fd = ends[0];
   return 0;
@@ -232,8 +216,10 @@ const char *VTAHarnessDescribe(void) {
 int VTAHarnessSetOption(const char *name, const char *value) {
   size_t prefix = strlen(ENVIRONMENT_OPTION);
   if (strncmp(name, ENVIRONMENT_OPTION, prefix) == 0 && variable_count < MAX_VARIABLES &&
-      asprintf(&variables[variable_count], "%s=%s", name + prefix, value) >= 0)
-    return variable_count++, 0;
+      asprintf(&variables[variable_count], "%s=%s", name + prefix, value) >= 0) {
+    variable_count++;
+    return 0;
+  }
   char **setting = strcmp(name, "simulator") == 0   ? &simulator
                    : strcmp(name, "directory") == 0 ? &directory
                    : strcmp(name, "log") == 0       ? &log_path

@@ -1,5 +1,6 @@
 #include "axi_rules.h"
 
+#include <algorithm>
 #include <cinttypes>
 
 #include "failure.h"
@@ -8,8 +9,8 @@ namespace {
 
 constexpr uint64_t PAGE = 4096;
 
-bool breach(const Burst &burst, const char *kind, const std::string &what) {
-  fail_at(burst.address, kind, burst.describe() + " " + what);
+bool reject(const Burst &burst, const char *kind, const std::string &what) {
+  fail(kind, burst.describe() + " " + what, burst.address);
   return false;
 }
 
@@ -34,64 +35,54 @@ std::string Burst::describe() const {
 }
 
 bool check_burst(const Burst &burst, unsigned bus_bytes, unsigned max_beats) {
-  if (burst.type > Burst::WRAP) return breach(burst, "axi-burst", "has the reserved burst type 3");
+  if (burst.type > Burst::WRAP) return reject(burst, "axi-burst", "has the reserved burst type 3");
   if (burst.beat_bytes > bus_bytes)
-    return breach(burst, "axi-burst", text("has beats wider than the %u-byte bus", bus_bytes));
-  unsigned longest = burst.type == Burst::INCR || max_beats < 16 ? max_beats : 16;
+    return reject(burst, "axi-burst", text("has beats wider than the %u-byte bus", bus_bytes));
+  unsigned longest = burst.type == Burst::INCR ? max_beats : std::min(max_beats, 16u);
   if (burst.beats > longest)
-    return breach(burst, "axi-burst", text("is over the burst length limit of %u", longest));
-  bool can_wrap = burst.beats > 1 && !(burst.beats & (burst.beats - 1)) &&
-                  burst.address % burst.beat_bytes == 0;
-  if (burst.type == Burst::WRAP && !can_wrap)
-    return breach(burst, "axi-burst", "wraps, so it must be aligned and of 2, 4, 8 or 16 beats");
+    return reject(burst, "axi-burst", text("is over the burst length limit of %u", longest));
+  bool wrap_length = burst.beats == 2 || burst.beats == 4 || burst.beats == 8 || burst.beats == 16;
+  if (burst.type == Burst::WRAP && (!wrap_length || burst.address % burst.beat_bytes != 0))
+    return reject(burst, "axi-burst", "wraps, so it must be aligned and of 2, 4, 8 or 16 beats");
   uint64_t last_page = (burst.beat_end(burst.beats - 1) - 1) / PAGE;
   if (last_page != burst.address / PAGE)
-    return breach(burst, "axi-boundary",
+    return reject(burst, "axi-boundary",
                   text("crosses the 4 KiB boundary at 0x%08" PRIx64, last_page * PAGE));
   return true;
 }
 
 bool check_beat(const WriteBeat &beat, const Burst &burst, uint32_t index, unsigned bus_bytes) {
   if (beat.last != (index + 1 == burst.beats))
-    return breach(burst, "axi-burst",
+    return reject(burst, "axi-burst",
                   text("has the wrong burst length: w_last is %s on beat %u of %u",
                        beat.last ? "high" : "low", index + 1, burst.beats));
   uint64_t start = burst.beat_start(index);
   unsigned first = start % bus_bytes, end = first + (burst.beat_end(index) - start);
   for (unsigned lane = 0; lane < bus_bytes; lane++)
     if ((lane < first || lane >= end) && beat.writes(lane))
-      return breach(burst, "axi-burst",
+      return reject(burst, "axi-burst",
                     text("sets the strobe of byte %u on beat %u, which covers bytes %u to %u", lane,
                          index + 1, first, end - 1));
   return true;
 }
 
-void check_stable(const Burst &held, const Burst *now) {
-  const char *channel = held.write ? "aw" : "ar";
-  const char *change = !now                                 ? "valid dropped"
-                       : now->address != held.address       ? "addr changed"
-                       : now->id != held.id                 ? "id changed"
-                       : now->beats != held.beats           ? "len changed"
-                       : now->beat_bytes != held.beat_bytes ? "size changed"
-                       : now->type != held.type             ? "burst changed"
-                       : now->attributes != held.attributes ? "lock, cache, prot or qos changed"
-                                                            : nullptr;
-  if (change)
-    fail_at(held.address, "axi-unstable",
-            text("unstable %s address: %s_%s while %s was waiting for %s_ready",
-                 held.write ? "write" : "read", channel, change, held.describe().c_str(), channel));
+std::string describe_change(const Burst &held, const std::optional<Burst> &now) {
+  if (!now) return "valid dropped";
+  if (now->address != held.address) return "addr changed";
+  if (now->id != held.id) return "id changed";
+  if (now->beats != held.beats) return "len changed";
+  if (now->beat_bytes != held.beat_bytes) return "size changed";
+  if (now->type != held.type) return "burst changed";
+  return now->attributes != held.attributes ? "lock, cache, prot or qos changed" : "";
 }
 
-void check_stable(const WriteBeat &held, const WriteBeat *now, unsigned bus_bytes) {
-  auto unstable = [](const std::string &change) {
-    fail("axi-unstable", "unstable write data: " + change + " while waiting for w_ready");
-  };
-  if (!now) return unstable("w_valid dropped");
-  for (unsigned lane = 0; lane < bus_bytes; lane++) {
-    if (now->writes(lane) != held.writes(lane)) return unstable("w_strb changed");
+std::string describe_change(const WriteBeat &held, const std::optional<WriteBeat> &now,
+                            unsigned bus_bytes) {
+  if (!now) return "valid dropped";
+  if (now->strobes != held.strobes) return "strb changed";
+  for (unsigned lane = 0; lane < bus_bytes; lane++)
     if (held.writes(lane) && now->data[lane] != held.data[lane])
-      return unstable("w_data changed from " + hex(held.data.data(), bus_bytes) + " to " +
-                      hex(now->data.data(), bus_bytes));
-  }
-  if (now->last != held.last) unstable("w_last changed");
+      return "data changed from " + hex(held.data.data(), bus_bytes) + " to " +
+             hex(now->data.data(), bus_bytes);
+  return now->last != held.last ? "last changed" : "";
 }

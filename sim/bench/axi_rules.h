@@ -1,8 +1,9 @@
-// What an AXI4 master offers, and the rules that it must keep. A breach is recorded with fail().
+// What an AXI4 master offers, and the rules that it must keep.
 #pragma once
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 constexpr unsigned MAX_BUS_BYTES = 128;
@@ -28,9 +29,11 @@ struct WriteBeat {
   bool writes(unsigned lane) const { return strobes[lane / 8] >> lane % 8 & 1; }
 };
 
+// Both record a broken rule with fail(), and then return false.
 bool check_burst(const Burst &burst, unsigned bus_bytes, unsigned max_beats);
 bool check_beat(const WriteBeat &beat, const Burst &burst, uint32_t index, unsigned bus_bytes);
 
-// `held` was offered last cycle and not taken; `now` is null if valid has dropped.
-void check_stable(const Burst &held, const Burst *now);
-void check_stable(const WriteBeat &held, const WriteBeat *now, unsigned bus_bytes);
+// Empty if `held`, which was not taken last cycle, is still offered as it was.
+std::string describe_change(const Burst &held, const std::optional<Burst> &now);
+std::string describe_change(const WriteBeat &held, const std::optional<WriteBeat> &now,
+                            unsigned bus_bytes);

@@ -15,17 +15,14 @@ static Vbench *bench;
 
 void design_create() { bench = new Vbench(""); }
 
-void design_eval() { bench->eval(); }
+void design_set_clock(bool level) { bench->clk = level; }
 
-bool design_clock(bool level) {
-  bench->clk = level;
+bool design_eval() {
   bench->eval();
   return bench->wake;
 }
 
 void design_final() { bench->final(); }
-
-void design_enable_assertions(bool enabled) { Verilated::assertOn(enabled); }
 
 #if VM_TRACE
 void design_open_waves(const char *path) {

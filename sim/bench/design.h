@@ -4,14 +4,11 @@
 #include <cstdint>
 
 void design_create();
-void design_eval();
-// Sets the clock, evaluates, and returns the bench's `wake` output.
-bool design_clock(bool level);
+void design_set_clock(bool level);
+bool design_eval();  // Returns the bench's `wake` output.
 void design_final();
 
 // These do nothing in a build without waves.
 void design_open_waves(const char *path);
 void design_dump_waves(uint64_t time);
 void design_close_waves();
-
-void design_enable_assertions(bool enabled);

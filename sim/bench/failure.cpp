@@ -6,12 +6,8 @@
 Failure failure;
 uint64_t current_cycle, run_start;
 
-void fail(const char *kind, const std::string &message) {
-  if (failure.kind.empty()) failure = {kind, message, current_cycle - run_start, 0, false};
-}
-
-void fail_at(uint64_t address, const char *kind, const std::string &message) {
-  if (failure.kind.empty()) failure = {kind, message, current_cycle - run_start, address, true};
+void fail(const char *kind, const std::string &message, std::optional<uint64_t> address) {
+  if (failure.kind.empty()) failure = {kind, message, current_cycle - run_start, address};
 }
 
 std::string text(const char *format, ...) {

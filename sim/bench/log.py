@@ -19,8 +19,6 @@ class DesignLog:
         """The first assertion message since the last call, if there is one."""
         start = self._read
         self.skip()
-        if self._read == start:
-            return []
         with open(self._path, "rb") as file:
             file.seek(start)
             for line in file:

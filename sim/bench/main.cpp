@@ -49,13 +49,9 @@ namespace {
 
 constexpr unsigned SHUTDOWN_SECONDS = 10;
 
-const char *setting(const char *name, const char *fallback) {
+uint64_t setting(const char *name) {
   const char *value = getenv(name);
-  return value ? value : fallback;
-}
-
-uint64_t number(const char *name, const char *fallback) {
-  return strtoull(setting(name, fallback), nullptr, 10);
+  return value ? strtoull(value, nullptr, 10) : 0;
 }
 
 // A simulator that follows another must not overwrite its waves: run.fst, then run.2.fst.
@@ -92,20 +88,21 @@ void serve_cocotb() {
 
 // Cycle N ends with its rising edge, on which the bench samples the design.
 void run_clock(VerilatedContext &context, bool with_waves) {
-  const uint64_t half_period = number("VTA_BENCH_HALF_PERIOD_PS", "5000");
-  const uint64_t first_traced = with_waves ? number("VTA_BENCH_WAVES_FIRST", "0") : UINT64_MAX;
-  const uint64_t last_traced = number("VTA_BENCH_WAVES_LAST", "-1");
+  const uint64_t half_period = setting("VTA_BENCH_HALF_PERIOD_PS");
+  const uint64_t first = setting("VTA_BENCH_WAVES_FIRST"), last = setting("VTA_BENCH_WAVES_LAST");
   uint64_t deadline = VerilatedVpi::cbNextDeadline();
-  bool wake = false;
+  bool last_wake = false;
   for (uint64_t edge = 1; !context.gotFinish(); edge++) {
     context.time(edge * half_period);
-    if (design_clock(edge % 2 == 0) != wake || context.time() >= deadline) {
-      wake = design_clock(edge % 2 == 0);
+    design_set_clock(edge % 2 == 0);
+    bool wake = design_eval();
+    if (wake != last_wake || context.time() >= deadline) {
+      last_wake = wake;
       serve_cocotb();
       deadline = VerilatedVpi::cbNextDeadline();
     }
     uint64_t cycle = edge / 2 - run_start;
-    if (cycle >= first_traced && cycle <= last_traced) design_dump_waves(context.time());
+    if (with_waves && cycle >= first && cycle <= last) design_dump_waves(context.time());
   }
 }
 
@@ -115,18 +112,19 @@ int main(int argc, char **argv) {
   setvbuf(stdout, nullptr, _IOLBF, 0);
   std::thread(exit_after_driver).detach();
 
-  const char *waves = setting("VTA_BENCH_WAVES", nullptr);
+  const char *waves = getenv("VTA_BENCH_WAVES");
   VerilatedContext &context = *Verilated::defaultContextp();
   context.commandArgs(argc, argv);
   context.threads(1);
   context.randReset(2);
-  context.randSeed(number("VTA_BENCH_INIT_SEED", "0") % INT32_MAX + 1);  // 0 would be unseeded.
+  context.randSeed(setting("VTA_BENCH_INIT_SEED") % INT32_MAX + 1);  // 0 would be unseeded.
   context.fatalOnVpiError(false);
   context.traceEverOn(waves != nullptr);
   design_create();
-  design_enable_assertions(false);
+  context.assertOn(false);
   if (waves) design_open_waves(unused_name(waves).c_str());
-  design_clock(false);
+  design_set_clock(false);
+  design_eval();
 
   vlog_startup_routines_bootstrap();
   VerilatedVpi::callCbs(cbStartOfSimulation);

@@ -4,9 +4,9 @@
 #include <cstring>
 #include <memory>
 
-#include "design.h"
 #include "failure.h"
 #include "memory_model.h"
+#include "verilated.h"
 
 static std::unique_ptr<MemoryModel> model;
 
@@ -28,7 +28,8 @@ unsigned vta_memory_tick(unsigned long long cycle, unsigned long long start, uin
                          uint8_t r_ready, uint8_t b_ready, unsigned *r_id, uint32_t *r_data,
                          unsigned *b_id) {
   static bool was_reset = true;
-  if (reset != was_reset) design_enable_assertions(!(was_reset = reset));
+  if (reset != was_reset) Verilated::assertOn(!reset);
+  was_reset = reset;
   current_cycle = cycle;
   run_start = start;
   if (reset) model->reset();
@@ -68,8 +69,8 @@ const void *vta_memory_at(uint64_t address, uint64_t size) { return model->at(ad
 const char *vta_failure(const char **message, uint64_t *cycle, uint64_t *address, int *has_address) {
   *message = failure.message.c_str();
   *cycle = failure.cycle;
-  *address = failure.address;
-  *has_address = failure.has_address;
+  *address = failure.address.value_or(0);
+  *has_address = failure.address.has_value();
   return failure.kind.c_str();
 }
 

@@ -7,7 +7,9 @@
 #include "failure.h"
 
 void MemoryModel::tick(bool r_ready, bool b_ready) {
-  check_offers();
+  if (ar_.held) check_stable(ar_);
+  if (aw_.held) check_stable(aw_);
+  if (w_.held) check_stable(w_);
   if (pins_.r_valid && r_ready) finish_read_beat();
   if (pins_.b_valid && b_ready) {
     record(B, answered_write_);
@@ -38,17 +40,25 @@ void MemoryModel::tick(bool r_ready, bool b_ready) {
   if (owes_ready || owes_data || owes_response) last_activity_ = current_cycle;
 }
 
-void MemoryModel::check_offers() {
-  for (const Offer<Burst> *address : {&ar_, &aw_})
-    if (address->held) check_stable(*address->held, address->now ? &*address->now : nullptr);
-  if (!w_.held || !failure.kind.empty()) return;
-  check_stable(*w_.held, w_.now ? &*w_.now : nullptr, settings_.bus_bytes);
+void MemoryModel::check_stable(const Offer<Burst> &offer) {
+  std::string change = describe_change(*offer.held, offer.now);
+  if (change.empty()) return;
+  const Burst &burst = *offer.held;
+  std::string kind = burst.write ? "write" : "read", channel = burst.write ? "aw_" : "ar_";
+  std::string message = "unstable " + kind + " address: " + channel + change + " while " +
+                        burst.describe() + " was waiting for " + channel + "ready";
+  fail("axi-unstable", message, burst.address);
+}
+
+void MemoryModel::check_stable(const Offer<WriteBeat> &offer) {
+  std::string change = describe_change(*offer.held, offer.now, settings_.bus_bytes);
+  if (change.empty()) return;
+  std::string message = "unstable write data: w_" + change + " while waiting for w_ready";
   size_t index = first_incomplete_write();
-  if (failure.kind.empty() || index == writes_.size()) return;
+  if (index == writes_.size()) return fail("axi-unstable", message);
   const Write &write = writes_[index];
-  failure.message += text(", on beat %zu of ", write.beats.size() + 1) + write.burst.describe();
-  failure.address = write.burst.beat_start(write.beats.size());
-  failure.has_address = true;
+  message += text(", on beat %zu of ", write.beats.size() + 1) + write.burst.describe();
+  fail("axi-unstable", message, write.burst.beat_start(write.beats.size()));
 }
 
 void MemoryModel::accept(const Burst &burst) {
@@ -92,7 +102,8 @@ std::optional<size_t> MemoryModel::choose(const Queue &queue) {
 void MemoryModel::present_read_beat() {
   auto chosen = choose(reads_);
   if (!chosen) return;
-  const Read &read = reads_[presented_read_ = *chosen];
+  presented_read_ = *chosen;
+  const Read &read = reads_[presented_read_];
   const uint8_t *bytes = locate(read.burst, read.sent);
   if (!bytes) return;
   memcpy(pins_.r_data.data(), bytes, settings_.bus_bytes);
@@ -124,8 +135,8 @@ uint8_t *MemoryModel::locate(const Burst &burst, uint32_t beat) {
   uint8_t *bytes =
       sim_memory_at(memory_, address & ~uint64_t(settings_.bus_bytes - 1), settings_.bus_bytes);
   if (!bytes)
-    fail_at(address, "stray-access",
-            "stray access: " + burst.describe() + " is outside every allocated buffer");
+    fail("stray-access",
+         "stray access: " + burst.describe() + " is outside every allocated buffer", address);
   return bytes;
 }
 

@@ -70,7 +70,8 @@ class MemoryModel {
     uint32_t beat;
   };
 
-  void check_offers();
+  void check_stable(const Offer<Burst> &offer);
+  void check_stable(const Offer<WriteBeat> &offer);
   void accept(const Burst &burst);
   void accept(const WriteBeat &beat);
   void record(Channel channel, const Burst &burst, uint32_t beat = 0);

@@ -15,15 +15,16 @@ class Stalls {
 
   bool enabled() const { return enabled_; }
 
-  // One bit for each channel that stalls this cycle. Calm and stormy spells alternate, since
-  // some faults need back-to-back beats and others a queue that has filled.
+  // One bit for each channel that stalls this cycle. The rates change every few dozen cycles,
+  // since some faults need back-to-back beats and others a queue that has filled.
   unsigned next_cycle() {
     if (!enabled_) return 0;
-    if (spell_left_-- == 0) start_spell();
-    uint64_t dice = random();
+    if (cycles_to_change_ == 0) choose_rates();
+    else cycles_to_change_--;
+    uint64_t nibbles = random();
     unsigned stalled = 0;
-    for (int channel = 0; channel < CHANNELS; channel++, dice >>= 4)
-      stalled |= unsigned((dice & 15) < sixteenths_[channel]) << channel;
+    for (int channel = 0; channel < CHANNELS; channel++, nibbles >>= 4)
+      stalled |= unsigned((nibbles & 15) < rates_[channel]) << channel;
     return stalled;
   }
 
@@ -36,14 +37,14 @@ class Stalls {
   }
 
  private:
-  void start_spell() {
-    static const uint8_t chances[] = {0, 0, 2, 4, 8, 8, 12, 16};
-    spell_left_ = 4 + random() % 44;
-    for (uint8_t &chance : sixteenths_) chance = chances[random() % sizeof chances];
+  void choose_rates() {
+    static const uint8_t choices[] = {0, 0, 2, 4, 8, 8, 12, 16};
+    cycles_to_change_ = 4 + random() % 44;
+    for (uint8_t &rate : rates_) rate = choices[random() % sizeof choices];
   }
 
   bool enabled_ = false;
   uint64_t state_ = 0;
-  unsigned spell_left_ = 0;
-  uint8_t sixteenths_[CHANNELS] = {};
+  unsigned cycles_to_change_ = 0;
+  uint8_t rates_[CHANNELS] = {};  // Stalls in 16 cycles.
 };

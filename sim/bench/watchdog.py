@@ -11,7 +11,7 @@ from .fault import DesignError
 from .memory import Memory
 from .settings import BenchSettings
 
-# For each bit of `waiting`: the queue that waits, and the one that owes it a token.
+# For each bit of `waiting`: the queue that waits, and the one whose token it waits for.
 _TOKENS = (
     (Queue.LOAD, Queue.COMPUTE),
     (Queue.COMPUTE, Queue.LOAD),
@@ -46,8 +46,8 @@ class Watchdog:
         moved = max(self._start, self._memory.last_activity(), int(self._pins.last_progress.value))
         overdue = cycle - moved - self._settings.hang_cycles
         was_busy = cycle - int(self._pins.last_busy.value) < self._settings.hang_cycles
-        may_be_working = was_busy or not self._settings.shows_queues
-        if overdue >= 0 and (not may_be_working or overdue >= self._on_chip_cycles):
+        known_idle = self._settings.shows_queues and not was_busy
+        if overdue >= 0 and (known_idle or overdue >= self._on_chip_cycles):
             what = f"the design hung: nothing has moved for {cycle - moved} cycles"
             raise self._report("hang", what, moved)
         if time.monotonic() > self._deadline:
@@ -57,7 +57,7 @@ class Watchdog:
     def describe_queues(self, *, hung: bool = False) -> list[str]:
         if not self._settings.shows_queues or not self._instructions:
             return []
-        return [self._describe(queue, hung) for queue in Queue if self._members(queue)]
+        return [self._describe(queue, hung) for queue in Queue if self._indices(queue)]
 
     def _report(self, kind: str, what: str, cycle: int) -> DesignError:
         error = DesignError(kind, what, cycle - self._start)
@@ -65,35 +65,35 @@ class Watchdog:
         error.add(self.describe_queues(hung=hung))
         error.add(["last bus activity:"])
         error.add([f"  {line}" for line in self._memory.describe_activity(hung) or ["none"]])
-        stuck = [(queue, index) for queue in Queue if (index := self._blocked(queue)) is not None]
+        stuck = [(index, queue) for queue in Queue if (index := self._blocked(queue)) is not None]
         if stuck and hung:
             # Later instructions usually wait on the first, so that is where to look.
-            queue, index = min(stuck, key=lambda pair: pair[1])
+            index, queue = min(stuck)
             error.details |= {"queue": queue.name.lower(), "instruction": index}
         return error
 
     def _describe(self, queue: Queue, hung: bool) -> str:
-        name, members, started = queue.name.lower(), self._members(queue), self._progress(queue)
+        name, indices, started = queue.name.lower(), self._indices(queue), self._progress(queue)
         if (index := self._blocked(queue)) is not None:
-            owing = " and ".join(other.name.lower() for other in self._owing(queue))
+            senders = " and ".join(other.name.lower() for other in self._awaited(queue))
             place = f"{'stuck at' if hung else 'at'} {self._name(index)}"
-            return f"the {name} queue is {place}, waiting for a token from {owing}"
+            return f"the {name} queue is {place}, waiting for a token from {senders}"
         if not started:
-            return f"the {name} queue has not started its first, {self._name(members[0])}"
-        last = self._name(members[min(started, len(members)) - 1])
-        return f"the {name} queue last started {last}, number {started} of its {len(members)}"
+            return f"the {name} queue has not started its first, {self._name(indices[0])}"
+        last = self._name(indices[min(started, len(indices)) - 1])
+        return f"the {name} queue last started {last}, number {started} of its {len(indices)}"
 
     def _blocked(self, queue: Queue) -> int | None:
-        members, started = self._members(queue), self._progress(queue)
-        return members[started] if self._owing(queue) and started < len(members) else None
+        indices, started = self._indices(queue), self._progress(queue)
+        return indices[started] if self._awaited(queue) and started < len(indices) else None
 
-    def _owing(self, queue: Queue) -> list[Queue]:
+    def _awaited(self, queue: Queue) -> list[Queue]:
         bits = int(self._pins.waiting.value)
         return [
-            owes for bit, (waits, owes) in enumerate(_TOKENS) if waits is queue and bits >> bit & 1
+            other for bit, (own, other) in enumerate(_TOKENS) if own is queue and bits >> bit & 1
         ]
 
-    def _members(self, queue: Queue) -> list[int]:
+    def _indices(self, queue: Queue) -> list[int]:
         return [index for index, item in enumerate(self._instructions) if item.queue is queue]
 
     def _name(self, index: int) -> str:

@@ -11,7 +11,7 @@ module vta_buffer import vta_pkg::*; #(
   input  logic               write_i,
   input  index_t             write_index_i,
   input  logic [Bytes*8-1:0] write_data_i,
-  input  number_t            writer_i,  // The instruction to blame.
+  input  number_t            writer_i,  // The instruction that an assertion names.
 
   input  logic               read_i,
   input  index_t             read_index_i,

@@ -1,4 +1,4 @@
-// Reads the program and deals its instructions, in order, to the three queues.
+// Reads the program and dispatches its instructions, in order, to the three queues.
 // A full queue holds up every instruction behind the one that wants it.
 
 module vta_fetch import vta_pkg::*; #(

@@ -29,7 +29,7 @@ module vta_read_port import vta_pkg::*; #(
   logic ar_free;
 
   assign ar_free = !ar_valid_o || ar_ready_i;
-  // The lowest request wins. Every transfer ends, so the others do not starve.
+  // x & -x is the lowest bit that is set. Every transfer ends, so the others do not starve.
   assign burst_ready_o = ar_free ? burst_valid_i & -burst_valid_i : '0;
 
   always_ff @(posedge clk_i) begin

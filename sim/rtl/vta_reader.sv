@@ -72,7 +72,7 @@ module vta_reader import vta_pkg::*; #(
   assign element_o    = element_q;
   assign idle_o       = !walking && !valid_o;
 
-  // From block 64 up, a weight element really is wider than the linter thinks plausible.
+  // From block 64 up, a weight element is over the linter's limit on a replication.
   /* verilator lint_off WIDTHCONCAT */
   localparam logic [ElementBytes*8-1:0] Zeros = '0;
   /* verilator lint_on WIDTHCONCAT */
