@@ -46,6 +46,19 @@ def test_zynq_mp_gets_its_port_widths_and_the_chisel_layout_runs(version):
         rig.assert_left_clean()
 
 
+@pytest.mark.parametrize("version", each_release())
+def test_an_array_that_is_copied_in_parts_crosses_the_cache_whole(rig):
+    rig.board.set_faults(incoherent_caches=True)
+    device = rig.connect().device
+    array = device.allocate(9 * MIB)
+    sent, stored = os.urandom(array.size), os.urandom(array.size)
+    device.write(array, memoryview(sent))
+    with (rig.board.root / "dev/mem").open("r+b") as memory:
+        arrived = os.pread(memory.fileno(), array.size, array.address)
+        os.pwrite(memory.fileno(), stored, array.address)
+    assert (arrived == sent, device.read(array) == stored) == (True, True)
+
+
 @pytest.mark.parametrize("version", each_release("2.5.1", "2.6.2", "2.7.0"))
 def test_the_base_overlays_registers_are_left_alone_once_it_has_gone(version, tmp_path):
     """A ZCU104 boots with shutdown managers, to which pynq writes before each download."""

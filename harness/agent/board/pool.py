@@ -26,12 +26,12 @@ class Block:
         self.cached = cached
 
     def sync(self, call: str, offset: int, size: int) -> None:
-        """What a slice's `flush` or `invalidate` does, were it not that 2.5's slices cannot."""
+        """`flush` or `invalidate` up to the range's end, through the device: 2.5 cannot slice."""
         buffer = self._buffer
         if not buffer.coherent:
-            size = min(size, self.size - offset)
-            method = getattr(buffer.device, call)
-            method(buffer.bo, self._skipped + offset, self.pointer + offset, size)
+            # xlnk applies a call to the buffer's first bytes, whatever offset it is given.
+            end = self._skipped + min(offset + size, self.size)
+            getattr(buffer.device, call)(buffer.bo, 0, self.pointer - self._skipped, end)
 
     def free(self) -> None:
         buffer, self._buffer = self._buffer, None

@@ -121,7 +121,7 @@ class LibCma:
     def cma_flush_cache(self, pointer, address, size, to_device=True):
         (memory,) = [m for m in self._buffers.values() if 0 <= address - m.address < m.size]
         assert self._number(pointer) - memory.pointer == address - memory.address
-        memory.sync(to_device, address - memory.address, size)
+        memory.sync(to_device, 0, size)  # Like xlnk, which starts at the buffer's first byte.
 
     def cma_invalidate_cache(self, pointer, address, size):
         self.cma_flush_cache(pointer, address, size, to_device=False)
