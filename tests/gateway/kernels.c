@@ -112,6 +112,10 @@ KERNEL(spin) {
   return 0;
 }
 
+KERNEL(run_forever) {
+  for (;;) VTASynchronize(VTATLSCommandHandle(), 1u << 31);
+}
+
 KERNEL(call_stranger) { return call_packed("tvm.contrib.sort.argsort"); }
 
 /* `script` makes the calls that its first argument lists, so that tests can write any kernel. */

@@ -115,9 +115,11 @@ def test_the_widest_immediates_keep_their_sign(script):
 
 
 def test_a_crash_or_an_endless_loop_costs_only_that_connection():
+    causes = {"crash": "SIGSEGV", "spin": "did not answer", "run_forever": "did not answer"}
     with serving(DeviceOptions(timeout=1)) as server:
-        for name, cause in (("crash", "(?s)kernel crash .*SIGSEGV"), ("spin", "did not answer")):
-            with Remote(server.port) as remote, pytest.raises(RpcError, match=cause):
+        for name, cause in causes.items():
+            wanted = f"(?s)kernel {name} .*{cause}"
+            with Remote(server.port) as remote, pytest.raises(RpcError, match=wanted):
                 remote.call(remote.function(remote.load(compiled()), name))
         with Remote(server.port) as remote:
             assert_copies(remote)

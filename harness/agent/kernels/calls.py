@@ -79,7 +79,6 @@ class KernelCalls:
     def _count(self, figures: Dict[str, Any]) -> None:
         self._counts.update(figures["counters"] or {})
         self._cycles += figures["cycles"] or 0
-        self._pulse()
 
     def _clear_profile(self) -> None:
         self._counts.clear()
