@@ -31,8 +31,8 @@ class Assembler:
         self._capacity = micro_op_capacity
         self._micro_op_base = micro_op_base
         self._awaited: dict[tuple[Queue, Queue], int] = {}
-        self._stored_pages: dict[tuple[MicroOp, ...], int] = {}
-        self._open_page()
+        self._dram_bases: dict[tuple[MicroOp, ...], int] = {}
+        self._start_micro_op_load()
 
     def add(self, instruction: Instruction, after: int = NOTHING) -> int:
         if after != NOTHING:
@@ -99,33 +99,35 @@ class Assembler:
             last = self.add(instruction, after)
         return last
 
-    def close_page(self) -> None:
-        """Complete the load that brings in the micro-ops placed since the last one."""
+    def finish_micro_op_load(self) -> None:
+        """Fill in the current load, now that its micro-ops are known. Call it last, too."""
         # Some bitstreams mishandle an odd count or address.
-        page = (*self._page, *[MicroOp()] * (len(self._page) % 2))
-        if page not in self._stored_pages:
-            self._stored_pages[page] = self._micro_op_base + len(self.micro_ops)
-            self.micro_ops += page
-        self._page_load.dram_base = self._stored_pages[page]
-        self._page_load.x_size = self._page_load.x_stride = len(page)
+        if len(self._on_chip) % 2:
+            self._on_chip.append(MicroOp())
+        loaded = tuple(self._on_chip)
+        if loaded not in self._dram_bases:
+            self._dram_bases[loaded] = self._micro_op_base + len(self.micro_ops)
+            self.micro_ops += loaded
+        self._micro_op_load.dram_base = self._dram_bases[loaded]
+        self._micro_op_load.x_size = self._micro_op_load.x_stride = len(loaded)
 
-    def _open_page(self) -> None:
+    def _start_micro_op_load(self) -> None:
         """One load fills the micro-op buffer for as many instructions as it can serve, because
         each load stalls the compute queue behind whatever else is on the bus."""
-        self._page: list[MicroOp] = []
+        self._on_chip: list[MicroOp] = []
         self._placed: dict[tuple[MicroOp, tuple[MicroOp, ...]], int] = {}
-        self._page_load = Load(memory_type=Memory.UOP, y_size=1)
-        self.add(self._page_load)
+        self._micro_op_load = Load(memory_type=Memory.UOP, y_size=1)
+        self.add(self._micro_op_load)
 
     def _place(self, plan: LoopPlan, base: MicroOp) -> int:
         key = (base, plan.micro_ops)
         if (first := self._placed.get(key)) is not None:
             return first
-        if len(self._page) + len(plan.micro_ops) > self._capacity:
-            self.close_page()
-            self._open_page()
-        first = self._placed[key] = len(self._page)
-        self._page += (
+        if len(self._on_chip) + len(plan.micro_ops) > self._capacity:
+            self.finish_micro_op_load()
+            self._start_micro_op_load()
+        first = self._placed[key] = len(self._on_chip)
+        self._on_chip += (
             MicroOp(base.dst + dst, base.src + src, base.wgt + wgt)
             for dst, src, wgt in plan.micro_ops
         )

@@ -1,4 +1,4 @@
-"""Fit a loop nest of any depth to GEMM and ALU instructions: two loops round some micro-ops."""
+"""Fit a loop nest of any depth to GEMM and ALU instructions: two loops around micro-ops."""
 
 from __future__ import annotations
 

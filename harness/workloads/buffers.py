@@ -1,4 +1,4 @@
-"""What tiles take of the on-chip buffers. Sizes are arrays, to weigh many tilings at once."""
+"""What tiles take of the on-chip buffers. Sizes are arrays, to compare many tilings at once."""
 
 from __future__ import annotations
 
@@ -139,6 +139,6 @@ class Tiles:
 
 
 def _slots(room: Ints, reuse_distance: Ints, uses: Ints) -> Ints:
-    """Enough to keep a tile until its next use, if possible. Each more costs micro-ops."""
+    """Enough to keep a tile until its next use, if possible. Each slot costs micro-ops."""
     kept = (uses > 1) & (reuse_distance <= np.minimum(room, _MAX_SLOTS))
     return np.maximum(np.where(kept, reuse_distance, 1), np.minimum(room, 2))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass
-from itertools import count
 from math import prod, sqrt
 
 import numpy as np
@@ -38,13 +37,14 @@ def make_tensors(layer: Layer, seed: int, repeat: int) -> Tensors:
     # Only a bit generator's raw stream is the same in every release of NumPy.
     source = np.random.PCG64(int.from_bytes(digest, "little"))
     tries = _TRIES_FOR_BOTH_LIMITS if layer.ops < _CHEAP_OPS else 0
-    attempts = count()
     while True:  # Only a layer with a handful of outputs is ever unlucky.
         tensors = _draw(layer, source)
         outputs = tensors.outputs
         both_limits = outputs.min() == CLIP_LOW and outputs.max() == CLIP_HIGH
-        if _mostly_unclipped(outputs) and (both_limits or next(attempts) >= tries):
-            return tensors
+        if _mostly_unclipped(outputs):
+            if both_limits or tries == 0:
+                return tensors
+            tries -= 1
 
 
 def _draw(layer: Layer, source: np.random.PCG64) -> Tensors:
@@ -83,7 +83,7 @@ def _scaled(values: Int8, gain: np.typing.NDArray[np.int16]) -> Int8:
 
 def _plant_extremes(layer: Layer, inputs: Int8, weights: Int8) -> None:
     """Make the device multiply -128 by -128, and 127 by 127."""
-    rows, columns = _meetings(layer, 0), _meetings(layer, 1)
+    rows, columns = _first_and_last_products(layer, 0), _first_and_last_products(layer, 1)
     for end, value in ((-1, _INT8_MAX), (0, _INT8_MIN)):
         (y, kernel_y), (x, kernel_x) = rows[end], columns[end]
         inputs[end, end, y, x] = weights[end, end, kernel_y, kernel_x] = value
@@ -92,7 +92,7 @@ def _plant_extremes(layer: Layer, inputs: Int8, weights: Int8) -> None:
             tensor[tensor.argmin() - 1] = _INT8_MAX
 
 
-def _meetings(layer: Layer, axis: int) -> list[tuple[int, int]]:
+def _first_and_last_products(layer: Layer, axis: int) -> list[tuple[int, int]]:
     """Along one axis, the first and the last input position and kernel tap that get multiplied."""
     size, kernel = layer.input_shape[2 + axis], layer.kernel[axis]
     starts = np.arange(layer.output_shape[2 + axis]) * layer.stride[axis] - layer.pad[axis]

@@ -8,10 +8,7 @@ from math import prod
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.isa.dialects import (
-    PORTABLE_SPACING,
-    Dialect,
-)
+from harness.isa.dialects import PORTABLE_SPACING, Dialect
 from harness.isa.instructions import Memory
 from harness.workloads.buffers import Ints, Tiles, capacity
 from harness.workloads.tiling import OUTPUT_AXES, Axes
@@ -34,55 +31,53 @@ def cycles(tiles: Tiles) -> Floats:
     inputs, weights = _input_load(tiles), _weight_load(tiles)
     store = _store(tiles)
 
-    def tile_time(load_inputs: bool, load_weights: bool) -> Floats:
-        loads = (
-            (inputs * load_inputs, tiles.slots.inputs),
-            (weights * load_weights, tiles.slots.weights),
-        )
-        exposed = sum(time * (slots == 1) for time, slots in loads)
-        load = sum(time for time, _ in loads)
+    def tile_time(inputs: Floats | float, weights: Floats | float) -> Floats:
+        load = inputs + weights
+        # A load into a buffer's only slot cannot overlap the computing.
+        exposed = np.where(tiles.slots.inputs == 1, inputs, 0)
+        exposed += np.where(tiles.slots.weights == 1, weights, 0)
         time = (tiles.steps - 1) * np.maximum(gemm + exposed, load)
         time += np.maximum(gemm + np.maximum(passes, exposed), load)
         return np.where(tiles.slots.outputs > 1, np.maximum(time, store), time + store)
 
-    new_inputs, new_weights = _fresh_shares(tiles)
+    new_inputs, new_weights = _reload_shares(tiles)
     both = new_inputs * new_weights
     steady = output_tiles * (
-        both * tile_time(True, True)
-        + (new_inputs - both) * tile_time(True, False)
-        + (new_weights - both) * tile_time(False, True)
-        + (1 - new_inputs - new_weights + both) * tile_time(False, False)
+        both * tile_time(inputs, weights)
+        + (new_inputs - both) * tile_time(inputs, 0.0)
+        + (new_weights - both) * tile_time(0.0, weights)
+        + (1 - new_inputs - new_weights + both) * tile_time(0.0, 0.0)
     )
     # The last step has no load to wait for.
     steady -= np.maximum(new_inputs * inputs + new_weights * weights - gemm - passes, 0)
-    total: Floats = _head(tiles, inputs, weights) + steady + _tail(tiles, outputs, store)
+    total: Floats = _start_up(tiles, inputs, weights) + steady + _last_stores(tiles, outputs, store)
     return total
 
 
-def _head(tiles: Tiles, inputs: Floats, weights: Floats) -> Floats:
+def _start_up(tiles: Tiles, inputs: Floats, weights: Floats) -> Floats:
     """The wait for the first step, less the resets that hide it."""
     pieces = np.where(tiles.size.groups == 1, tiles.size.out, 1)
     gemm = tiles.outputs * (tiles.weights // tiles.biases)
     wait = inputs + np.maximum(weights / pieces, weights - gemm * (1 - 1 / pieces))
     # The second step's loads cannot start until the first step's have ended.
-    second = np.minimum(inputs + weights, gemm) * (tiles.steps > 1)
+    second = np.where(tiles.steps > 1, np.minimum(inputs + weights, gemm), 0)
     wait = np.maximum(wait, inputs + weights + second - gemm)
     resets = tiles.outputs * np.minimum(tiles.slots.outputs, _output_tiles(tiles))
     start = _COSTS.first_fetch + _compute_queue_loads(tiles, inputs + weights)
-    time: Floats = start + np.maximum(wait - resets, 0) + _pieces(pieces) * _COSTS.issue
+    time: Floats = start + np.maximum(wait - resets, 0) + _extra_pieces(pieces) * _COSTS.issue
     return time
 
 
-def _tail(tiles: Tiles, outputs: Floats, store: Floats) -> Floats:
+def _last_stores(tiles: Tiles, outputs: Floats, store: Floats) -> Floats:
     """How long the last tile's stores outlast its requantising, which runs in pieces."""
-    pieces = _pieces(np.maximum(outputs / LAST_PIECE, 1))
+    pieces = _extra_pieces(np.maximum(outputs / LAST_PIECE, 1))
     last_piece = store * np.minimum(LAST_PIECE / outputs, 1)
     backlog = store + pieces * _COSTS.store_latency - outputs * (_PASS_CYCLES - 1) * 2 / 3
     time: Floats = np.maximum(last_piece, backlog) + pieces * (_PASSES - 1) * _COSTS.issue
     return np.where(tiles.slots.outputs > 1, time, time - store)
 
 
-def _pieces(ratio: Floats | Ints) -> Floats:
+def _extra_pieces(ratio: Floats | Ints) -> Floats:
     """How many more pieces there are when each is half as large again as its neighbour."""
     count: Floats = np.log(ratio) / np.log(1.5)
     return count
@@ -90,7 +85,7 @@ def _pieces(ratio: Floats | Ints) -> Floats:
 
 def instructions(tiles: Tiles) -> Floats:
     """Roughly how long the program is."""
-    new_inputs, new_weights = _fresh_shares(tiles)
+    new_inputs, new_weights = _reload_shares(tiles)
     step = _gemms_per_step(tiles) + new_inputs * _input_planes(tiles) + new_weights
     total: Floats = _output_tiles(tiles) * (tiles.steps * step + _PASSES + _stores(tiles))
     return total
@@ -100,7 +95,7 @@ def _output_tiles(tiles: Tiles) -> Ints:
     return tiles.count.groups * tiles.count.out * tiles.pixel_tiles
 
 
-def _fresh_shares(tiles: Tiles) -> tuple[Floats, Floats]:
+def _reload_shares(tiles: Tiles) -> tuple[Floats, Floats]:
     """The shares of output tiles that must load their inputs, and their weights."""
     input_distance, weight_distance = tiles.reuse_distance
     return (
@@ -117,7 +112,7 @@ def _input_planes(tiles: Tiles) -> Ints:
     return tiles.size.batch * tiles.size.groups * tiles.size.inp
 
 
-def _fullness(tiles: Tiles, *axes: str) -> Floats:
+def _mean_fill(tiles: Tiles, *axes: str) -> Floats:
     """The mean tile as a share of a whole one, since those at the edge of an axis are smaller."""
     share = np.ones(len(tiles.pixels_first))
     for at in map(Axes._fields.index, axes):
@@ -128,13 +123,13 @@ def _fullness(tiles: Tiles, *axes: str) -> Floats:
 def _input_load(tiles: Tiles) -> Floats:
     rows, columns = tiles.window
     row = np.maximum(columns * _beats(tiles, Memory.INP), _COSTS.burst_interval)
-    plane = _COSTS.load_latency + rows * row * _fullness(tiles, "rows", "cols")
-    time: Floats = _input_planes(tiles) * _fullness(tiles, "batch", "groups", "inp") * plane
+    plane = _COSTS.load_latency + rows * row * _mean_fill(tiles, "rows", "cols")
+    time: Floats = _input_planes(tiles) * _mean_fill(tiles, "batch", "groups", "inp") * plane
     return time
 
 
 def _weight_load(tiles: Tiles) -> Floats:
-    entries = tiles.weights * _fullness(tiles, "groups", "out", "inp", "krows", "kcols")
+    entries = tiles.weights * _mean_fill(tiles, "groups", "out", "inp", "krows", "kcols")
     return _COSTS.load_latency + entries * _beats(tiles, Memory.WGT)
 
 
@@ -150,10 +145,10 @@ def _store(tiles: Tiles) -> Floats:
     time: Floats = (
         beats + tiles.outputs + (runs + beats / _COSTS.store_burst_beats) * _COSTS.store_latency
     )
-    return time * _fullness(tiles, *Axes._fields[:OUTPUT_AXES])
+    return time * _mean_fill(tiles, *Axes._fields[:OUTPUT_AXES])
 
 
-def _kernel_length(tiles: Tiles) -> Ints:
+def _step_micro_ops(tiles: Tiles) -> Ints:
     """The micro-ops of a step, whose two longest axes become loops if the spacing allows."""
     spans = np.sort(np.stack(tiles.size[:OUTPUT_AXES]), axis=0)
     sums = np.sort(np.stack(tiles.size[OUTPUT_AXES:]), axis=0)
@@ -173,7 +168,7 @@ def _kernel_length(tiles: Tiles) -> Ints:
 def _gemms_per_step(tiles: Tiles) -> Ints:
     room = capacity(tiles.blocking.config, Memory.UOP)
     terms = tiles.weights // tiles.biases
-    return np.where((tiles.outputs < PORTABLE_SPACING) | (_kernel_length(tiles) > room), terms, 1)
+    return np.where((tiles.outputs < PORTABLE_SPACING) | (_step_micro_ops(tiles) > room), terms, 1)
 
 
 def _compute_queue_loads(tiles: Tiles, prefetch: Floats) -> Floats:
@@ -184,7 +179,7 @@ def _compute_queue_loads(tiles: Tiles, prefetch: Floats) -> Floats:
     # Micro-ops hold absolute indices, so each mix of slots and each edge shape has its own.
     mixes = np.lcm(slots.inputs, slots.weights) * slots.outputs
     shapes = 1 + sum(extent % size > 0 for extent, size in zip(extents, tiles.size, strict=True))
-    length = _kernel_length(tiles)
+    length = _step_micro_ops(tiles)
     kept = np.minimum(steps, mixes * shapes) * length
     micro_ops = np.where(kept <= room, kept, steps * length)
     channel_tiles = tiles.count.groups * tiles.count.out

@@ -23,8 +23,6 @@ from harness.workloads.placement import check_image_size
 from harness.workloads.schedule import Schedule
 from harness.workloads.tiling import UNPINNED, Axes, Order, Tiling
 
-__all__ = ["Plan", "Tiling", "best_tilings", "plan_layer"]
-
 
 class Plan:
     """A layer's instructions, ready to be joined with data. `plan_layer` makes one."""
@@ -73,13 +71,13 @@ class Plan:
 def plan_layer(layer: Layer, config: Config, tiling: Tiling | str | None = None) -> Plan:
     """Plan with the tiling that has the lowest estimate, among those that agree with `tiling`."""
     pinned = Tiling.parse(tiling) if isinstance(tiling, str) else tiling or UNPINNED
-    with _naming(layer, config):
+    with _errors_naming(layer, config):
         return Plan(search.ranked(Blocking(layer, config), pinned).select(np.arange(1)))
 
 
 def best_tilings(layer: Layer, config: Config, count: int) -> list[Tiling]:
     """Up to `count` tilings by rising estimate. The first is the planner's own choice."""
-    with _naming(layer, config):
+    with _errors_naming(layer, config):
         tiles = search.ranked(Blocking(layer, config), UNPINNED)
     return [_tiling(tiles, at) for at in range(min(count, len(tiles.pixels_first)))]
 
@@ -92,7 +90,7 @@ def _tiling(tiles: Tiles, at: int) -> Tiling:
 
 
 @contextmanager
-def _naming(layer: Layer, config: Config) -> Iterator[None]:
+def _errors_naming(layer: Layer, config: Config) -> Iterator[None]:
     try:
         yield
     except InputError as error:

@@ -84,10 +84,10 @@ class Schedule:
         self._load_bias(tiles[0])
         self._inputs.hold_until(len(self.code.instructions) - 1)
         # Resetting every slot at the start hides the wait for the first loads.
-        ready = [self._reset(tile) for tile in tiles[: self._outputs.slots]]
+        reset_slots = [self._reset(tile) for tile in tiles[: self._outputs.slots]]
         for at, tile in enumerate(tiles):
             self._load_bias(tile)
-            slot = ready[at] if at < len(ready) else self._reset(tile)
+            slot = reset_slots[at] if at < len(reset_slots) else self._reset(tile)
             for step in steps:
                 self._accumulate(Axes(*(tile + step)), slot.base, at == 0 and step is steps[0])
             base = slot.base
@@ -95,7 +95,7 @@ class Schedule:
                 slot.used = self._store(piece, base, self._requantise(piece, base))
                 base += _volume(piece)
         self.code.add(Finish(), slot.used)
-        self.code.close_page()
+        self.code.finish_micro_op_load()
 
     def _output_tiles(self, cuts: Axes[list[range]]) -> Iterator[Box]:
         pixels = list(product(cuts.batch, cuts.rows, cuts.cols))
@@ -214,7 +214,7 @@ class Schedule:
 
 
 def _growing_pieces(blocks: range) -> Iterator[range]:
-    """Nothing precedes the first step to hide its loads, so it starts on part of its weights."""
+    """Split the first step's weights, so that computing starts before all have been loaded."""
     done = 0
     while done < len(blocks):
         piece = blocks[done : done + done // 2 + 1]
@@ -223,8 +223,8 @@ def _growing_pieces(blocks: range) -> Iterator[range]:
 
 
 def _shrinking_pieces(tile: Box, most: int = 0) -> Iterator[Box]:
-    """Nothing follows the last tile to hide its store, so its own requantising must. Storing a
-    third takes less time than requantising the next third of what is left."""
+    """Split the last tile, so that storing each piece overlaps requantising the next. Storing a
+    third takes less time than requantising a third of what is left."""
     while _volume(tile) > max(most, LAST_PIECE):
         at, axis = next((at, axis) for at, axis in enumerate(tile) if len(axis) > 1)
         third = max(len(axis) // 3, 1)

@@ -13,7 +13,8 @@ from harness.isa.config import Config
 from harness.targets.options import DeviceOptions
 from harness.targets.tsim.options import TsimOptions
 from harness.workloads.layers import Layer
-from harness.workloads.planner import Tiling, best_tilings
+from harness.workloads.planner import best_tilings
+from harness.workloads.tiling import Tiling
 from harness.workloads.tuning import Tilings, read_log
 from tests.support import cli
 

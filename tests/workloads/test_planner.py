@@ -16,8 +16,9 @@ from harness.isa.program import POISON
 from harness.targets.options import DeviceOptions
 from harness.workloads.data import make_tensors
 from harness.workloads.layers import Layer
-from harness.workloads.planner import Tiling, best_tilings, plan_layer
+from harness.workloads.planner import best_tilings, plan_layer
 from harness.workloads.tables import load_workload
+from harness.workloads.tiling import Tiling
 from tests.support import CONFIGS
 from tests.workloads.machine import assert_right
 from tests.workloads.shapes import random_config, random_plan
