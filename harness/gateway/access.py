@@ -39,7 +39,7 @@ class Access:
     def allows(self, peer: Address) -> bool:
         return peer.is_loopback or any(peer in network for network in self._allowed)
 
-    def objection(self, key: str, connection: socket.socket) -> str | None:
+    def refusal(self, key: str, connection: socket.socket) -> str | None:
         """Why a peer at an allowed address, with no match key, may not come in."""
         if key and not hmac.compare_digest(key.encode(), self.key.encode()):
             return "its key is not this server's"
@@ -69,7 +69,7 @@ class Access:
 
 
 def address_of(endpoint: tuple[str, int]) -> Address:
-    return _plain(ipaddress.ip_address(endpoint[0].partition("%")[0]))
+    return _unmapped(ipaddress.ip_address(endpoint[0].partition("%")[0]))
 
 
 def is_own_user(connection: socket.socket) -> bool:
@@ -81,8 +81,10 @@ def is_own_user(connection: socket.socket) -> bool:
 def share_a_process(first: socket.socket, second: socket.socket) -> bool:
     """Whether one process of this host is seen to hold the other ends of both."""
     rows = [_other_end(first), _other_end(second)]
+    if None in rows:
+        return False
     wanted = {f"socket:[{row[_INODE]}]" for row in rows if row}
-    for descriptors in Path("/proc").glob("[0-9]*/fd") if all(rows) else ():
+    for descriptors in Path("/proc").glob("[0-9]*/fd"):
         with contextlib.suppress(OSError):
             if wanted <= {os.readlink(each) for each in descriptors.iterdir() if each.exists()}:
                 return True
@@ -106,8 +108,8 @@ def _endpoint(text: str) -> tuple[Address, int]:
     digits, _, port = text.partition(":")
     words = (int(digits[at : at + 8], 16) for at in range(0, len(digits), 8))
     packed = b"".join(word.to_bytes(4, sys.byteorder) for word in words)
-    return _plain(ipaddress.ip_address(packed)), int(port, 16)
+    return _unmapped(ipaddress.ip_address(packed)), int(port, 16)
 
 
-def _plain(address: Address) -> Address:
+def _unmapped(address: Address) -> Address:
     return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address

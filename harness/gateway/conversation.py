@@ -15,18 +15,18 @@ from harness.agent.wire import Channel, Code, ProtocolError, Reader
 from harness.core.errors import Finding, HarnessError, InputError, RefusedError
 from harness.gateway.backend import Backend
 from harness.gateway.folder import Folder
-from harness.gateway.listener import GREETING_SECONDS, PendingClient
+from harness.gateway.listener import HANDSHAKE_SECONDS, PendingClient
 from harness.gateway.log import ServerLog
 from harness.gateway.requests import Requests
 
 _WATCH_SECONDS = 0.2
-_LAST_WORDS_SECONDS = 10
+_CLOSING_SECONDS = 10
 _USE_A_KNOWN_TVM = "use TVM v0.8 to v0.18"
 # Before v0.7 a packet had no length, and began with one of these codes.
 _UNFRAMED_REQUESTS = range(9, 24)
 _UNFRAMED_EXCEPTION = 3
 # pytest, for one, keeps a failed test's session open while the next test asks for another.
-LEFT_SECONDS = 5
+SUPERSEDED_SECONDS = 5
 _SUPERSEDED = Finding(
     "superseded",
     "a script connected again while it held the device, so its idle session was ended",
@@ -42,37 +42,37 @@ class Conversation:
         self._pending, self._log, self._stop = pending, log, stop
         self._socket, self._idle_seconds = pending.connection, idle_seconds
         self._channel = Channel(self._recv, self._socket.sendall)
-        self._opening = bytearray()
+        self._first_bytes = bytearray()
         self._folder = Folder()
         self._requests: Requests | None = None
         self._started = time.monotonic()
         self._idle_since: float | None = self._started
-        self._over = threading.Event()
-        self._cut_short: Finding | None = None
+        self._ended = threading.Event()
+        self._end_reason: Finding | None = None
 
     def hold(self, backend: Callable[[], Backend], key: str) -> None:
         """Whatever the client does, its worker, folder and socket are gone when this returns."""
-        self._socket.settimeout(self._idle_seconds + _LAST_WORDS_SECONDS)
+        self._socket.settimeout(self._idle_seconds + _CLOSING_SECONDS)
         watcher = threading.Thread(target=self._watch, daemon=True)
-        with self._socket, contextlib.closing(self._folder), contextlib.ExitStack() as stack:
-            stack.callback(lambda: self._requests and self._requests.worker.close())
+        with self._socket, contextlib.closing(self._folder):
             watcher.start()
-            stack.callback(watcher.join)
-            stack.callback(self._over.set)
             try:
-                self._channel.send_key(f"server:{key}")
-                last_words = self._talk(backend)
-            except (OSError, EOFError):
-                last_words = []
+                errors = self._answer_requests(backend, key)
+                if errors or self._end_reason:
+                    self._report([self._end_reason] if self._end_reason else errors)
             except KeyboardInterrupt:
                 self._send_error([_STOPPED])
                 raise
-            if last_words := [self._cut_short] if self._cut_short else last_words:
-                self._tell(last_words)
+            finally:
+                self._ended.set()
+                watcher.join()
+                if self._requests is not None:
+                    self._requests.worker.close()
 
-    def _talk(self, backend: Callable[[], Backend]) -> list[Finding]:
-        """Returns why the connection cannot go on, or nothing after a goodbye."""
+    def _answer_requests(self, backend: Callable[[], Backend], key: str) -> list[Finding]:
+        """Returns why the connection cannot go on, or nothing if the client has left."""
         try:
+            self._channel.send_key(f"server:{key}")
             for code, body in iter(self._channel.receive, None):
                 if code == Code.SHUTDOWN:
                     break
@@ -87,31 +87,32 @@ class Conversation:
         except ProtocolError as error:
             if self._is_unframed():
                 return _too_old("older than v0.7").findings
-            return [
-                Finding("malformed", f"the client is not understood: {error}", _USE_A_KNOWN_TVM)
-            ]
+            message = f"the client is not understood: {error}"
+            return [Finding("malformed", message, _USE_A_KNOWN_TVM)]
         except HarnessError as error:
             return error.findings
+        except (OSError, EOFError):
+            pass
         return []
 
     def _answer(self, requests: Requests, code: int, body: Reader) -> None:
         try:
             reply = requests.answer(code, body)
         except RequestError as error:
-            self._tell([Finding("bad-request", str(error))])
+            self._report([Finding("bad-request", str(error))])
         except OSError as error:  # Of a file: the worker reports a lost link as a HarnessError.
             fix = f"check for free space in {tempfile.gettempdir()} where serve runs"
-            self._tell([Finding("disk", f"serve cannot use its own files: {error}", fix)])
+            self._report([Finding("disk", f"serve cannot use its own files: {error}", fix)])
         except HarnessError as error:
             if requests.worker.lost:
                 raise
-            self._tell(error.findings)
+            self._report(error.findings)
         else:
             self._channel.send(*reply)
 
-    def _tell(self, findings: list[Finding]) -> None:
+    def _report(self, findings: list[Finding]) -> None:
         """The client raises it as RPCError, and whoever runs the server sees it too."""
-        findings = [replace(f, message=self._folder.hidden_in(f.message)) for f in findings]
+        findings = [replace(f, message=self._folder.strip_paths(f.message)) for f in findings]
         self._log.counts["errors"] += 1
         for finding in findings:
             self._log.warn(finding)
@@ -126,48 +127,49 @@ class Conversation:
                 self._channel.send(Code.EXCEPTION, text)
 
     def _recv(self, count: int) -> bytes:
-        data = b"" if self._cut_short else self._socket.recv(count)
-        self._opening += data[: 8 - len(self._opening)]
+        data = b"" if self._end_reason else self._socket.recv(count)
+        self._first_bytes += data[: 8 - len(self._first_bytes)]
         return data
 
     def _is_unframed(self) -> bool:
-        code, count = struct.unpack("<ii", self._opening.ljust(8, b"\0"))
+        code, count = struct.unpack("<ii", self._first_bytes.ljust(8, b"\0"))
         return code in _UNFRAMED_REQUESTS and count > 0
 
     def _watch(self) -> None:
-        with self._socket.dup() as twin:
-            twin.setblocking(False)
-            while self._cut_short is None:
-                if self._over.wait(_WATCH_SECONDS):
+        with self._socket.dup() as duplicate:
+            duplicate.setblocking(False)
+            while self._end_reason is None:
+                if self._ended.wait(_WATCH_SECONDS):
                     return
-                self._cut_short = self._reason_to_end(twin)
+                self._end_reason = self._reason_to_end(duplicate)
             # First wake a read, which leaves time to say why; then a write that nobody takes.
             for direction in (socket.SHUT_RD, socket.SHUT_RDWR):
                 with contextlib.suppress(OSError):
-                    twin.shutdown(direction)
-                for _ in range(int(_LAST_WORDS_SECONDS / _WATCH_SECONDS)):
-                    if self._over.wait(_WATCH_SECONDS):
+                    duplicate.shutdown(direction)
+                for _ in range(int(_CLOSING_SECONDS / _WATCH_SECONDS)):
+                    if self._ended.wait(_WATCH_SECONDS):
                         return
                     if self._requests is not None:
                         self._requests.worker.abort()
 
     def _reason_to_end(self, connection: socket.socket) -> Finding | None:
         now, idle_since, limit = time.monotonic(), self._idle_since, self._pending.time_limit
-        patience = self._idle_seconds
+        idle_limit = self._idle_seconds
         if self._requests is None:
-            patience = min(patience, GREETING_SECONDS)
+            idle_limit = min(idle_limit, HANDSHAKE_SECONDS)
         if self._stop.is_set():
             return _STOPPED
         if now - self._started > limit:
             message = f"RPCSessionTimeoutError: the session's {limit:g} s are over"
             return Finding("session-timeout", message, "ask for a longer session_timeout")
-        if idle_since is not None and now - idle_since > patience:
-            message = f"the client was idle for {patience:g} s, and has lost the device"
+        if idle_since is None:
+            message = "the client left in the middle of a request"
+            return Finding("abandoned", message) if _has_hung_up(connection) else None
+        if now - idle_since > idle_limit:
+            message = f"the client was idle for {idle_limit:g} s, and has lost the device"
             return Finding("idle", message, "connect again, or start serve with a longer --idle")
-        if idle_since is not None and self._pending.superseded and now - idle_since > LEFT_SECONDS:
+        if self._pending.superseded and now - idle_since > SUPERSEDED_SECONDS:
             return _SUPERSEDED
-        if idle_since is None and _has_hung_up(connection):
-            return Finding("abandoned", "the client left in the middle of a request")
         return None
 
 

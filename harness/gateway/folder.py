@@ -64,6 +64,6 @@ class Folder:
     def listing(self, folder: str) -> str:
         return ",".join(sorted(self._sizes)) if folder in ("", ".") else ""
 
-    def hidden_in(self, text: str) -> str:
+    def strip_paths(self, text: str) -> str:
         """`text`, with the files named as the client knows them."""
         return text.replace(self._folder.name + os.sep, "")

@@ -1,4 +1,4 @@
-"""Accept connections and vet them side by side, so that a silent one holds up nobody."""
+"""Accept connections, each handshake in its own thread so that a silent peer delays nobody."""
 
 import contextlib
 import errno
@@ -16,7 +16,7 @@ from harness.core.errors import Finding, InfrastructureError, InputError
 from harness.core.progress import Progress
 from harness.gateway.access import Access, address_of, share_a_process
 
-GREETING_SECONDS = 10
+HANDSHAKE_SECONDS = 10
 _MAX_WAITING = 128
 _POLL_SECONDS = 0.2
 
@@ -29,7 +29,7 @@ class PendingClient:
     time_limit: float
     from_tracker: bool
     superseded: bool = False
-    """Its process has connected again, and so waits for itself."""
+    """Its process has opened a second connection, which waits for this one to end."""
 
 
 class Listener:
@@ -40,7 +40,7 @@ class Listener:
         self.claim: Callable[[str], bool] = lambda match_key: False
         self._waiting: queue.SimpleQueue[PendingClient] = queue.SimpleQueue()
         self._served: PendingClient | None = None
-        self._greetings: dict[socket.socket, threading.Thread] = {}
+        self._handshakes: dict[socket.socket, threading.Thread] = {}
         self._closed = threading.Event()
         self._acceptor = threading.Thread(target=self._accept, daemon=True)
         self._acceptor.start()
@@ -57,38 +57,38 @@ class Listener:
         self._closed.set()
         self._acceptor.join()
         self._socket.close()
-        for connection, greeter in self._greetings.copy().items():
+        for connection, thread in self._handshakes.copy().items():
             with contextlib.suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
-            greeter.join()
+            thread.join()
         while not self._waiting.empty():
             self._waiting.get().connection.close()
 
     def _accept(self) -> None:
         while not self._closed.is_set():
             try:
-                if len(self._greetings) + self._waiting.qsize() >= _MAX_WAITING:
+                if len(self._handshakes) + self._waiting.qsize() >= _MAX_WAITING:
                     self._closed.wait(_POLL_SECONDS)
                 else:
-                    self._meet(*self._socket.accept())
+                    self._start_handshake(*self._socket.accept())
             except TimeoutError:
                 continue
             except OSError:  # The peer gave up, or there are no descriptors for now.
                 self._closed.wait(_POLL_SECONDS)
 
-    def _meet(self, connection: socket.socket, peer: tuple[str, int]) -> None:
+    def _start_handshake(self, connection: socket.socket, peer: tuple[str, int]) -> None:
         if not self._access.allows(address_of(peer)):
             self._report(peer, "its address is not in --allow")
             connection.close()
             return
-        greeter = threading.Thread(target=self._greet, args=(connection, peer), daemon=True)
-        self._greetings[connection] = greeter
-        greeter.start()
+        thread = threading.Thread(target=self._admit, args=(connection, peer), daemon=True)
+        self._handshakes[connection] = thread
+        thread.start()
 
-    def _greet(self, connection: socket.socket, peer: tuple[str, int]) -> None:
+    def _admit(self, connection: socket.socket, peer: tuple[str, int]) -> None:
         pending = None
         with contextlib.suppress(OSError, EOFError, ProtocolError):
-            pending = self._vet(connection, peer)
+            pending = self._handshake(connection, peer)
         if pending is None:
             connection.close()
         else:
@@ -96,10 +96,10 @@ class Listener:
             self._waiting.put(pending)
             if served and share_a_process(served.connection, connection):
                 served.superseded = True
-        del self._greetings[connection]
+        del self._handshakes[connection]
 
-    def _vet(self, connection: socket.socket, peer: tuple[str, int]) -> PendingClient | None:
-        deadline = time.monotonic() + GREETING_SECONDS
+    def _handshake(self, connection: socket.socket, peer: tuple[str, int]) -> PendingClient | None:
+        deadline = time.monotonic() + HANDSHAKE_SECONDS
 
         def recv(count: int) -> bytes:
             connection.settimeout(max(deadline - time.monotonic(), 1e-3))
@@ -110,9 +110,9 @@ class Listener:
         header, *options = channel.receive_key().split() or [""]
         role, _, key = header.partition(":")
         from_tracker = role == "client" and self.claim(key)
-        objection = None if from_tracker else self._access.objection(key, connection)
-        if objection or role != "client":
-            self._report(peer, objection or "it is not a client")
+        refusal = None if from_tracker else self._access.refusal(key, connection)
+        if refusal or role != "client":
+            self._report(peer, refusal or "it is not a client")
             channel.refuse_key()
             return None
         return PendingClient(connection, _time_limit(options), from_tracker)

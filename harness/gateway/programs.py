@@ -27,7 +27,7 @@ _TOKEN_QUEUES = (
 
 
 class Proposal:
-    """The image holds the arrays that are only read, those that are written, and instructions."""
+    """A kernel's queued program, laid out as read-only arrays, written arrays, instructions."""
 
     def __init__(self, config: Config, description: str, image: bytes) -> None:
         fields = json.loads(description)
@@ -42,7 +42,7 @@ class Proposal:
         self._offsets, self._data_bytes = self._lay_out()
         body = self._relocated(code)
         self._code = _pushes(config, fields["tokens"]) + body
-        self.entry_tokens: list[int] = fields["tokens"]
+        self.token_no_ops: int = sum(max(count, 0) for count in fields["tokens"])
         digest = hashlib.sha256(config.to_json().encode() + self._micro_ops + body).hexdigest()
         self.name = re.sub(r"[^\w-]", "_", self.kernel, flags=re.ASCII)[:100] + f"-{digest[:10]}"
 
@@ -54,12 +54,7 @@ class Proposal:
     def stores(self) -> bool:
         return bool(self._written)
 
-    @property
-    def first_instruction(self) -> int:
-        """How many no-ops come before the kernel's own instructions."""
-        return sum(max(count, 0) for count in self.entry_tokens)
-
-    def outline(self, read: Read) -> Program:
+    def without_data(self, read: Read) -> Program:
         """With no data but the micro-ops, which is all that the static check reads."""
         return self._program(read, self._arrays(self._stream.memory == Memory.UOP))
 

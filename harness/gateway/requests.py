@@ -1,6 +1,5 @@
 """Answer a client's packets: some here, and the rest through its worker."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -38,7 +37,7 @@ class Requests:
     def __init__(self, backend: Backend, log: ServerLog, folder: Folder) -> None:
         self._log, self._folder = log, folder
         self._functions: Handles[str | _AgentFunction] = Handles("function")
-        self._here: dict[str, tuple[Callable[..., Any], list[type]]] = {
+        self._local_globals: dict[str, tuple[Callable[..., Any], list[type]]] = {
             _SERVER + "upload": (folder.upload, [str, bytes]),
             _SERVER + "download": (folder.download, [str]),
             _SERVER + "remove": (folder.remove, [str]),
@@ -52,26 +51,26 @@ class Requests:
     def answer(self, code: int, body: Reader) -> Reply:
         """Every packet is decoded here, so that a malformed one never reaches the device."""
         if code == Code.CALL:
-            return _returning(*self._call(self._functions[body.size()], body.values()))
+            return _reply(*self._call(self._functions[body.size()], body.values()))
         if code in (Code.COPY_TO, Code.COPY_FROM):
             body.tensor()
             count = body.size()
             body.take(count if code == Code.COPY_TO else 0)
         elif code == Code.GET_GLOBAL:
-            return _returning(self._get_global(*_typed("a lookup", body.values(), [str])))
+            return _reply(self._get_global(*_typed("a lookup", body.values(), [str])))
         elif code == Code.FREE_HANDLE:
             self._free(*_typed("a release", body.values(), [int, int]))
-            return _returning(None)
+            return _reply(None)
         elif code in _SERVICES:
             body.values()
-            self.worker.holds_anything |= code in _ALLOCATIONS
+            self.worker.in_use |= code in _ALLOCATIONS
         else:
             raise RequestError(f"packet code {code} is not a request of TVM v0.8 to v0.18")
         code, reply = self.worker.request(code, body.body)
         return code, reply.body
 
     def _get_global(self, name: str) -> Handle:
-        known = name in self._here or name in PUBLIC_GLOBALS
+        known = name in self._local_globals or name in PUBLIC_GLOBALS
         return Handle(self._functions.add(name) if known else 0)
 
     def _free(self, handle: int, type_code: int) -> None:
@@ -83,10 +82,10 @@ class Requests:
     def _call(self, function: str | _AgentFunction, arguments: list[Any]) -> list[Any]:
         if isinstance(function, _AgentFunction):
             return self._call_kernel(function, arguments)
-        if function in self._here:
-            action, types = self._here[function]
+        if function in self._local_globals:
+            action, types = self._local_globals[function]
             return wire.tag_result(action(*_typed(function, arguments, types)))
-        type_code, result = self.worker.call(self.worker.find(function), arguments)
+        type_code, result = self.worker.call_global(function, *arguments)
         if type_code == TypeCode.FUNCTION:  # A lookup and a timer both take a module, then a name.
             result = Handle(self._functions.add(_AgentFunction(result, arguments[1])))
         return [type_code, result]
@@ -94,7 +93,7 @@ class Requests:
     def _call_kernel(self, kernel: _AgentFunction, arguments: list[Any]) -> list[Any]:
         self._log.counts["calls"] += 1
         try:
-            return self.worker.call(kernel.handle, arguments)
+            return self.worker.call(kernel.handle, *arguments)
         except InfrastructureError as error:
             if error.findings[0].kind != "server-died":
                 raise
@@ -107,22 +106,19 @@ class Requests:
 
     def _load_module(self, name: str) -> wire.ModuleHandle:
         library = prepare_module(self._folder.path(name), self.worker.backend)
-        self.worker.holds_anything = True
         return self.worker.load(name, library)
 
     def _program_fpga(self, name: str) -> None:
-        bitstream = self._folder.path(name)
-        self._switch(name, functools.partial(self.worker.backend.with_bitstream, bitstream))
+        self._switch(name, self.worker.backend.with_bitstream(self._folder.path(name)))
 
     def _reconfigure(self, text: str) -> None:
         config = Config.from_json(text, "the client's vta_config.json")
-        self._switch(str(config), functools.partial(self.worker.backend.with_config, config))
+        self._switch(str(config), self.worker.backend.with_config(config))
 
-    def _switch(self, wanted: str, choose: Callable[[], Backend]) -> None:
-        backend = choose()
+    def _switch(self, wanted: str, backend: Backend) -> None:
         if backend is self.worker.backend:
             return
-        if self.worker.holds_anything:
+        if self.worker.in_use:
             raise RefusedError(
                 f"cannot change the device to {wanted}: this connection has made arrays or "
                 "modules on it as it is",
@@ -133,7 +129,7 @@ class Requests:
         self.worker = Worker(backend, self._log)
 
 
-def _returning(*values: Any) -> Reply:
+def _reply(*values: Any) -> Reply:
     return Code.RETURN, wire.pack_values(values)
 
 

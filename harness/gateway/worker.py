@@ -21,17 +21,17 @@ from harness.rpc.device import REPLY_GRACE_SECONDS
 class Worker:
     def __init__(self, backend: Backend, log: ServerLog) -> None:
         self.backend, self._log = backend, log
-        self.holds_anything = False
-        """Whether the client has made something that another worker would not have."""
-        self._shadowed: bool | None = None
-        self._watched: tuple[Proposal, Program] | None = None
+        self.in_use = False
+        """Whether the client has made arrays or modules, which a new worker would not have."""
+        self._foreign_queue: bool | None = None
+        self._recording: tuple[Proposal, Program] | None = None
         self._refusal: HarnessError | None = None
         self._globals: dict[str, int] = {}
         with contextlib.ExitStack() as stack:
             self._device = stack.enter_context(backend.connect())
             self._client, timeout = self._device.client, self._device.timeout
-            # Twice over: a kernel's own work comes before its run's deadline starts.
-            self._patience = max(self._client.timeout, 2 * timeout + REPLY_GRACE_SECONDS)
+            # One timeout for a kernel's CPU code, and one for its run on the device.
+            self._reply_timeout = max(self._client.timeout, 2 * timeout + REPLY_GRACE_SECONDS)
             settings = {"timeout": timeout, "review": backend.checks or log.records}
             self._client.call(CALL_PREFIX + "offer_kernels", json.dumps(settings))
             self.close = stack.pop_all().close
@@ -45,32 +45,33 @@ class Worker:
         self._client.close()
 
     def load(self, name: str, library: Library) -> wire.ModuleHandle:
-        if self._shadowed is None:
+        self.in_use = True
+        if self._foreign_queue is None:
             support = self.backend.support.read_bytes()
-            self._shadowed = bool(self.call(self.find(CALL_PREFIX + "load_support"), [support])[1])
-        if self._shadowed and not library.linked_here and b"VTATLSCommandHandle" in library.content:
+            self._foreign_queue = bool(self.call_global(CALL_PREFIX + "load_support", support)[1])
+        uses_queue = b"VTATLSCommandHandle" in library.content
+        if self._foreign_queue and uses_queue and not library.linked_here:
             raise RefusedError(
                 f"{name} would bind to the command queue in your own runtime library, so its "
                 "programs would reach the device unchecked",
                 "upload the kernel as .o or .tar, which serve links to its own queue",
                 kind="foreign-queue",
             )
-        loaded = self.call(self.find(CALL_PREFIX + "load_module"), [name, library.content])
-        return wire.ModuleHandle(loaded[1])
+        _, handle = self.call_global(CALL_PREFIX + "load_module", name, library.content)
+        return wire.ModuleHandle(handle)
 
     def release(self, handle: int, kind: wire.TypeCode) -> None:
         self.request(Code.FREE_HANDLE, wire.pack_values([wire.Handle(handle), int(kind)]))
 
-    def find(self, name: str) -> int:
+    def call_global(self, name: str, *arguments: Any) -> list[Any]:
         if name not in self._globals:
             self._globals[name] = self._client.service(Code.GET_GLOBAL, name)
-        return self._globals[name]
+        return self.call(self._globals[name], *arguments)
 
-    def call(self, function: int, arguments: list[Any]) -> list[Any]:
+    def call(self, function: int, *arguments: Any) -> list[Any]:
         """The result's type code, and the result."""
-        return self.request(Code.CALL, wire.pack_size(function), wire.pack_values(arguments))[
-            1
-        ].values()
+        _, reply = self.request(Code.CALL, wire.pack_size(function), wire.pack_values(arguments))
+        return reply.values()
 
     def request(self, code: int, *parts: wire.Buffer) -> tuple[int, Reader]:
         """Reviews every program that a kernel proposes on the way to the reply."""
@@ -78,22 +79,22 @@ class Worker:
         while code in (Review.PROPOSE, Review.FINISHED):
             verdict = self._review(*body.values()) if code == Review.PROPOSE else self._record()
             code, body = self._exchange(Review.VERDICT, wire.pack_size(verdict))
-        refusal, self._refusal, self._watched = self._refusal, None, None
+        refusal, self._refusal, self._recording = self._refusal, None, None
         if code == Code.EXCEPTION:
             raise refusal or self._remote_error(body.values()[0])
         return code, body
 
     def _exchange(self, code: int, *parts: wire.Buffer) -> tuple[int, Reader]:
-        return self._client.exchange(code, *parts, timeout=self._patience)
+        return self._client.exchange(code, *parts, timeout=self._reply_timeout)
 
     def _remote_error(self, text: str) -> Exception:
-        told = AgentError.from_text(text)
-        if told is None:
+        cause = AgentError.from_text(text)
+        if cause is None:
             return RequestError(text)
-        if told.fields["kind"] == "kernel-failed":  # The board's logs have nothing to add.
-            return DeviceError(told.fields["message"], told.fields["fix"], kind="kernel-failed")
+        if cause.fields["kind"] == "kernel-failed":  # The board's logs have nothing to add.
+            return DeviceError(cause.fields["message"], cause.fields["fix"], kind="kernel-failed")
         error = self._client.link.remote_error(text)
-        if told.fields.get("connection_lost"):
+        if cause.fields.get("connection_lost"):
             self._client.close()
         return error
 
@@ -110,11 +111,11 @@ class Worker:
             return Verdict.REFUSE
         if not self._log.wants(proposal):
             return Verdict.RUN
-        self._watched = proposal, proposal.with_data(self._read)
-        return Verdict.WATCH
+        self._recording = proposal, proposal.with_data(self._read)
+        return Verdict.RECORD
 
     def _check(self, proposal: Proposal) -> None:
-        blocking, warnings = self.backend.check(proposal.outline(self._read), self._device)
+        blocking, warnings = self.backend.check(proposal.without_data(self._read), self._device)
         self._log.counts["checked"] += 1
         for warning in warnings:
             self._log.warn(_about(proposal, warning))
@@ -122,14 +123,14 @@ class Worker:
             raise DeviceError.from_findings(_about(proposal, finding) for finding in blocking)
 
     def _record(self) -> Verdict:
-        assert self._watched is not None
-        proposal, program = self._watched
+        assert self._recording is not None
+        proposal, program = self._recording
         self._log.save(proposal.with_answer(program, self._read))
         return Verdict.RUN
 
 
 def _about(proposal: Proposal, finding: Finding) -> Finding:
     subject = f"kernel {proposal.kernel}"
-    if count := proposal.first_instruction:
+    if count := proposal.token_no_ops:
         subject += f", behind {count} no-op(s) for the tokens that earlier calls left"
     return replace(finding, message=f"{subject}: {finding.message}")

@@ -3,6 +3,15 @@
 
 #include "vta_runtime.h"
 
+typedef struct {
+  void *data;
+  int32_t device_type, device_id, ndim;
+  uint8_t type_code, type_bits;
+  uint16_t type_lanes;
+  int64_t *shape, *strides;
+  uint64_t byte_offset;
+} DLTensor;
+
 #define SLOT __attribute__((weak, visibility("default")))
 SLOT void *__tvm_module_ctx;
 SLOT __typeof__(TVMAPISetLastError) *__TVMAPISetLastError;

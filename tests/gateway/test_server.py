@@ -142,7 +142,7 @@ def test_an_idle_client_loses_the_device_to_the_next():
 
 
 def test_a_script_that_connects_again_does_not_wait_for_itself(server, monkeypatch):
-    monkeypatch.setattr(conversation, "LEFT_SECONDS", 0.1)
+    monkeypatch.setattr(conversation, "SUPERSEDED_SECONDS", 0.1)
     with Remote(server.port) as first, Remote(server.port) as second:
         assert_copies(second)
         with pytest.raises(RpcError, match="connected again while it held the device"):

@@ -12,12 +12,12 @@ from ..device import OpenDevice
 from ..errors import RequestError
 from ..wire import CALL_PREFIX, Channel, Tensor
 from . import protocol
-from .modules import Kernel, Module
+from .modules import Module
 from .review import Reviewer
 from .support import Support
 from .timer import Timer
 
-_PULSE_SECONDS = 1
+_HEARTBEAT_SECONDS = 1
 _FLOAT = 2
 _FLOAT_FORMATS = {16: "<e", 32: "<f", 64: "<d"}
 _COUNTERS = (
@@ -34,7 +34,7 @@ class KernelCalls:
         self._device, self._channel = device, channel
         self._settings = json.loads(settings)
         self._support: Optional[Support] = None
-        self._last_pulse = time.monotonic()
+        self._last_heartbeat = time.monotonic()
         self._counts: Counter[str] = collections.Counter()
         self._cycles = 0
 
@@ -43,7 +43,7 @@ class KernelCalls:
         return {
             CALL_PREFIX + "load_support": self._load_support,
             CALL_PREFIX + "load_module": self._load_module,
-            protocol.GET_FUNCTION: lambda module, name, imports: _of(module).function_named(name),
+            protocol.GET_FUNCTION: lambda module, name, _: _as_module(module).function_named(name),
             protocol.TIME_EVALUATOR: self._time_evaluator,
             simulator + "clear": self._clear_profile,
             simulator + "status": lambda: json.dumps({key: self._counts[key] for key in _COUNTERS}),
@@ -57,24 +57,23 @@ class KernelCalls:
         reviewer = Reviewer(self._channel) if self._settings["review"] else None
         timeout = self._settings["timeout"]
         self._support = Support(content, self._device, timeout, reviewer, self._count)
-        return int(self._support.shadowed)
+        return int(self._support.has_foreign_queue)
 
     def _load_module(self, name: str, content: bytes) -> Module:
-        if self._support is None:
-            raise RequestError(f"call {CALL_PREFIX}load_support first")
+        assert self._support is not None  # The gateway loads it first.
         return Module(name, content, self._support, self._device.arrays)
 
     def _time_evaluator(self, module: Any, name: str, kind: int, index: int, *rest: Any) -> Timer:
-        kernel: Optional[Kernel] = _of(module).function_named(name)
+        kernel = _as_module(module).function_named(name)
         if kernel is None:
             raise RequestError(f"cannot time {name}: {module.name} has no function of that name")
-        return Timer(kernel, rest, self._pulse)
+        return Timer(kernel, rest, self._heartbeat)
 
-    def _pulse(self) -> None:
+    def _heartbeat(self) -> None:
         """The gateway's deadline is for one call of a kernel, not for a whole measurement."""
-        if time.monotonic() - self._last_pulse > _PULSE_SECONDS:
+        if time.monotonic() - self._last_heartbeat > _HEARTBEAT_SECONDS:
             self._channel.send_heartbeat()
-            self._last_pulse = time.monotonic()
+            self._last_heartbeat = time.monotonic()
 
     def _count(self, figures: Dict[str, Any]) -> None:
         self._counts.update(figures["counters"] or {})
@@ -100,7 +99,7 @@ class KernelCalls:
         array.write(tensor.byte_offset, data)
 
 
-def _of(module: Any) -> Module:
+def _as_module(module: Any) -> Module:
     if not isinstance(module, Module):
         raise RequestError("this server has only the functions of modules; load one first")
     return module

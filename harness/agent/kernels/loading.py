@@ -9,7 +9,7 @@ from typing import Any, Optional
 from ..errors import REFUSED, AgentError
 from ..library import file_of
 
-# The loader takes a path that it has open for the library that it loaded from there before.
+# dlopen returns the old library for a path that it still has open, so no path is used twice.
 _serial_numbers = itertools.count()
 
 
@@ -17,14 +17,14 @@ class SharedLibrary:
     """Unloaded when the last reference to it goes."""
 
     def __init__(self, name: str, content: bytes, mode: int) -> None:
-        self._dll: Optional[ctypes.CDLL] = None
+        self.handle = 0
         prefix = f"vta-{next(_serial_numbers)}-"
         with tempfile.NamedTemporaryFile(prefix=prefix, suffix=".so") as file:
             file.write(content)
             file.flush()
             self._path = file.name
             try:
-                self._dll = ctypes.CDLL(self._path, os.RTLD_NOW | mode)
+                self.c: Any = ctypes.CDLL(self._path, os.RTLD_NOW | mode)
             except OSError as error:
                 raise AgentError(
                     REFUSED,
@@ -33,9 +33,8 @@ class SharedLibrary:
                     f"check it with `vta-harness symbols`, and that {os.path.dirname(self._path)} "
                     "beside the device is not mounted noexec",
                 ) from None
-        self.c: Any = self._dll
-        self.handle = self._dll._handle
         self._close = ctypes.CDLL(None).dlclose
+        self.handle = self.c._handle
 
     def address_of(self, symbol: str) -> Optional[int]:
         """Only its own symbols count, and not those of the libraries that it needs."""
@@ -46,5 +45,5 @@ class SharedLibrary:
         return address if file_of(ctypes.c_void_p(address)) == self._path else None
 
     def __del__(self) -> None:
-        if self._dll is not None:
+        if self.handle:
             self._close(ctypes.c_void_p(self.handle))

@@ -8,12 +8,12 @@ from typing import Any, List, Optional, Sequence
 from ..arrays import Arrays, DeviceArray
 from ..errors import RequestError
 from ..handles import HeldModule
-from ..wire import DLDevice, DType, Handle, Tensor, TypeCode
+from ..wire import DLDevice, Handle, Tensor, TypeCode
 from .loading import SharedLibrary
 from .support import Support
 
 MAIN = "__tvm_main__"
-# A module has a pointer, named with two underscores more, for each of these that it uses.
+# A module has a function pointer, `__NAME`, for each of these that it uses.
 _BACKEND = (
     "TVMAPISetLastError",
     "TVMBackendGetFuncFromEnv",
@@ -61,7 +61,7 @@ class Module(HeldModule):
 
     def function_named(self, name: str) -> Optional["Kernel"]:
         entry = self._library.address_of(name)
-        if entry and name == MAIN:  # This one is no code, but the name of some.
+        if entry and name == MAIN:  # It is a string: the name of the entry function.
             name = ctypes.string_at(entry).decode("utf-8", "replace")
             entry = self._library.address_of(name)
         return Kernel(self, name, entry) if entry else None
@@ -139,5 +139,5 @@ class PackedCall:
         if isinstance(argument, DLDevice):
             value.device[:] = argument
             return TypeCode.DEVICE
-        kind = "dtype" if isinstance(argument, DType) else type(argument).__name__
+        kind = type(argument).__name__
         raise RequestError(f"a kernel takes arrays, numbers, strings and devices, not a {kind}")

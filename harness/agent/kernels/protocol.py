@@ -20,7 +20,7 @@ class Review(IntEnum):
     PROPOSE(JSON, instructions)    ->
                                    <-    READ(address), answered by COPY_ACK
                                    <-    VERDICT(one of Verdict)
-    FINISHED(), if it was WATCH    ->
+    FINISHED(), after RECORD       ->
                                    <-    READ(address), answered by COPY_ACK
                                    <-    VERDICT(RUN)
     """
@@ -34,4 +34,4 @@ class Review(IntEnum):
 class Verdict(IntEnum):
     REFUSE = 0
     RUN = 1
-    WATCH = 2
+    RECORD = 2

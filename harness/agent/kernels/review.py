@@ -38,7 +38,7 @@ class Reviewer:
             self._approved.add(digest)
         return verdict
 
-    def show_outcome(self, arrays: Dict[int, DeviceArray]) -> None:
+    def report_finished(self, arrays: Dict[int, DeviceArray]) -> None:
         self._channel.send(Review.FINISHED)
         self._await_verdict(arrays)
 

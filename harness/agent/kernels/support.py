@@ -77,7 +77,7 @@ class Support:
         c.VTAKernelsAttach(ctypes.byref(self._host))
 
     @property
-    def shadowed(self) -> bool:
+    def has_foreign_queue(self) -> bool:
         """Whether a library that was loaded earlier has a command queue of its own."""
         first = ctypes.cast(ctypes.CDLL(None).VTASynchronize, c_void_p).value
         return first != self.library.address_of("VTASynchronize")
@@ -145,8 +145,8 @@ class Support:
             return _FAULTED
         self._overhead -= figures["seconds"]
         self._on_run(figures)
-        if self._reviewer and verdict == Verdict.WATCH:
-            self._reviewer.show_outcome(self._device.arrays.on_device())
+        if self._reviewer and verdict == Verdict.RECORD:
+            self._reviewer.report_finished(self._device.arrays.on_device())
         return _FINISHED
 
     def _review(self, batch: _Batch) -> Verdict:

@@ -25,8 +25,10 @@ _GROWTH = 1.618
 
 
 class Timer:
-    def __init__(self, kernel: Kernel, settings: Sequence[Any], pulse: Callable[[], None]) -> None:
-        """`settings` are the evaluator's arguments from `number` on. `pulse` shows life."""
+    def __init__(
+        self, kernel: Kernel, settings: Sequence[Any], heartbeat: Callable[[], None]
+    ) -> None:
+        """`settings` are the evaluator's arguments from `number` on."""
         if len(settings) - 4 not in _LATER_SETTINGS:
             raise RequestError(
                 f"the time evaluator was given {len(settings) + 4} arguments, as by no TVM from "
@@ -34,7 +36,7 @@ class Timer:
             )
         *numbers, preprocessor = settings
         names = ("number", "repeat", "min_repeat_ms", *_LATER_SETTINGS[len(settings) - 4])
-        self._kernel, self._pulse = kernel, pulse
+        self._kernel, self._heartbeat = kernel, heartbeat
         self._settings: Dict[str, int] = dict(_DEFAULTS)
         for name, value in zip(names, numbers):
             lowest, limit = int(name == "number"), _LIMITS.get(name, _INT_MAX)
@@ -71,7 +73,7 @@ class Timer:
     def _total(self, call: PackedCall, number: int) -> float:
         seconds = 0.0
         for _ in range(number):
-            self._pulse()
+            self._heartbeat()
             seconds += call.run()
         return seconds
 
@@ -79,5 +81,5 @@ class Timer:
         end = time.monotonic() + seconds
         while seconds > 0:
             time.sleep(min(seconds, 1))
-            self._pulse()
+            self._heartbeat()
             seconds = end - time.monotonic()

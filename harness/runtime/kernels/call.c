@@ -11,7 +11,7 @@
 Host host;
 
 static char failure[2048];
-static jmp_buf way_out;
+static jmp_buf on_failure;
 static _Thread_local bool in_kernel;
 
 void VTAKernelsAttach(const Host *attached) { host = *attached; }
@@ -21,7 +21,7 @@ _Noreturn void fail(const char *format, ...) {
   va_start(arguments, format);
   vsnprintf(failure, sizeof failure, format, arguments);
   va_end(arguments);
-  if (in_kernel) longjmp(way_out, 1);
+  if (in_kernel) longjmp(on_failure, 1);
   fprintf(stderr, "outside a kernel's own thread: %s\n", failure);
   abort();
 }
@@ -48,7 +48,7 @@ static const char *end_call(const char *cause) {
 const char *VTAKernelsCall(TVMKernel kernel, TVMValue *arguments, int *type_codes, int count,
                            TVMValue *result, int *result_code) {
   failure[0] = 0;
-  if (setjmp(way_out)) return end_call(failure);
+  if (setjmp(on_failure)) return end_call(failure);
   in_kernel = true;
   int status = kernel(arguments, type_codes, count, result, result_code, NULL);
   if (status && !failure[0]) fail("it returned %d and gave no reason", status);

@@ -23,8 +23,8 @@ static struct {
   Vector instructions, micro_ops;
   Vector micro_op_loads; /* Their indices: each dram_base awaits the address of `image`. */
   Memory image;
-  bool owed_pops[STAGE_STORE + 1][2]; /* The stage's next instruction takes them. */
-  int pushable_stage;                 /* Of the last instruction, if a push may join it. */
+  bool pending_pops[STAGE_STORE + 1][2]; /* The stage's next instruction takes them. */
+  int pushable_stage;                    /* Of the last instruction, if a push may join it. */
   bool serial;
   int serial_stage;
   int32_t tokens[TOKEN_QUEUES];        /* On the device now. */
@@ -53,7 +53,7 @@ static Instruction *append(int stage, int opcode) {
   if (queue.instructions.count == MAX_INSTRUCTIONS)
     fail("it queues more than %d instructions that only move tokens", MAX_INSTRUCTIONS);
   Instruction *instruction = vector_extend(&queue.instructions, 1, sizeof *instruction);
-  bool *pops = queue.owed_pops[stage];
+  bool *pops = queue.pending_pops[stage];
   *instruction = (Instruction){0};
   SET(instruction, COMMON_OPCODE, opcode);
   SET(instruction, COMMON_POP_PREV, pops[PREV]);
@@ -69,20 +69,20 @@ static void append_no_op(int stage) {
   if (stage != STAGE_STORE) queue.pushable_stage = NO_STAGE;
 }
 
-static bool owes_pops(int stage) {
-  return queue.owed_pops[stage][PREV] || queue.owed_pops[stage][NEXT];
+static bool has_pending_pops(int stage) {
+  return queue.pending_pops[stage][PREV] || queue.pending_pops[stage][NEXT];
 }
 
 static void pop(int from, int to) {
-  bool *owed = &queue.owed_pops[to][from < to ? PREV : NEXT];
-  if (*owed) append_no_op(to);
-  *owed = true;
+  bool *pending = &queue.pending_pops[to][from < to ? PREV : NEXT];
+  if (*pending) append_no_op(to);
+  *pending = true;
   queue.token_changes[token_queue(from, to)]--;
 }
 
 static void push(int from, int to) {
   int lsb = from < to ? VTA_COMMON_PUSH_NEXT_LSB : VTA_COMMON_PUSH_PREV_LSB;
-  if (owes_pops(from)) append_no_op(from);
+  if (has_pending_pops(from)) append_no_op(from);
   if (queue.pushable_stage != from || get(instruction_at(queue.instructions.count - 1), lsb, 1))
     append_no_op(from);
   queue_set(instruction_at(queue.instructions.count - 1), lsb, 1, 1, "push");
@@ -98,7 +98,7 @@ static void drain_if_due(void) {
     for (int n = queue.tokens[token_queue(stage + 1, stage)]; n > 0; n--) pop(stage + 1, stage);
   }
   for (int stage = STAGE_LOAD; stage <= STAGE_STORE; stage++)
-    if (owes_pops(stage)) append_no_op(stage);
+    if (has_pending_pops(stage)) append_no_op(stage);
 }
 
 Instruction *queue_add(int stage, int opcode) {
@@ -239,7 +239,7 @@ static Batch write_image(void) {
 static void clear(void) {
   queue.instructions.count = queue.micro_ops.count = queue.micro_op_loads.count = 0;
   queue.pushable_stage = queue.serial_stage = NO_STAGE;
-  memset(queue.owed_pops, 0, sizeof queue.owed_pops);
+  memset(queue.pending_pops, 0, sizeof queue.pending_pops);
   memset(queue.token_changes, 0, sizeof queue.token_changes);
   micro_ops_evict_all();
 }

@@ -34,7 +34,7 @@ static uint64_t lap = 2;
 static uint32_t sram_end;
 
 void micro_ops_evict_all(void) {
-  lap += 2;
+  lap += 2; /* put_on_chip keeps only what this lap or the last one loaded. */
   sram_end = 0;
 }
 
@@ -162,7 +162,7 @@ int VTAPushALUOp(void **slot, int (*record)(void *), void *signature, int size) 
   put_on_chip(recording);
   Instruction *alu = queue_add(STAGE_COMPUTE, VTA_OPCODE_ALU);
   bool single = recording->loop_count == 1; /* Unlike a GEMM's, it is the inner loop. */
-  Loop outer = recording->loops[single], inner = recording->loops[!single];
+  Loop outer = recording->loops[single ? 1 : 0], inner = recording->loops[single ? 0 : 1];
   SET_LOOPS(ALU, alu, recording, outer, inner);
   SET(alu, ALU_ALU_OPCODE, recording->operation.opcode);
   SET(alu, ALU_USE_IMM, recording->operation.use_imm);

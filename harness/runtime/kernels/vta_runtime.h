@@ -10,15 +10,6 @@ typedef union {
 } TVMValue;
 
 typedef struct {
-  void *data;
-  int32_t device_type, device_id, ndim;
-  uint8_t type_code, type_bits;
-  uint16_t type_lanes;
-  int64_t *shape, *strides;
-  uint64_t byte_offset;
-} DLTensor;
-
-typedef struct {
   void *sync;
   int32_t num_task;
 } TVMParallelGroupEnv;
