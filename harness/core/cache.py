@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from harness.core.errors import InfrastructureError
+from harness.core.locks import locked
 
 BUILD_WAIT_SECONDS = 1800
 _COMPLETE = ".complete"
@@ -49,17 +50,8 @@ def cached(kind: str, key: str, build: Callable[[Path], None], *, in_place: bool
 
 
 def _build_once(entry: Path, work: Path, build: Callable[[Path], None]) -> None:
-    import filelock  # Slow to import, and a warm run has no use for it.
-
     entry.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        held = filelock.FileLock(f"{entry}.lock").acquire(timeout=BUILD_WAIT_SECONDS)
-    except filelock.Timeout:
-        raise InfrastructureError(
-            f"another process has been building {entry} for over {BUILD_WAIT_SECONDS} s",
-            "let it finish or end it, then run again",
-        ) from None
-    with held:
+    with locked(entry, BUILD_WAIT_SECONDS):
         if (entry / _COMPLETE).exists():
             return
         for leftover in {entry, work}:

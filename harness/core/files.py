@@ -53,6 +53,15 @@ def read_text(path: Path, what: str, limit: int = MAX_TEXT_BYTES) -> str:
     raise InputError(f"{what} {path} is not a text file", "save it as UTF-8 text")
 
 
+def check_format(found: object, newest: int, source: str = "", kind: str = "") -> None:
+    """Refuse a version that we cannot read. `source` names the file, unless the caller will."""
+    if found not in range(1, newest + 1):
+        cause = f"format is {found!r:.40}, and the newest that is known is {newest}"
+        raise InputError(
+            f"{source}: {cause}" if source else cause, "upgrade vta-harness", kind=kind
+        )
+
+
 def is_stream(path: Path) -> bool:
     """A device or a pipe, which a rename would destroy, or whatever stdout is redirected to."""
     special = path.exists() and not path.is_file() and not path.is_dir()

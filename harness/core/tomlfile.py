@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from harness.core.errors import InputError
-from harness.core.files import read_text
+from harness.core.files import check_format, read_text
 
 _T = TypeVar("_T")
 _REQUIRED: Any = object()
@@ -30,8 +30,7 @@ class Table:
             table = cls(tomllib.loads(read_text(path, what)), path, what)
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise InputError(f"{what} {path} is not valid TOML: {error}", "correct it") from None
-        if (found := table.integer("format", 1, lowest=1)) > version:
-            raise table.error("format", f"is {found}, newer than {version}", "upgrade vta-harness")
+        check_format(table.integer("format", 1, lowest=1), version, f"{what} {path}")
         return table
 
     def error(self, key: str, cause: str, fix: str) -> InputError:

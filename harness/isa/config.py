@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.core.errors import InputError
-from harness.core.files import read_text
+from harness.core.files import check_format, read_text
 from harness.isa.encoding import ISA_VERSIONS, Encoding
 from harness.isa.instructions import Memory
 
@@ -70,10 +70,7 @@ class Config:
 
     @classmethod
     def _from_fields(cls, fields: dict[str, Any]) -> Config:
-        if fields.get("FORMAT", FORMAT) != FORMAT:
-            raise InputError(
-                f"FORMAT is {fields['FORMAT']!r}, and only {FORMAT} is known", "upgrade vta-harness"
-            )
+        check_format(fields.get("FORMAT", 1), FORMAT)
         if "LOG_BLOCK_IN" in fields:  # Upstream's older files have no LOG_BLOCK.
             fields.setdefault("LOG_BLOCK", fields["LOG_BLOCK_IN"])
         required = ["HW_VER", *_DATA_WIDTHS, *_SHAPE_LIMITS]

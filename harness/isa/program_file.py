@@ -15,7 +15,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from harness.core.errors import InputError
-from harness.core.files import read_bytes, write_atomically
+from harness.core.files import check_format, read_bytes, write_atomically
 from harness.isa.config import Config
 from harness.isa.instructions import INSTRUCTION_BYTES
 from harness.isa.program import MAX_IMAGE_BYTES, MAX_INSTRUCTIONS, Bytes, Program
@@ -69,10 +69,8 @@ def load_program(path: str | Path) -> Program:
 
 
 def _parse(archive: "_Archive") -> Program:
-    if archive.has("format") and (version := archive.integer("format", 1, 1 << 31)) != FORMAT:
-        raise archive.error(
-            f"format is {version}, and only {FORMAT} is known", "upgrade vta-harness"
-        )
+    version = archive.integer("format", 1, 1 << 31) if archive.has("format") else 1
+    check_format(version, FORMAT, f"program file {archive.path}", "bad-program")
     if missing := [name for name in _REQUIRED if not archive.has(name)]:
         raise archive.error(
             f"missing {', '.join(missing)}", f"a program file has {', '.join(_REQUIRED)}"

@@ -7,16 +7,13 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from harness.core.cache import fingerprint
 from harness.core.errors import Finding, InfrastructureError, InputError
-from harness.core.files import read_text, write_atomically
+from harness.core.files import check_format, read_text, write_atomically
+from harness.core.locks import locked
 from harness.targets.lab_file import LabBoard, config_folder
-
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
 
 FORMAT = 1
 FAILURES_TO_SET_ASIDE = 3
@@ -24,7 +21,6 @@ LOST = {"link-lost", "unreachable", "server-died", "board-slow"}
 """The kinds of finding which mean that a board has stopped answering."""
 SICK = LOST | {"ssh", "programming", "booting", "no-device", "clock", "bitstream-corrupt"}
 """Those that count against it. A wrong password or a missing tool is not the board's fault."""
-_LOCK_SECONDS = 30
 
 
 @dataclass
@@ -45,9 +41,7 @@ def health_of(board: LabBoard) -> Health:
         return Health()
     try:
         fields = json.loads(read_text(path, "board state"))
-        if fields.get("format", 1) > FORMAT:
-            cause = f"the board state {path} has format {fields['format']}, not {FORMAT}"
-            raise InputError(cause, "upgrade vta-harness")
+        check_format(fields.get("format", 1), FORMAT, f"the board state {path}")
         times = float(fields["failed_at"]), float(fields["cycled_at"])
         return Health([str(failure) for failure in fields["failures"]], *times)
     except (ValueError, KeyError, TypeError, AttributeError):
@@ -106,16 +100,9 @@ def file_stem(name: str) -> str:
     return quote(name.lower(), safe="@")
 
 
-def file_lock(path: Path) -> "BaseFileLock":
-    import filelock
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return filelock.FileLock(path, mode=0o666, timeout=_LOCK_SECONDS)
-
-
 @contextlib.contextmanager
 def _editing(board: LabBoard) -> Iterator[Health]:
-    with file_lock(state_file(board, "json.lock")):
+    with locked(state_file(board, "json")):
         health = health_of(board)
         yield health
         text = json.dumps({"format": FORMAT, **asdict(health)}, indent=1)

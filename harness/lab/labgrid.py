@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from harness.core.errors import Finding, InfrastructureError, InputError
-from harness.lab import health
+from harness.core.locks import locked, try_lock
 from harness.targets.lab_file import LabBoard, config_folder
 
 _REPLY_SECONDS = 20
@@ -210,7 +210,7 @@ def free_after_dead_jobs(coordinator: Coordinator, entry: LabBoard) -> list[Find
 
 def _free(coordinator: Coordinator, place: str, holder: str, job: str) -> Finding:
     coordinator.free(holder)
-    for suffix in ("job", "lock"):
+    for suffix in (".job", ".lock"):
         _life_file(job, suffix).unlink(missing_ok=True)
     return Finding("place-freed", f"freed {place}, which {holder} left held", severity="note")
 
@@ -224,28 +224,23 @@ def job_of(owner: str | None) -> str | None:
 @contextlib.contextmanager
 def sign_of_life(job: str) -> Iterator[None]:
     """A lock that the system drops when the process ends. The file stays only after a kill."""
-    with health.file_lock(_life_file(job, "lock")):
-        _life_file(job, "job").touch()
+    with locked(_life_file(job, "")):
+        _life_file(job, ".job").touch()
         yield
-        _life_file(job, "job").unlink(missing_ok=True)
-    _life_file(job, "lock").unlink(missing_ok=True)
+        _life_file(job, ".job").unlink(missing_ok=True)
+    _life_file(job, ".lock").unlink(missing_ok=True)
 
 
 def is_alive(job: str) -> bool | None:
     """None for a job of another machine or user, of which we cannot tell."""
-    import filelock
-
-    if not _life_file(job, "job").exists():
+    if not _life_file(job, ".job").exists():
         return None
-    try:
-        with health.file_lock(_life_file(job, "lock")).acquire(timeout=0.2):
-            return False
-    except filelock.Timeout:
-        return True
+    with contextlib.ExitStack() as stack:
+        return not try_lock(stack, _life_file(job, ".lock"), 0.2)
 
 
 def _life_file(job: str, suffix: str) -> Path:
-    return config_folder() / "labgrid-jobs" / f"{job}.{suffix}"
+    return config_folder() / "labgrid-jobs" / f"{job}{suffix}"
 
 
 def _address(entry: LabBoard) -> str:

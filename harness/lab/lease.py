@@ -6,9 +6,8 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-import filelock
-
 from harness.core.errors import Finding, HarnessError, InfrastructureError
+from harness.core.locks import try_lock
 from harness.core.tools import run_tool
 from harness.lab import health
 from harness.lab.resolve import resolve
@@ -99,9 +98,9 @@ class BoardLease:
             raise health.set_aside_error(board)
         note = health.state_file(board, "holder")
         with contextlib.ExitStack() as stack:
-            if job and not _lock(stack, job.turns / health.file_stem(board.name)):
+            if job and not try_lock(stack, job.turns / health.file_stem(board.name)):
                 raise NotYetError(f"{board.name} has another of these jobs", ours=True)
-            if not _lock(stack, health.state_file(board, "lock")):
+            if not try_lock(stack, health.state_file(board, "lock")):
                 raise NotYetError(f"{board.name} is held by {_read(note) or 'another command'}")
             with contextlib.suppress(OSError):
                 note.unlink(missing_ok=True)
@@ -170,14 +169,6 @@ class BoardLease:
                 fix=f"correct its power_cycle in {self.board.file}",
             )
         return bool(command)
-
-
-def _lock(stack: contextlib.ExitStack, path: Path) -> bool:
-    try:
-        stack.enter_context(health.file_lock(path).acquire(timeout=0))
-    except filelock.Timeout:
-        return False
-    return True
 
 
 def _read(note: Path) -> str:

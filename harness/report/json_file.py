@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.core.errors import Finding, InputError
-from harness.core.files import read_text
+from harness.core.files import check_format, read_text
 from harness.core.results import Report, Result
 from harness.core.version import VERSION
 
@@ -42,8 +42,8 @@ def read_results(path: Path, what: str) -> list[dict[str, Any]]:
         content = json.loads(read_text(path, what, _MAX_BYTES))
     except (ValueError, RecursionError) as error:
         raise refusal(f"is not valid JSON: {error}") from None
-    if isinstance(content, dict) and content.get("format", 1) != FORMAT:
-        raise refusal(f"has format {content['format']!r}, not {FORMAT}", "upgrade vta-harness")
+    if isinstance(content, dict):
+        check_format(content.get("format", 1), FORMAT, f"{what} {path}", "bad-result-file")
     if not isinstance(content, dict) or not isinstance(results := content.get("results"), list):
         raise refusal('has no list of "results"')
     for number, row in enumerate(results):

@@ -3,9 +3,10 @@
 import contextlib
 import hashlib
 import json
-import os
 from pathlib import Path
 
+from harness.core.errors import HarnessError
+from harness.core.files import write_atomically
 from harness.symbols.architecture import Architecture
 from harness.symbols.records import Import, Library
 from harness.symbols.source import Source
@@ -37,7 +38,8 @@ class Tables:
 
         library = read_library(source)
         if entry:
-            _store(entry, _encode(library))
+            with contextlib.suppress(HarnessError):  # That costs only time.
+                write_atomically(entry, _encode(library))
         return library
 
 
@@ -61,15 +63,3 @@ def _decode(content: bytes) -> Library:
     fields["imports"] = [Import(*row) for row in fields["imports"]]
     fields["exports"] = frozenset(fields["exports"])
     return Library(**fields)
-
-
-def _store(entry: Path, content: str) -> None:
-    partial = entry.with_name(f".{os.urandom(6).hex()}.partial")
-    # A cache that cannot be written costs only time.
-    with contextlib.suppress(OSError):
-        entry.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            partial.write_text(content)
-            partial.replace(entry)
-        finally:
-            partial.unlink(missing_ok=True)

@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.core.errors import InfrastructureError, InputError
+from harness.core.errors import InputError
 from harness.core.files import read_text, write_atomically
+from harness.core.locks import locked
 from harness.core.tomlfile import Table
 from harness.targets.profile import builtin_profiles
 from harness.targets.ssh.address import parse_address
@@ -18,7 +19,6 @@ FORMAT = 1
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 _HOST_KEY = re.compile(r"\S+ [A-Za-z0-9+/]{16,}={0,2}")
 _TAG = re.compile(r"[a-z][a-z0-9_]+=[^\s=]+")
-_LOCK_SECONDS = 30
 _BOOT_SECONDS = 180
 
 
@@ -88,19 +88,8 @@ def load_lab(chosen: str | Path | None = None) -> Lab:
 
 def update_board(path: Path, name: str, values: Mapping[str, str | None]) -> None:
     """Set keys of one board, adding it if need be; None removes a key. All else is kept."""
-    import filelock
-
     check_name(name)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        held = filelock.FileLock(f"{path.resolve()}.lock").acquire(timeout=_LOCK_SECONDS)
-    except OSError as error:
-        raise InfrastructureError(
-            f"cannot lock the lab file {path}: {error.strerror or error}",
-            "check that you can write to its folder, or name another with --lab",
-            kind="disk",
-        ) from None
-    with held:
+    with locked(path):
         load_lab(path)  # One that we cannot read is not ours to rewrite.
         text = read_text(path, "lab file") if path.exists() else f"format = {FORMAT}\n"
         text = _edited(text, name, values)

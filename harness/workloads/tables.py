@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.core.errors import InputError
-from harness.core.files import read_text
+from harness.core.files import check_format, read_text
 from harness.workloads.layers import PAIR_LIMITS, Layer, Pair, allowed
 
 FORMAT = 1
@@ -72,10 +72,8 @@ def load_workload(name_or_path: str | Path) -> list[Layer]:
 
 
 def _parse(text: str) -> list[Layer]:
-    if (version := _FORMAT_LINE.search(text)) and int(version[1]) != FORMAT:
-        raise InputError(
-            f"format is {version[1]}, and only {FORMAT} is known", "upgrade vta-harness"
-        )
+    if version := _FORMAT_LINE.search(text):
+        check_format(int(version[1]), FORMAT)
     lines = text.split("\n")
     start, delimiter = _find_header(lines)
     rows = _rows(lines, start, delimiter)

@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from harness.core.cache import cache_root
-from harness.core.errors import InfrastructureError, InputError
-from harness.core.files import read_text, write_atomically
+from harness.core.errors import InputError
+from harness.core.files import check_format, read_text, write_atomically
+from harness.core.locks import locked
 from harness.isa.config import Config
 from harness.workloads.layers import Layer
 from harness.workloads.tiling import Tiling
 
 FORMAT = 1
 MAX_LOG_BYTES = 16 << 20
-_LOCK_WAIT_SECONDS = 60
 _EVERY_LAYER = ""
 _LOG_FIX = "name a file that `vta-harness tune` wrote, or a new one for it to write"
 
@@ -60,7 +58,7 @@ def read_log(path: Path, *, missing_ok: bool = False) -> dict[Key, Record]:
 
 def update_log(path: Path, winners: Iterable[Record]) -> None:
     """Add to the log, or start it. Runs that share a log keep each other's records."""
-    with _writing_alone():
+    with locked(path):
         records = read_log(path, missing_ok=True)
         records.update((winner.key, winner) for winner in winners)
         log = {"format": FORMAT, "records": [asdict(record) for record in records.values()]}
@@ -108,33 +106,13 @@ class Tilings:
         return Tiling.parse(record.tiling) if record else None
 
 
-@contextmanager
-def _writing_alone() -> Iterator[None]:
-    import filelock  # Slow to import, and `bench` has no use for it.
-
-    lock = cache_root() / "tuning.lock"
-    try:
-        lock.parent.mkdir(parents=True, exist_ok=True)
-        held = filelock.FileLock(lock).acquire(timeout=_LOCK_WAIT_SECONDS)
-    except OSError as error:
-        raise InfrastructureError(
-            f"cannot lock the tuning log: {error}",
-            "end any stuck `tune`, or set VTA_HARNESS_CACHE to a folder that you can write",
-            kind="disk",
-        ) from None
-    with held:
-        yield
-
-
 def _parse(text: str) -> list[Record]:
     try:
         log = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"not valid JSON: {error}", _LOG_FIX) from None
-    if isinstance(log, dict) and log.get("format", FORMAT) != FORMAT:
-        raise InputError(
-            f"format is {log['format']!r:.40}, and only {FORMAT} is known", "upgrade vta-harness"
-        )
+    if isinstance(log, dict):
+        check_format(log.get("format", 1), FORMAT)
     if not isinstance(log, dict) or not isinstance(log.get("records"), list):
         raise InputError('there is no list of "records"', _LOG_FIX)
     return [_record(number, fields) for number, fields in enumerate(log["records"], 1)]

@@ -7,7 +7,8 @@ import os
 from collections.abc import Sequence
 
 from harness.core.cache import cache_root, fingerprint
-from harness.core.errors import Finding, InfrastructureError, InputError
+from harness.core.errors import Finding, InfrastructureError
+from harness.core.files import check_format
 from harness.core.results import Result
 from harness.execution.reuse import KEY
 
@@ -31,11 +32,7 @@ class Journal:
         for line in lines:
             with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError):
                 entry = json.loads(line)
-                if entry.get("format", 1) > FORMAT:
-                    raise InputError(
-                        f"the journal {self.path} has format {entry['format']}, not {FORMAT}",
-                        "upgrade vta-harness, or leave out --resume",
-                    )
+                check_format(entry.get("format", 1), FORMAT, f"the journal {self.path}")
                 fields = entry["result"]
                 if entry["check"] == fingerprint([json.dumps(fields)]):
                     findings = [Finding(**finding) for finding in fields["findings"]]

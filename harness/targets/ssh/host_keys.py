@@ -11,6 +11,7 @@ import paramiko
 
 from harness.core.errors import HarnessError, InfrastructureError, InputError
 from harness.core.files import write_atomically
+from harness.core.locks import locked
 from harness.targets.base import Request
 from harness.targets.lab_file import config_folder, update_board
 from harness.targets.options import as_flags
@@ -72,8 +73,9 @@ class HostKeys:
                 if board.host_key:  # Otherwise a read-only lab file is no obstacle.
                     raise
         path = config_folder() / "known_hosts"
-        kept = [line for line in _lines(path) if line.split()[:1] != [self._address]]
-        write_atomically(path, "\n".join([*kept, f"{self._address} {key}", ""]))
+        with locked(path):
+            kept = [line for line in _lines(path) if line.split()[:1] != [self._address]]
+            write_atomically(path, "\n".join([*kept, f"{self._address} {key}", ""]))
 
     def _look_up(self, hop: Hop) -> tuple[list[str], str]:
         if self._lab_board and self._lab_board.host_key:

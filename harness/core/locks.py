@@ -1,0 +1,37 @@
+"""Locks between processes. The system drops one when its holder ends, however that happens."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness.core.errors import InfrastructureError
+
+
+def try_lock(stack: contextlib.ExitStack, lock: Path, seconds: float = 0) -> bool:
+    """Hold the file `lock` until `stack` closes. False if another still has it after `seconds`."""
+    import filelock  # Slow to import, and a warm run has no use for it.
+
+    try:
+        lock.parent.mkdir(parents=True, exist_ok=True)
+        # Writable by all, since a lab's users share its files.
+        stack.enter_context(filelock.FileLock(lock, mode=0o666).acquire(timeout=seconds))
+    except filelock.Timeout:
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def locked(path: Path, seconds: float = 60) -> Iterator[None]:
+    """Keep other writers from `path`, by a lock file beside it."""
+    with contextlib.ExitStack() as stack:
+        try:
+            held = try_lock(stack, Path(f"{path.resolve()}.lock"), seconds)
+        except OSError as error:
+            cause, fix = error.strerror or error, "check that you can write to its folder"
+            raise InfrastructureError(f"cannot lock {path}: {cause}", fix, kind="disk") from None
+        if not held:
+            raise InfrastructureError(
+                f"another process has been writing {path} for over {seconds:g} s",
+                "let it finish or end it, then run again",
+            )
+        yield
