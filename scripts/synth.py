@@ -9,14 +9,15 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
-from harness.core.cache import cached
 from harness.core.errors import DeviceError, ExitCode, HarnessError, InfrastructureError
 from harness.core.resources import resource
 from harness.core.tools import run_tool, tail
 from harness.isa.config import Config
 from harness.isa.headers import verilog_header
+from harness.report.terminal import Terminal
 from harness.rtl.ports import BUS_WIDTHS
 from harness.targets.tsim.sources import REFERENCE_TOP as TOP
+from harness.toolchain.conda import conda_environment
 
 CONDA_VERSION = "0.69"
 TIMEOUT_SECONDS = 3600
@@ -47,23 +48,11 @@ def find_yosys() -> list[str]:
             if "read_slang [options]" in answer.stdout:
                 return command
         print(f"{program} has no read_slang, so trying conda-forge's Yosys", flush=True)
-    return [str(cached("yosys", CONDA_VERSION, _install, in_place=True) / "env/bin/yosys")]
-
-
-def _install(folder: Path) -> None:
-    conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
-    if conda is None:
-        raise InfrastructureError(
-            "cannot install Yosys: there is no micromamba, mamba or conda",
-            f"install one of those, or {_FIX}",
-        )
-    print(f"installing Yosys {CONDA_VERSION} from conda-forge (once)", flush=True)
-    package = ["--override-channels", "--channel", "conda-forge", f"yosys={CONDA_VERSION}"]
-    run_tool(
-        [conda, "create", "--yes", "--quiet", "--prefix", folder / "env", *package],
-        f"install Yosys with {Path(conda).name}",
-        timeout=TIMEOUT_SECONDS,
-        fix=f"check the network, or {_FIX}",
+    if prefix := conda_environment("yosys", CONDA_VERSION, fix=_FIX, progress=Terminal()):
+        return [str(prefix / "bin/yosys")]
+    raise InfrastructureError(
+        "cannot install Yosys: there is no micromamba, mamba or conda",
+        f"install one of those, or {_FIX}",
     )
 
 

@@ -11,7 +11,8 @@ from pathlib import Path, PurePosixPath
 from harness.core.errors import Finding, HarnessError, InputError, RefusedError
 from harness.core.tools import tail
 from harness.gateway.backend import Backend
-from harness.runtime.build import target_flags, zig
+from harness.runtime.build import target_flags
+from harness.toolchain.zig import zig
 
 MAX_ARCHIVE_BYTES = 256 << 20
 MAX_MEMBERS = 256

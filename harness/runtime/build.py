@@ -1,18 +1,15 @@
 """Compile C with zig, for this host or for a board, so that no system compiler is needed."""
 
-import importlib.util
 import platform
-import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.core.cache import cache_root, cached, fingerprint
-from harness.core.errors import InfrastructureError
+from harness.core.cache import cached, fingerprint
 from harness.core.progress import SILENT, Progress
-from harness.core.tools import run_tool
 from harness.isa.config import Config
 from harness.isa.headers import c_header
+from harness.toolchain.zig import zig, zig_identity
 
 RUNTIME = Path(__file__).resolve().parent
 HOST = "host"
@@ -23,7 +20,6 @@ _TARGETS = {
     "x86_64": ["-target", "x86_64-linux-gnu.2.27"],
 }
 _FLAGS = ["-std=gnu11", "-O2", "-g0", "-fPIC", "-fvisibility=hidden", "-Wall", "-Wextra", "-Werror"]
-_COMPILE_SECONDS = 600
 
 
 def build_library(
@@ -54,7 +50,7 @@ def build_library(
             fix="if you have not changed the C sources, report this with the lines above",
         )
 
-    key = fingerprint([name, _zig_identity(), isa_header, *options, *sources, *headers])
+    key = fingerprint([name, zig_identity(), isa_header, *options, *sources, *headers])
     return cached("runtime", key, compile_into) / name
 
 
@@ -64,33 +60,3 @@ def target_flags(machine: str) -> list[str]:
     if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
         return _TARGETS.get(platform.machine(), ["-mcpu=baseline"])
     return ["-mcpu=baseline"]
-
-
-def zig(
-    arguments: Sequence[str | Path], doing: str, *, fix: str | None = None
-) -> subprocess.CompletedProcess[str]:
-    """Run zig, as `run_tool` runs any program."""
-    store = str(cache_root() / "zig")
-    return run_tool(
-        [_zig_program(), *arguments],
-        doing,
-        timeout=_COMPILE_SECONDS,
-        env={"ZIG_GLOBAL_CACHE_DIR": store, "ZIG_LOCAL_CACHE_DIR": store},
-        fix=fix,
-    )
-
-
-def _zig_program() -> Path:
-    spec = importlib.util.find_spec("ziglang")
-    if spec is None or spec.origin is None:
-        raise InfrastructureError(
-            "cannot compile the runtime library: the ziglang package is not installed",
-            "install vta-harness again, with its dependencies",
-            kind="missing-tool",
-        )
-    return Path(spec.origin).with_name("zig.exe" if sys.platform == "win32" else "zig")
-
-
-def _zig_identity() -> str:
-    # The size tells releases apart, and asking for the version would slow every warm run.
-    return str(_zig_program().stat().st_size)

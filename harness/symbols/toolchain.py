@@ -1,12 +1,10 @@
 """What a compiler or Windows supplies unasked. The lists are those that ziglang ships."""
 
-import importlib.util
 import re
 from functools import cache
-from pathlib import Path
 
-from harness.core.errors import InfrastructureError
 from harness.symbols.origins import origin_of
+from harness.toolchain.zig import zig_folder
 
 _RESERVED = re.compile(r"__\w+|_GLOBAL_OFFSET_TABLE_|_DYNAMIC|_?(end|etext|edata)|\.TOC\.")
 # Emscripten's own, and the two that TVM's JavaScript hands to the module.
@@ -44,24 +42,13 @@ def is_part_of_windows(dll: str) -> bool:
 @cache
 def _c_library() -> frozenset[str]:
     """Emscripten's and WASI's C libraries are musl, so its headers name what they have."""
-    headers = (_zig_libc() / "include" / "generic-musl").rglob("*.h")
+    headers = (zig_folder() / "lib/libc/include/generic-musl").rglob("*.h")
     found = (_DECLARED.findall(header.read_text(errors="replace")) for header in headers)
     return frozenset(function or variable for rows in found for function, variable in rows)
 
 
 @cache
 def _windows_dlls() -> frozenset[str]:
-    lists = (_zig_libc() / "mingw").glob("lib*/*.def*")
+    lists = (zig_folder() / "lib/libc/mingw").glob("lib*/*.def*")
     names = {path.name.lower().partition(".def")[0] for path in lists} | _ABSENT_FROM_MINGW
     return frozenset(name for name in names if not _NOT_PART_OF_WINDOWS.fullmatch(name))
-
-
-def _zig_libc() -> Path:
-    spec = importlib.util.find_spec("ziglang")
-    if spec is None or spec.origin is None:
-        raise InfrastructureError(
-            "cannot list what the toolchain supplies: the ziglang package is not installed",
-            "install vta-harness again, with its dependencies",
-            kind="missing-tool",
-        )
-    return Path(spec.origin).parent / "lib" / "libc"

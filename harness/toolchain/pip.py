@@ -1,10 +1,13 @@
 """Python packages in a cached folder of their own, where their pins clash with nothing."""
 
+import importlib.util
+import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from harness.core.cache import cached, fingerprint
+from harness.core.errors import InfrastructureError
 from harness.core.progress import SILENT, Progress
 from harness.core.tools import run_tool
 
@@ -12,21 +15,41 @@ _INSTALL_SECONDS = 900
 
 
 def pip_folder(
-    requirements: Sequence[str], python: str | Path = sys.executable, progress: Progress = SILENT
+    requirements: Sequence[str],
+    python: str | Path | None = None,
+    *,
+    wheels_only: bool = False,
+    fix: str = "install pip",
+    progress: Progress = SILENT,
 ) -> Path:
-    """Exactly `requirements`, without their dependencies, installed by the pip of `python`."""
+    """Exactly `requirements`, without their dependencies, for `python` or else for this one."""
 
     def install(folder: Path) -> None:
         names = ", ".join(requirement.partition(";")[0] for requirement in requirements)
-        progress.status(f"installing {names} for the virtual board")
-        options = ["--no-deps", "--no-compile", "--no-user", "--quiet", "--target", str(folder)]
+        progress.status(f"installing {names} (once)")
+        options = ["--no-deps", "--no-compile", "--quiet", "--target", str(folder)]
+        options += ["--only-binary", ":all:"] if wheels_only else []
         run_tool(
-            [python, "-m", "pip", "install", *options, *requirements],
+            [*([python, "-m", "pip"] if python else _pip(fix)), "install", *options, *requirements],
             f"install {names}",
             timeout=_INSTALL_SECONDS,
-            env={"PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_REQUIRE_VIRTUALENV": "0"},
-            fix="this is needed only once: check that pip is installed and reaches its index",
+            env={
+                "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+                "PIP_REQUIRE_VIRTUALENV": "0",
+                "PIP_USER": "0",
+            },
+            fix=f"check that pip reaches its index, or {fix}",
         )
 
-    interpreter = sys.implementation.cache_tag if python == sys.executable else str(python)
+    interpreter = str(python or sys.implementation.cache_tag)
     return cached("packages", fingerprint([interpreter, *requirements]), install)
+
+
+def _pip(fix: str) -> list[str]:
+    if importlib.util.find_spec("pip"):
+        return [sys.executable, "-m", "pip"]
+    if uv := shutil.which("uv"):  # Its environments have no pip.
+        return [uv, "pip"]
+    raise InfrastructureError(
+        "cannot install packages: there is no pip or uv", fix, kind="missing-tool"
+    )

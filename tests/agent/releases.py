@@ -10,8 +10,7 @@ from unittest import mock
 
 import pytest
 
-from harness.core.cache import cached
-from harness.core.tools import run_tool
+from harness.toolchain.conda import conda_environment
 from harness.toolchain.pip import pip_folder
 
 
@@ -96,12 +95,6 @@ def find_python(version):
     for python in filter(None, candidates):
         if not subprocess.run([python, "-c", "import ctypes, pip"], capture_output=True).returncode:
             return Path(python)
-    if not shutil.which("micromamba"):
-        pytest.skip(f"needs python{version} with pip on PATH or in pyenv, or else micromamba")
-
-    def create(folder):
-        command = ["micromamba", "create", "-qy", "-p", folder / "env", "-c", "conda-forge"]
-        wanted = [f"python={version}", "pip", "setuptools"]
-        run_tool([*command, *wanted], f"install Python {version}", timeout=900, fix="run again")
-
-    return cached("python", version, create, in_place=True) / "env/bin/python"
+    if prefix := conda_environment("python", version, ["pip", "setuptools"], fix="run again"):
+        return prefix / "bin/python"
+    return pytest.skip(f"needs python{version} with pip on PATH or in pyenv, or else micromamba")

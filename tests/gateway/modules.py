@@ -8,7 +8,8 @@ import numpy as np
 
 from harness.core.cache import cached, fingerprint
 from harness.isa.instructions import AluOp, Memory
-from harness.runtime.build import RUNTIME, target_flags, zig
+from harness.runtime.build import RUNTIME, target_flags
+from harness.toolchain.zig import zig
 
 SOURCE = Path(__file__).with_name("kernels.c").read_text()
 _INCLUDES = [RUNTIME / "include", RUNTIME / "kernels"]

@@ -4,10 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harness.runtime.build import zig
 from harness.symbols.gate import DRIVER_SYMBOLS
 from harness.symbols.inspect import inspect_files
 from harness.symbols.system import HOST
+from harness.toolchain.zig import zig
 
 NATIVE = HOST.architecture.triplet if HOST.architecture else "x86_64-linux-gnu"
 ARM = "armv7-linux-gnueabihf"

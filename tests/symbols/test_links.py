@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness.commands.symbols import symbols
-from harness.runtime.build import zig
+from harness.toolchain.zig import zig
 from tests.support import cli
 from tests.symbols.fixtures import (
     ARM,
