@@ -30,7 +30,8 @@ from harness.lab.opening import open_target
 from harness.lab.resolve import resolve
 from harness.rtl.build import OPTIMISE
 from harness.rtl.compiler import Compiler, write_unit
-from harness.rtl.elaborate import Rtl, elaborate, verilate
+from harness.rtl.design import Rtl
+from harness.rtl.elaborate import elaborate, verilate
 from harness.rtl.ports import Wiring, wire
 from harness.rtl.verilator import find_verilator
 from harness.targets.options import DeviceOptions

@@ -63,8 +63,7 @@ def _vta_held(
 
     with _explained():
         request = resolve(vta_options)
-    shared = request.profile.kind == "ssh" or request.host is not None
-    if shared and hasattr(pytestconfig, "workerinput"):
+    if request.shared and hasattr(pytestconfig, "workerinput"):
         yield None
     else:
         yield from _opened(vta_options)

@@ -98,7 +98,7 @@ class BaselineFile:
         def device_of(row: dict[str, Any]) -> tuple[object, ...]:
             return row.get("identity", row.get("board")), row.get("config"), row.get("simulated")
 
-        ours = target.identity, str(target.request.config), target.simulated
+        ours = target.identity, str(target.request.config), target.request.simulated
         if rows := {row["name"]: row for row in self.rows if device_of(row) == ours}:
             return Baseline(self.path, rows, self.threshold)
         theirs = " and ".join(sorted({_device_name(*device_of(row)) for row in self.rows}))

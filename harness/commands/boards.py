@@ -14,7 +14,7 @@ from harness.jobs.dispatch import Dispatcher, Lane
 from harness.jobs.job import Event, Job
 from harness.lab import health
 from harness.lab.opening import log_in
-from harness.lab.resolve import resolve
+from harness.lab.resolve import is_simulated, resolve
 from harness.targets.lab_file import Lab, LabBoard, load_lab
 from harness.targets.options import DeviceOptions
 from harness.targets.profile import builtin_profiles, load_profile
@@ -44,7 +44,7 @@ def boards(
         profiles = [load_profile(name) for name in builtin_profiles()]
         progress.planned([each.name for each in profiles] + [each.name for each in found.boards])
         for each in profiles:
-            simulated, details = each.kind != "ssh", {"state": "profile", "kind": each.kind}
+            simulated, details = is_simulated(each), {"state": "profile", "kind": each.kind}
             note = each.description
             report.add(
                 Result(name=each.name, passed=True, simulated=simulated, note=note, details=details)
@@ -93,7 +93,7 @@ def look(device: DeviceOptions, progress: Progress) -> Report:
 
 
 def _logged_in(board: LabBoard, device: DeviceOptions) -> Result:
-    if not (request := resolve(device)).is_shared:
+    if not (request := resolve(device)).shared:
         return _state(board, "free")
     with log_in(request) as session:
         holder = session.survey(as_root=False)["lock"]
@@ -152,7 +152,7 @@ def _state(board: LabBoard, state: str, more: str = "", **details: Any) -> Resul
     where = ", ".join(filter(None, [kind, board.host]))
     simulated = False
     with contextlib.suppress(InputError):  # Looking at the board has told of a broken profile.
-        simulated = load_profile(board.profile).kind != "ssh"
+        simulated = is_simulated(load_profile(board.profile), board)
     return Result(
         name=board.name,
         board=board.name,

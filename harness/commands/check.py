@@ -12,7 +12,7 @@ from harness.isa.dialects import Dialect
 from harness.isa.listing import Listing
 from harness.isa.operations import Operations
 from harness.isa.program_file import Source, load_programs
-from harness.lab.resolve import resolve
+from harness.lab.resolve import resolve_basics
 from harness.targets.options import DeviceOptions
 
 
@@ -30,7 +30,7 @@ def check(
     with reporting("check", progress) as report:
         if dialect not in (None, *Dialect):
             raise InputError(f"--for is {dialect!r}", f"use {', '.join(Dialect)}")
-        request = resolve(DeviceOptions(board=board, lab=lab, operations=operations))
+        request = resolve_basics(DeviceOptions(board=board, lab=lab, operations=operations))
         hardware = Dialect(dialect or request.dialect)
         declared = request.operations
         report.run["dialect"] = hardware.value

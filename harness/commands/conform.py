@@ -3,7 +3,6 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -19,8 +18,8 @@ from harness.execution.measure import check_range, check_seed
 from harness.execution.opening import open_runner
 from harness.execution.reuse import Reuse, contents_of
 from harness.lab.resolve import resolve
-from harness.targets.base import Request
 from harness.targets.options import DeviceOptions
+from harness.targets.request import Request
 
 MAX_COUNT = 1_000_000
 
@@ -78,7 +77,5 @@ def _cases(
 def _settings(request: Request, seed: int) -> Iterator[tuple[str, Request]]:
     """Many bugs show only on a slow bus, so a device that can be stalled is tried both ways."""
     yield "", request
-    options = request.options
-    if request.profile.kind == "tsim" and options.tsim.stall_seed is None:
-        stalled = replace(options, tsim=replace(options.tsim, stall_seed=seed % (1 << 30) + 1))
-        yield "-stalled", replace(request, options=stalled)
+    if request.can_stall:
+        yield "-stalled", request.with_stalls(seed % (1 << 30) + 1)

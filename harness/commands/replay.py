@@ -15,8 +15,8 @@ from harness.execution.runner import Runner
 from harness.isa.program import Program
 from harness.isa.program_file import Source, load_programs
 from harness.lab.resolve import resolve
-from harness.targets.base import Request
 from harness.targets.options import DeviceOptions
+from harness.targets.request import Request
 
 
 def replay(

@@ -16,7 +16,7 @@ from harness.gateway.access import Access
 from harness.gateway.conversation import Conversation
 from harness.gateway.listener import Listener, PendingClient
 from harness.gateway.log import ServerLog
-from harness.gateway.served import Served, offer
+from harness.gateway.served import Served
 from harness.gateway.tracker import Registration, parse_tracker
 from harness.lab.resolve import MAX_TIMEOUT_SECONDS, resolve
 from harness.targets.options import DeviceOptions
@@ -81,7 +81,7 @@ class Server:
             cleanup.callback(registration.close)
             self._registration, self._listener.claim = registration, registration.claim
         cleanup.callback(self._sum_up)
-        simulated = " (simulated)" if self._backend.target.simulated else ""
+        simulated = " (simulated)" if self._backend.target.request.simulated else ""
         address = f"[{self.host}]" if ":" in self.host else self.host
         name = self._backend.target.request.name
         progress.status(f"listening on {address}:{self.port} for {name}{simulated}")
@@ -97,14 +97,14 @@ class Server:
 
     def _open(self) -> Served:
         runner = self._opened.enter_context(open_runner(self._request, self.report))
-        backend = offer(runner.target, self.report, self._opened)
+        backend = Served(runner.target, self.report, self._opened)
         runner.connect()  # A board that cannot be used is better known now than at the first call.
         runner.disconnect()
         return backend
 
     def _reach(self) -> Served:
         """A board may have been restarted or unplugged since the last client."""
-        if not self._backend.reachable:
+        if not self._backend.target.reachable():
             self._opened.close()
             self._backend = self._open()
         return self._backend
@@ -132,7 +132,7 @@ class Server:
                 name="serve",
                 passed=not counts["unrecorded"],
                 board=target.request.name,
-                simulated=target.simulated,
+                simulated=target.request.simulated,
                 config=target.request.config.name,
                 note=note.format(**counts),
                 details=counts,

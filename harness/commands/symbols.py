@@ -12,11 +12,10 @@ from harness.lab.opening import log_in
 from harness.lab.resolve import resolve
 from harness.symbols.inspect import Verdict, inspect_files
 from harness.symbols.system import HOST, File, Sysroot, System
-from harness.targets.base import Request
 from harness.targets.options import DeviceOptions
+from harness.targets.request import Request
 
 _ON_BOARD = "board:"
-_RUN_HERE = ("fsim", "tsim")
 _ORDER = ("error", "warning", "note")
 
 
@@ -66,7 +65,7 @@ def _open_system(request: Request | None, sysroot: str | Path | None) -> Iterato
         if request is not None:
             raise InputError("--sysroot and --board each say where to resolve", "give only one")
         yield _image(Path(sysroot))
-    elif request is None or request.profile.kind in _RUN_HERE:
+    elif request is None or request.connection is None:
         yield HOST
     else:
         with log_in(request) as board:
@@ -99,7 +98,7 @@ def _result(verdict: Verdict, request: Request | None) -> Result:
         name=verdict.name,
         passed=verdict.loads,
         board=request.name if request else None,
-        simulated=request is not None and request.profile.kind == "virtual",
+        simulated=bool(request and request.connection and request.simulated),
         note=verdict.summary,
         findings=sorted(verdict.findings, key=lambda finding: _ORDER.index(finding.severity)),
     )

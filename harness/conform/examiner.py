@@ -45,7 +45,7 @@ class Examiner:
             name=name,
             passed=not outcome.findings,
             board=target.request.name,
-            simulated=target.simulated,
+            simulated=target.request.simulated,
             config=str(target.request.config),
             **(vars(outcome.figures) if outcome.figures else {}),
         )

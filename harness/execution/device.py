@@ -42,7 +42,7 @@ class VerifiedDevice:
         self.name = self._request.name
         self.config = self._request.config
         self.dialect = self._request.dialect.value
-        self.simulated = runner.target.simulated
+        self.simulated = runner.target.request.simulated
         self.program_name = "program"
         """What a program that fails is saved as."""
 

@@ -24,7 +24,7 @@ def try_library(runner: Runner) -> None:
     request.progress.status("trying the library on a known answer")
     if (error := _failure(runner)) is None:
         return
-    failed = f"{request.options.runtime} failed a small known-answer program for {request.config}"
+    failed = f"{request.runtime} failed a small known-answer program for {request.config}"
     if fitting := _config_that_fits(runner):
         raise RefusedError(
             f"{failed}, and passes it for {fitting}",

@@ -61,7 +61,7 @@ def measure(runner: Runner, case: Case, repeat: int) -> Result:
         name=case.name,
         passed=not findings,
         board=request.name,
-        simulated=runner.target.simulated,
+        simulated=runner.target.request.simulated,
         config=str(request.config),
         ops=micro_ops * request.config.ops_per_micro_op if case.ops is None else case.ops,
         findings=findings + warnings,

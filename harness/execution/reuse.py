@@ -15,12 +15,6 @@ from harness.isa.program import Program
 from harness.targets.base import Target
 
 KEY = "inputs_hash"
-# Of what a target records, these say where it was and not what it is.
-_INCIDENTAL = {
-    *("board", "address", "mac", "uploaded", "verilator_origin"),
-    *("library", "preload", "bitstream", "rtl_sha256"),  # Each has its hashes counted.
-    *("providers", "server_python", "system", "probed"),  # Known only once connected.
-}
 _SOURCE_SUFFIXES = {".py", ".c", ".h", ".cpp", ".sv"}
 
 
@@ -56,24 +50,31 @@ def contents_of(program: Program, *settings: object) -> Iterator[str | bytes]:
 
 
 def _device_hash(target: Target) -> str:
-    request, facts = target.request, target.provenance
-    declared = request.options.operations or request.profile.operations
+    request, place, declared = (
+        target.request,
+        target.provenance.place,
+        target.request.declared_operations,
+    )
     if declared and not isinstance(declared, str | Path):
         return os.urandom(16).hex()  # Functions made in Python have no hash.
-    described = {key: value for key, value in facts.items() if key not in _INCIDENTAL}
-    described |= {"timeout": request.timeout, "preload": list(facts.get("preload", {}).values())}
-    if not request.pool:  # Otherwise any board of the kind will do.
-        described["mac"] = facts.get("mac") if request.host else None
-    parts = [json.dumps(described, sort_keys=True, default=str), _own_code_hash()]
-    parts += [sha256_of(Path(file)) for file in (request.profile.table.path, declared) if file]
+    # In a pool, any board of the kind will do.
+    mac = place.get("mac") if request.host and not request.pool else None
+    described = [
+        target.provenance.device,
+        request.timeout,
+        [*place.get("preload", {}).values()],
+        mac,
+    ]
+    parts = [json.dumps(described, sort_keys=True), _own_code_hash()]
+    files = request.profile.table.path, declared
+    parts += [sha256_of(Path(file)) for file in files if isinstance(file, str | Path)]
     return fingerprint([*parts, *_provider_hashes(target)])
 
 
 def _provider_hashes(target: Target) -> Iterator[str]:
     """A user's library may only link to the one that holds the driver."""
-    hashed = {target.provenance.get("library"), *target.provenance.get("preload", ())}
-    gate = getattr(target, "gate", None)
-    for name in sorted(set(gate.providers.values()) - hashed if gate else ()):
+    hashed = {target.provenance.place["library"], *target.provenance.place.get("preload", ())}
+    for name in sorted(set(target.gate.providers.values()) - hashed):
         yield sha256_of(Path(name)) if os.path.isfile(name) else os.urandom(16).hex()
 
 

@@ -48,7 +48,7 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
         if self._device is None:
             self._device = self._connection.enter_context(self.target.connect())
             description = self._device.description
-            self.target.provenance |= {
+            self.target.provenance.place |= {
                 "providers": description["providers"],
                 "server_python": description["python"],
             }

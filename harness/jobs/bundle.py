@@ -1,38 +1,34 @@
-"""A job with the content of its files, for a machine that shares no file system with ours."""
+"""A job with the content of its files, for a machine that shares no file system with ours.
+
+The worker lays the files out as they are here, and runs the job in its copy of our current
+folder. So a relative path, in the job or in a message from it, is true on both machines.
+"""
 
 import contextlib
-import dataclasses
-import json
 import math
 import os
-import re
+import posixpath
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self, TypeVar
-
-import tomlkit
+from typing import Any, Self
 
 from harness.core.cache import cached, fingerprint
-from harness.core.errors import Finding, HarnessError
-from harness.core.files import read_bytes, read_text, write_atomically
-from harness.core.results import Report, Result
+from harness.core.errors import HarnessError
+from harness.core.files import read_bytes, write_atomically
+from harness.core.results import Report
 from harness.jobs.job import Job
 from harness.lab.resolve import resolve
-from harness.targets.base import Request
-from harness.targets.lab_file import lab_path
-from harness.targets.options import DeviceOptions
-from harness.targets.tsim.sources import choose_rtl
+from harness.targets.request import Request, ResolvedOptions
+from harness.targets.tsim.sources import files_of, moved_rtl
 from harness.workloads.tables import suites
 
-_T = TypeVar("_T")
 _MAX_FILE_BYTES = 512 << 20
-# Stand in a path for folders that only the worker knows.
-_INPUTS, _OUTPUTS = "<inputs>", "<outputs>"
 _FILE_ARGUMENTS = ("workload", "programs", "tuning", "baseline")
-_HDL_SUFFIXES = {".sv", ".v", ".svh", ".vh"}
-_QUOTED = re.compile(rb'"([^"\n\0]{1,200})"')
+
+Files = Mapping[str, bytes]
+"""By absolute path, less the root."""
 
 
 @dataclass
@@ -43,43 +39,61 @@ class JobOutputs:
 
 
 @dataclass(frozen=True)
+class UnpackedJob:
+    """A bundle on a worker. The job runs in `folder`."""
+
+    job: Job
+    folder: Path
+    outputs: list[Path]
+    inputs: set[Path]
+
+    def collect(self, report: Report, max_bytes: float = math.inf) -> JobOutputs:
+        """With a limit, only the files of the report's own results."""
+        names = [f"{each.name}.npz" for each in report.results]
+        files = {
+            (number, path.name): path.read_bytes()
+            for number, folder in enumerate(self.outputs)
+            for path in folder.glob("[!.]*")
+            if path.is_file() and path not in self.inputs
+            if max_bytes == math.inf or (path.name in names and path.stat().st_size <= max_bytes)
+        }
+        return JobOutputs(report, files)
+
+
+@dataclass(frozen=True)
 class JobBundle:
     job: Job
-    files: Mapping[str, bytes]
-    """By absolute path, less the root: the layout is kept, since RTL files name each other."""
-    start: str
+    request: Request
+    files: Files
+    rtl_files: Files
+    start: Path
     outputs: list[Path]
 
     @classmethod
     def of(cls, job: Job) -> Self:
-        assert job.device.job is not None
-        packer, arguments = _Packer(), dict(job.arguments)
-        for name in set(_FILE_ARGUMENTS) & set(arguments):
-            if not (name == "workload" and str(arguments[name]).lower() in suites()):
-                arguments[name] = packer.sent(arguments[name])
-        outputs = [job.device.failures]
-        if arguments.get("save_programs") is not None:
-            outputs.append(Path(arguments["save_programs"]))
-            arguments["save_programs"] = f"{_OUTPUTS}/1"
-        device = packer.device(resolve(job.device))
-        device = replace(device, job=replace(job.device.job, failures=Path(_OUTPUTS, "0")))
-        return cls(Job(job.function, device, arguments), packer.files, _key(Path.cwd()), outputs)
+        request, inputs = resolve(job.device), list[Path]()
+
+        def listed(path: Path) -> Path:
+            inputs.append(path)
+            return path
+
+        _with_files(job.arguments, listed)
+        request.with_files(listed)
+        start, saved = Path.cwd(), job.arguments.get("save_programs")
+        outputs = [job.device.failures, *([] if saved is None else [Path(saved)])]
+        rtl_files = _read(start, files_of(request.rtl) if request.rtl else [])
+        return cls(job, request, _read(start, inputs), rtl_files, start, outputs)
 
     @contextlib.contextmanager
-    def unpacked(self) -> Iterator["UnpackedJob"]:
-        """The same inputs get the same folder, so that a worker builds each design once."""
-
-        def write(root: Path) -> None:
-            (root / self.start).mkdir(parents=True, exist_ok=True)
-            for name, content in self.files.items():
-                write_atomically(root / name, content)
-
-        parts = (
-            part for name in sorted(self.files) for part in (os.fsencode(name), self.files[name])
-        )
-        root = cached("job-inputs", fingerprint([os.fsencode(self.start), *parts]), write)
+    def unpacked(self) -> Iterator[UnpackedJob]:
         with tempfile.TemporaryDirectory(prefix="vta-job-") as scratch:
-            yield UnpackedJob(self, root, Path(scratch))
+            root = Path(scratch)
+            folder = root / _key(self.start, Path())
+            folder.mkdir(parents=True, exist_ok=True)
+            files = {**self.rtl_files, **self.files}  # $readmem looks in the current folder.
+            _write(root, files)
+            outputs = [root / _key(self.start, path) for path in self.outputs]
+            yield UnpackedJob(self._job_in(root), folder, outputs, {root / n for n in files})
 
     def bring_home(self, outputs: JobOutputs) -> Report:
         for (folder, name), content in outputs.files.items():
@@ -89,128 +103,47 @@ class JobBundle:
                 outputs.report.fail(error)
         return outputs.report
 
+    def _job_in(self, root: Path) -> Job:
+        def relative(path: Path) -> Path:
+            return Path(posixpath.relpath(*(f"/{_key(self.start, p)}" for p in (path, Path()))))
 
-class UnpackedJob:
-    """A bundle on a worker."""
-
-    def __init__(self, bundle: JobBundle, root: Path, scratch: Path) -> None:
-        self.folder, self._scratch = root / bundle.start, scratch
-        self.job = _reworded(bundle.job, {_INPUTS: str(root), _OUTPUTS: str(scratch)})
-        self._at_home = {f"{scratch}/{at}": str(path) for at, path in enumerate(bundle.outputs)}
-        self._at_home |= {f"{self.folder}/": "", str(root): ""}
-
-    def restore(self, value: _T) -> _T:
-        """With each path as it is on the machine that sent the job."""
-        return _reworded(value, self._at_home)
-
-    def collect(self, report: Report, max_bytes: float = math.inf) -> JobOutputs:
-        """With a limit, only the files of the report's own results."""
-        names = [f"{each.name}.npz" for each in report.results]
-        saved = [
-            path
-            for path in self._scratch.glob("*/[!.]*")
-            if max_bytes == math.inf or (path.name in names and path.stat().st_size <= max_bytes)
-        ]
-        files = {(int(path.parent.name), path.name): path.read_bytes() for path in saved}
-        return JobOutputs(self.restore(report), files)
+        request = self.request.with_files(lambda path: root / _key(self.start, path))
+        if request.rtl:
+            # The same RTL gets the same folder, so that a worker builds each design once.
+            parts = (
+                part for n, data in sorted(self.rtl_files.items()) for part in (ascii(n), data)
+            )
+            kept = cached("job-rtl", fingerprint(parts), lambda at: _write(at, self.rtl_files))
+            rtl = moved_rtl(request.rtl, lambda path: kept / _key(self.start, path))
+            request = replace(request, rtl=rtl)
+        assert request.options.job
+        context = replace(request.options.job, failures=relative(self.outputs[0]))
+        request = replace(request, options=replace(request.options, job=context))
+        arguments = _with_files(self.job.arguments, relative)
+        if len(self.outputs) > 1:
+            arguments["save_programs"] = relative(self.outputs[1])
+        return Job(self.job.function, ResolvedOptions(request=request), arguments)
 
 
-class _Packer:
-    def __init__(self) -> None:
-        self.files: dict[str, bytes] = {}
-
-    def sent(self, value: Any) -> Any:
-        """A path, or each in a list, is taken along. Anything else travels as it is."""
+def _with_files(arguments: Mapping[str, Any], move: Callable[[Path], Path]) -> dict[str, Any]:
+    def moved(value: Any) -> Any:
         if isinstance(value, list | tuple):
-            return tuple(map(self.sent, value))
-        if not isinstance(value, str | Path):
-            return value
-        if not os.path.isdir(value) and _key(value) not in self.files:
-            self.files[_key(value)] = read_bytes(Path(value), "input file", _MAX_FILE_BYTES)
-        return f"{_INPUTS}/{_key(value)}"
+            return [*map(moved, value)]
+        return move(Path(value)) if isinstance(value, str | Path) else value
 
-    def device(self, request: Request) -> DeviceOptions:
-        """What a profile names becomes a flag, since its paths mean nothing on a worker."""
-        options, profile = request.options, request.profile
-        if profile.kind == "tsim":
-            options = self._with_rtl(options, request)
-        entry, lab = (
-            request.lab_board,
-            _key(request.lab_board.file if request.lab_board else lab_path(options.lab)),
-        )
-        bitstream = options.ssh.bitstream or (entry and entry.bitstream)
-        bitstream = bitstream or profile.table.table("board").file("bitstream")
-        layout = options.ssh.registers or (entry.registers if entry else None)
-        board = str(entry.profile if entry else options.board)
-        board = self._profile(board) if board.lower().endswith(".toml") else board
-        self.files[lab] = b""  # So that the worker's own lab file plays no part.
-        if entry:
-            kind = board.replace(_INPUTS, "/".join([".."] * lab.count("/")) or ".")
-            self.files[lab] = f'[boards."{entry.name}"]\nprofile = {json.dumps(kind)}'.encode()
-        return replace(
-            options,
-            board=entry.name if entry else board,
-            config=self.sent(options.config or (entry and entry.config) or profile.config),
-            runtime=self.sent(options.runtime),
-            preload=self.sent(options.preload),
-            operations=self.sent(options.operations or profile.operations),
-            lab=f"{_INPUTS}/{lab}" if entry or profile.kind == "virtual" else None,
-            ssh=replace(options.ssh, bitstream=self.sent(bitstream), registers=layout),
-        )
-
-    def _profile(self, path: str | Path) -> str:
-        document: Any = tomlkit.parse(read_text(Path(path), "profile"))
-        for key in ("config", "operations", "rtl"):
-            document.pop(key, None)
-        self.files[_key(path)] = tomlkit.dumps(document).encode()
-        return str(self.sent(path))
-
-    def _with_rtl(self, options: DeviceOptions, request: Request) -> DeviceOptions:
-        table = request.profile.table.table("rtl")
-        rtl = choose_rtl(options.tsim, table)
-        own = rtl.sources if options.tsim.rtl or table.texts("sources") else []
-        folders = list(dict.fromkeys([*rtl.includes, *(path.parent for path in own)]))
-        # Verilator finds modules by their file's name, and includes and $readmem by a string.
-        waiting = [*own, *(p for f in folders for p in f.iterdir() if p.suffix in _HDL_SUFFIXES)]
-        while waiting:
-            if _key(path := waiting.pop()) not in self.files and os.path.isfile(path):
-                self.sent(path)
-                names = set(map(os.fsdecode, _QUOTED.findall(self.files[_key(path)])))
-                relative = [name for name in names if not os.path.isabs(name)]
-                waiting += [f / n for n in relative for f in (path.parent, Path.cwd(), *folders)]
-        for folder in rtl.includes:
-            self.files.setdefault(_key(folder / ".keep"), b"")
-        tsim = replace(
-            options.tsim,
-            rtl=self.sent(list(own)),
-            top=rtl.top if own else options.tsim.top or table.text("top", None),
-            include=self.sent(list(rtl.includes)),
-            define=(*table.texts("defines"), *options.tsim.define),
-        )
-        return replace(options, tsim=tsim)
+    is_suite = str(arguments.get("workload")).lower() in suites()
+    names = [name for name in _FILE_ARGUMENTS if not (name == "workload" and is_suite)]
+    return {name: moved(value) if name in names else value for name, value in arguments.items()}
 
 
-def _key(path: str | Path) -> str:
-    return "/".join(Path(os.path.abspath(path)).parts[1:])
+def _read(start: Path, paths: Iterable[Path]) -> Files:
+    return {_key(start, path): read_bytes(path, "input file", _MAX_FILE_BYTES) for path in paths}
 
 
-def _reworded(value: _T, changes: Mapping[str, str]) -> _T:
-    """`value` with the changes made in every text and path that it holds."""
-    changed: Any = value
-    if isinstance(value, str | Path):
-        text = str(value)
-        for old, new in changes.items():
-            text = text.replace(old, new)
-        changed = type(value)(text) if text != str(value) else value
-    elif type(value) in (list, tuple):
-        changed = type(changed)(_reworded(each, changes) for each in changed)
-    elif isinstance(value, dict):
-        changed = {_reworded(k, changes): _reworded(v, changes) for k, v in value.items()}
-    elif isinstance(value, Job | Report | Result | Finding) or _holds_options(value):
-        names = [field.name for field in dataclasses.fields(changed)]
-        changed = replace(changed, **{n: _reworded(getattr(value, n), changes) for n in names})
-    return changed  # type: ignore[no-any-return]
+def _write(root: Path, files: Files) -> None:
+    for name, content in files.items():
+        write_atomically(root / name, content)
 
 
-def _holds_options(value: object) -> bool:
-    return dataclasses.is_dataclass(value) and type(value).__module__.endswith(".options")
+def _key(start: Path, path: Path) -> str:
+    return "/".join(Path(os.path.normpath(start / path)).parts[1:])

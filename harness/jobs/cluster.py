@@ -148,7 +148,7 @@ def work(version: str, packed: bytes, topic: str, key: str) -> JobOutputs:
     stop, ended = threading.Event(), threading.Event()
 
     def tell(event: Event) -> None:
-        told: Event | JobOutputs = unpacked.restore(event)
+        told: Event | JobOutputs = event
         if isinstance(event, Result) and not event.passed:
             told = unpacked.collect(Report("", [event]), _MAX_EVENT_BYTES)
         worker.log_event(topic, {"key": key, "event": pickle.dumps(told)})

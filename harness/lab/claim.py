@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from harness.core.errors import BusyError, Finding, InfrastructureError, InputError
 from harness.lab.lease import BoardLease, NotYetError
-from harness.targets.base import Request, Target
+from harness.targets.base import Target
 from harness.targets.lab_file import LabBoard
+from harness.targets.request import Request
 from harness.targets.ssh.endpoint import Endpoint
 
 _POLL_SECONDS = 0.25

@@ -13,8 +13,8 @@ from harness.core.tools import run_tool
 from harness.lab import health, labgrid
 from harness.lab.labgrid import Coordinator, Place
 from harness.lab.lease import POWER_SECONDS, BoardLease, NotYetError
-from harness.targets.base import Request
 from harness.targets.lab_file import LabBoard
+from harness.targets.request import Request
 from harness.targets.ssh.address import Address
 from harness.targets.ssh.endpoint import Endpoint
 

@@ -11,8 +11,8 @@ from harness.core.locks import try_lock
 from harness.core.tools import run_tool
 from harness.lab import health
 from harness.lab.resolve import resolve
-from harness.targets.base import Request
 from harness.targets.lab_file import LabBoard
+from harness.targets.request import Request
 from harness.targets.ssh.endpoint import Endpoint
 from harness.targets.ssh.target import SshTarget, holder_name, open_board, open_endpoint
 
@@ -124,8 +124,8 @@ class BoardLease:
 
     def _open(self) -> None:
         options = replace(self.request.options, board=self.board.name)
-        request = resolve(options, self.request.progress, self.request.config)
-        request = replace(request, lab_board=self.board, pool=self.request.pool)
+        request = resolve(options, self.request.progress, self.request.config, entry=self.board)
+        request = replace(request, pool=self.request.pool)
         self.endpoint = self._complete(self._session.enter_context(open_endpoint(request)))
         if self.logs_in:
             self.target = self._session.enter_context(open_board(request, self.endpoint))

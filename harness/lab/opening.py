@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING
 
 from harness.core.errors import InputError
 from harness.lab import health
-from harness.lab.resolve import BOARD_KINDS
-from harness.targets.base import Request, Target
+from harness.targets.base import Target
+from harness.targets.request import Request
 from harness.targets.ssh.endpoint import Endpoint
-from harness.targets.ssh.spec import BoardSpec
 
 if TYPE_CHECKING:
     from harness.targets.ssh.board import Board
@@ -28,7 +27,7 @@ _MODULES = {
 
 def open_target(request: Request) -> AbstractContextManager[Target]:
     """Build, gate and deploy. Leaving the context gives back all that the target held."""
-    if (board := request.lab_board) and request.is_shared:
+    if (board := request.lab_board) and request.shared:
         if request.pool or request.options.job or board.labgrid or board.power_cycle:
             from harness.lab.claim import claim
 
@@ -41,7 +40,7 @@ def open_target(request: Request) -> AbstractContextManager[Target]:
 
 def open_endpoint(request: Request) -> AbstractContextManager[Endpoint]:
     """How to log in to the request's board. A virtual one runs while the context is open."""
-    if request.profile.kind not in BOARD_KINDS:
+    if request.connection is None:
         raise InputError(
             f"{request.name} is a simulator, not a board that one can log in to",
             "name a board, such as --board pynq-z1 --host ADDRESS, or --board virtual-pynq-z1",
@@ -66,7 +65,5 @@ def log_in(request: Request) -> Iterator["Board"]:
     from harness.targets.ssh.board import Board  # paramiko is slow to import.
     from harness.targets.ssh.session import Session
 
-    with open_endpoint(request) as endpoint:
-        spec = BoardSpec.of(request.profile)
-        with Session(request, endpoint) as session:
-            yield Board(request, endpoint, spec, session)
+    with open_endpoint(request) as endpoint, Session(request, endpoint) as session:
+        yield Board(request, endpoint, session)

@@ -3,16 +3,23 @@
 import contextlib
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from harness.core.errors import InputError
 from harness.core.progress import SILENT, Progress
 from harness.isa.config import Config
 from harness.isa.dialects import Dialect
 from harness.lab import health
-from harness.targets.base import Request
 from harness.targets.lab_file import LabBoard, load_lab
 from harness.targets.options import DeviceOptions, as_flags
 from harness.targets.profile import Profile, builtin_profiles, load_profile
+from harness.targets.request import Connection, FpgaDesign, Request, ResolvedOptions
+from harness.targets.ssh.options import SshOptions
+from harness.targets.ssh.spec import BoardSpec
+from harness.targets.tsim.options import TsimOptions
+from harness.targets.tsim.settings import Settings
+from harness.targets.tsim.sources import choose_rtl
 
 MAX_TIMEOUT_SECONDS = 1_000_000
 BOARD_KINDS = ("ssh", "virtual")
@@ -24,12 +31,40 @@ def resolve(
     default_config: Config | None = None,
     *,
     use_lab: bool = True,
+    entry: LabBoard | None = None,
 ) -> Request:
-    """Check the options and fill in defaults, touching no device."""
-    board = str(options.board)
-    profile, entries = find_boards(options) if use_lab else (load_profile(board), [])
+    """Check the options and settle every setting, touching no device.
+
+    `entry` stands in for the lab file's, as when labgrid has given it an address.
+    """
+    if isinstance(options, ResolvedOptions):
+        request = options.request
+        config = request.config if request.config_stated else default_config or request.config
+        return replace(request, config=config, progress=progress)
+    request = resolve_basics(options, progress, default_config, use_lab=use_lab)
+    request, table = replace(request, lab_board=entry or request.lab_board), request.profile.table
+    if request.profile.kind in BOARD_KINDS:
+        return _with_board(request)
+    if request.profile.kind == "tsim":
+        rtl = choose_rtl(options.tsim, table.table("rtl"))
+        request = replace(
+            request, rtl=rtl, bench=Settings.choose(options.tsim, table.table("bench"))
+        )
+    table.refuse_unknown()
+    return request
+
+
+def resolve_basics(
+    options: DeviceOptions,
+    progress: Progress = SILENT,
+    default_config: Config | None = None,
+    *,
+    use_lab: bool = True,
+) -> Request:
+    """The settings that every device has: enough to check a program, but not to run it."""
+    profile, entries = find_boards(options) if use_lab else (load_profile(str(options.board)), [])
     pool = _narrow(entries, options, default_config) if len(entries) > 1 else entries
-    lab_board = next(iter(pool), None)
+    entry = next(iter(pool), None)
     any_will_do = len(entries) > 1 or any(each.labgrid and not each.place for each in pool)
     _refuse_foreign_flags(options, profile)
     options.ssh.check()
@@ -38,21 +73,59 @@ def resolve(
         raise InputError(f"--timeout is {timeout}", f"give seconds up to {MAX_TIMEOUT_SECONDS}")
     if options.dialect not in (None, *Dialect):
         raise InputError(f"--dialect is {options.dialect!r}", f"use {', '.join(Dialect)}")
-    lab_config = lab_board.config if lab_board else None
-    config = options.config or lab_config or profile.config or default_config or Config()
-    # Each register layout comes from the design of the same name, and so do its quirks.
-    layout = options.ssh.registers or (lab_board.registers if lab_board else None)
+    stated = options.config or (entry and entry.config) or profile.config
+    config = stated or default_config or Config()
     return Request(
-        name=lab_board.name if lab_board else profile.name,
+        name=entry.name if entry else profile.name,
         profile=profile,
         config=config if isinstance(config, Config) else Config.load(config),
-        dialect=Dialect(options.dialect or layout or profile.dialect),
+        config_stated=stated is not None,
+        # Each register layout comes from the design of the same name, and so do its quirks.
+        dialect=Dialect(options.dialect or _stated_layout(options, entry) or profile.dialect),
         timeout=timeout,
+        declared_operations=options.operations or profile.operations,
+        runtime=options.runtime,
+        preload=tuple(options.preload),
         options=options,
         progress=progress,
-        lab_board=lab_board,
+        lab_board=entry,
         pool=tuple(pool) if any_will_do else (),
     )
+
+
+def _with_board(request: Request) -> Request:
+    flags, entry, spec = request.options.ssh, request.lab_board, BoardSpec.of(request.profile)
+    named = flags.bitstream or (entry and entry.bitstream) or spec.bitstream
+    bitstream, layout = Path(named) if named else None, _stated_layout(request.options, entry)
+    host = flags.host or (entry.host if entry else None)
+    key_file = flags.identity or (entry and entry.identity)
+    return replace(
+        request,
+        simulated=is_simulated(request.profile, entry),
+        shared=request.profile.needs_address or bool(host or (entry and entry.labgrid)),
+        design=FpgaDesign(
+            bitstream=bitstream,
+            layout=layout or spec.registers,
+            # A profile that names a bitstream speaks for it.
+            layout_stated=bool(layout or (bitstream and bitstream == spec.bitstream)),
+        ),
+        connection=Connection(
+            host=host, key_file=Path(key_file) if key_file else None, root=_root(spec, entry)
+        ),
+    )
+
+
+def _stated_layout(options: DeviceOptions, entry: LabBoard | None) -> str | None:
+    return options.ssh.registers or (entry.registers if entry else None)
+
+
+def _root(spec: BoardSpec, entry: LabBoard | None) -> str:
+    return ((entry and entry.root) or spec.root).rstrip("/")
+
+
+def is_simulated(profile: Profile, entry: LabBoard | None = None) -> bool:
+    """Under another root, /sys and /dev are not the kernel's, whatever the profile is called."""
+    return not profile.needs_address or bool(_root(BoardSpec.of(profile), entry))
 
 
 def find_boards(options: DeviceOptions) -> tuple[Profile, list[LabBoard]]:
@@ -94,6 +167,30 @@ def _narrow(
     else:
         fitting = list(designs.values())[:1]
     return [b for b in ranked if b.name in designs and designs[b.name] in fitting] or ranked[:1]
+
+
+def with_own_flags(devices: list[DeviceOptions]) -> list[DeviceOptions]:
+    """A flag goes to the boards that take it. If none does, `resolve` refuses it."""
+    kinds = [find_boards(device)[0].kind for device in devices]
+    if devices[0].ssh.host and sum(kind in BOARD_KINDS for kind in kinds) > 1:
+        raise InputError(
+            "--host is the address of one board, and several were named",
+            "put them in the lab file with `vta-harness bringup`, and leave out --host",
+        )
+    if devices[0].tsim.waves or devices[0].tsim.sim_log:
+        raise InputError(
+            "--waves and --sim-log record one run, not a matrix of jobs",
+            "give one --board and one --config, without --all, --jobs, --resume or --scheduler",
+        )
+    any_tsim, any_board = "tsim" in kinds, bool(set(BOARD_KINDS) & set(kinds))
+    return [
+        replace(
+            device,
+            tsim=TsimOptions() if any_tsim and kind != "tsim" else device.tsim,
+            ssh=SshOptions() if any_board and kind not in BOARD_KINDS else device.ssh,
+        )
+        for device, kind in zip(devices, kinds, strict=True)
+    ]
 
 
 def _refuse_foreign_flags(options: DeviceOptions, profile: Profile) -> None:

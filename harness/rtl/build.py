@@ -15,7 +15,8 @@ from harness.core.resources import PACKAGE, resource
 from harness.isa.config import Config
 from harness.isa.headers import verilog_header
 from harness.rtl.compiler import Compiler, compile_failure, compile_pool, write_unit
-from harness.rtl.elaborate import Rtl, verilate
+from harness.rtl.design import Rtl
+from harness.rtl.elaborate import verilate
 from harness.rtl.ports import Wiring
 
 INSTANCE = "dut"

@@ -6,53 +6,18 @@ import json
 import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from harness.core.errors import InfrastructureError, InputError
 from harness.isa.config import Config
 from harness.isa.headers import verilog_header
+from harness.rtl.design import Port, Rtl
 from harness.rtl.verilator import Verilator
 
 Node = dict[str, Any]
 
-_LANGUAGE = ["--assert", "--no-timing", "--timescale-override", "1ns/1ps", "--relative-includes"]
-# Warnings are not our business, but for a $fatal or $error that elaboration meets.
-_LENIENCE = ["-Wno-fatal", "-Wno-lint", "-Wno-style", "-Werror-USERFATAL", "-Werror-USERERROR"]
 _ERRORS_SHOWN = 5
-
-
-@dataclass(frozen=True)
-class Rtl:
-    """A design as the user names it, with absolute paths. With no `top`, Verilator finds it."""
-
-    sources: Sequence[Path]
-    top: str | None = None
-    includes: Sequence[Path] = ()
-    defines: Mapping[str, str] = field(default_factory=dict)
-
-    @property
-    def folders(self) -> list[Path]:
-        """Where included files, modules and $readmem files are looked for, in order."""
-        return list(dict.fromkeys([*self.includes, *(path.parent for path in self.sources)]))
-
-    def arguments(self, generated: Path) -> list[str]:
-        """For Verilator. `generated` is the folder that holds `vta_isa.svh`."""
-        return [
-            *_LANGUAGE,
-            *_LENIENCE,
-            *(f"-I{folder}" for folder in (generated, *self.folders)),
-            *(f"-D{name}={value}" for name, value in self.defines.items()),
-            *map(str, self.sources),
-        ]
-
-
-@dataclass(frozen=True)
-class Port:
-    name: str
-    direction: str
-    bits: int
 
 
 class Netlist:

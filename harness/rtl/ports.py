@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.core.errors import InputError
-from harness.rtl.elaborate import Port
+from harness.rtl.design import Port
 
 BUS_WIDTHS = (32, 64, 128, 256, 512, 1024)
 

@@ -16,7 +16,8 @@ from harness.isa.config import Config
 from harness.isa.headers import verilog_header
 from harness.rtl import build
 from harness.rtl.compiler import Compiler
-from harness.rtl.elaborate import Rtl, elaborate
+from harness.rtl.design import Rtl
+from harness.rtl.elaborate import elaborate
 from harness.rtl.ports import wire
 from harness.rtl.probes import find_probes
 from harness.rtl.verilator import Verilator

@@ -1,61 +1,28 @@
-"""What every kind of target is given, and what it gives back."""
+"""What every kind of target can do."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from harness.core.errors import Finding
-from harness.core.progress import Progress
+from harness.core.errors import Finding, RefusedError
 from harness.isa.config import Config
-from harness.isa.dialects import Dialect
-from harness.isa.operations import AluOperation, load_operations
 from harness.rpc.device import Device
-from harness.targets.lab_file import LabBoard
-from harness.targets.options import DeviceOptions
-from harness.targets.profile import Profile
-
-
-@dataclass(frozen=True)
-class Request:
-    """The user's options, with the profile's defaults filled in."""
-
-    name: str
-    profile: Profile
-    config: Config
-    dialect: Dialect
-    timeout: float
-    options: DeviceOptions
-    progress: Progress
-    lab_board: LabBoard | None = None
-    pool: tuple[LabBoard, ...] = ()
-    """The lab's boards of which any will do. The target's own request names the one it got."""
-
-    @property
-    def host(self) -> str | None:
-        """The board's address as --host or the lab file gives it."""
-        return self.options.ssh.host or (self.lab_board.host if self.lab_board else None)
-
-    @property
-    def is_shared(self) -> bool:
-        """False for a simulator, and for a virtual board that the command starts for itself."""
-        addressed = self.host or (self.lab_board and self.lab_board.labgrid)
-        return self.profile.kind == "ssh" or (self.profile.kind == "virtual" and bool(addressed))
-
-    @cached_property
-    def operations(self) -> tuple[AluOperation, ...]:
-        """The ALU operations that this device adds."""
-        return load_operations(self.options.operations or self.profile.operations)
+from harness.symbols.gate import GateResult
+from harness.symbols.system import HOST, File, System
+from harness.targets.provenance import Provenance
+from harness.targets.request import Request
 
 
 class Target(ABC):
     """A device whose library is built, gated and in place."""
 
-    simulated = True
-    """False for a physical board alone."""
+    gate: GateResult
+    libraries: list[Path | File]
+    """Those that the server loads, in order."""
+    system: System = HOST
+    """Where the server finds other libraries."""
     checks_first = False
     """Whether a program must pass the static check before it is sent."""
     library_simulates = False
@@ -70,15 +37,47 @@ class Target(ABC):
         self.warn: Callable[[Finding], None] = request.progress.finding
         self.early_warnings: list[Finding] = []
         """What came up while a board was being chosen."""
-        self.provenance: dict[str, Any] = {}
-        """Hashes, versions and settings that the result file records."""
+        self.provenance = Provenance()
 
     @property
     def identity(self) -> str:
         """The kind of device: figures from two targets compare only if this is the same."""
-        name, runtime = self.request.profile.name, self.request.options.runtime
+        name, runtime = self.request.profile.name, self.request.runtime
         return name if runtime is None else f"{name} runtime={Path(runtime).name}"
 
     @abstractmethod
     def connect(self) -> AbstractContextManager[Device]:
         """Start a server with a clean device. Leaving the context ends it, whatever its state."""
+
+    def reachable(self) -> bool:
+        return True
+
+    def renew_wait(self) -> None:  # noqa: B027
+        """Allow all of --wait again, as a server does for each of its clients."""
+
+    def with_config(self, config: Config) -> AbstractContextManager["Target"]:
+        """This device in another shape, where it can take one."""
+        raise RefusedError(
+            f"the client compiles for {config}, and {self.request.name} is {self.request.config}",
+            "give serve the client's vta_config.json with --config, or change the client's",
+            kind="config-mismatch",
+        )
+
+    @abstractmethod
+    def with_bitstream(self, path: Path) -> AbstractContextManager["Target"]:
+        """This device as it would be with --bitstream."""
+
+    def describe(self) -> dict[str, Any]:
+        """Its entry among the "devices" of the result file."""
+        request = self.request
+        self.provenance.place["board"] = request.name
+        self.provenance.device |= {
+            "identity": self.identity,
+            "simulated": request.simulated,
+            "dialect": request.dialect.value,
+            "clock_mhz": request.profile.clock_mhz,
+            "config": request.config.to_dict(),
+            "operations": [operation.name for operation in request.operations],
+            "check_skipped": request.options.skip_check,
+        }
+        return {**self.provenance.device, **self.provenance.place}

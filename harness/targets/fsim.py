@@ -5,15 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness.runtime.fsim import build_fsim
-from harness.targets.base import Request
 from harness.targets.local import LocalTarget
+from harness.targets.request import Request
 
 
 @contextlib.contextmanager
 def open_target(request: Request) -> Iterator[LocalTarget]:
-    request.profile.table.refuse_unknown()
-    if request.options.runtime is not None:
-        library = Path(request.options.runtime)
+    if request.runtime is not None:
+        library = Path(request.runtime)
     else:
         library = build_fsim(request.config, progress=request.progress)
-    yield LocalTarget(request, library, {"dialect": request.dialect.value})
+    yield LocalTarget(request, library, {"dialect": request.dialect.value}, open_target)

@@ -7,44 +7,76 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
+from harness.bitstreams.header import read_header
+from harness.bitstreams.manifest import published_bitstreams
+from harness.bitstreams.resolve import resolve_bitstream
 from harness.core.cache import cache_root
 from harness.core.errors import InfrastructureError, InputError
 from harness.core.files import sha256_of
 from harness.core.tools import kill_group
+from harness.isa.config import Config
 from harness.rpc.bundle import agent_bundle
 from harness.rpc.client import Client
 from harness.rpc.device import REPLY_GRACE_SECONDS, Device
 from harness.rpc.link import Link
 from harness.symbols.gate import gate_library
-from harness.targets.base import Request, Target
+from harness.targets.base import Target
+from harness.targets.request import Request
 
 _START_SECONDS = 30
 _EXIT_SECONDS = 5
 _LOG_BYTES = 1 << 16
+
+Opener = Callable[[Request], AbstractContextManager[Target]]
 
 
 class LocalTarget(Target):
     start_seconds = 0
     """How long the device may take to open, if that is longer than a run may take."""
 
-    def __init__(self, request: Request, library: Path, options: Mapping[str, str]) -> None:
+    def __init__(
+        self, request: Request, library: Path, options: Mapping[str, str], reopen: Opener
+    ) -> None:
         """Gate `library`. The server passes `options` to its VTAHarnessSetOption."""
         super().__init__(request)
         self._library = library.absolute()
-        self._preload = [Path(path).absolute() for path in request.options.preload]
-        self._options = options
+        self._preload = [Path(path).absolute() for path in request.preload]
+        self._options, self._reopen = options, reopen
+        self.libraries = [*self._preload, self._library]
         request.progress.status(f"checking the symbols of {library.name}")
         self.gate = gate_library(
             self._library, preload=self._preload, cache=cache_root() / "symbols"
         )
         self.library_simulates = self.gate.simulated
-        self.provenance |= {"library": str(self._library), "library_sha256": sha256_of(library)}
+        self.provenance.device["library_sha256"] = sha256_of(library)
+        self.provenance.place["library"] = str(self._library)
         if self._preload:
-            self.provenance["preload"] = {str(path): sha256_of(path) for path in self._preload}
+            self.provenance.place["preload"] = {str(p): sha256_of(p) for p in self._preload}
+
+    def with_config(self, config: Config) -> AbstractContextManager[Target]:
+        """Our simulators take any shape, unless the user has fixed one."""
+        if self.request.config_stated or self.request.runtime is not None:
+            return super().with_config(config)
+        return self._reopen(replace(self.request, config=config))
+
+    def with_bitstream(self, path: Path) -> AbstractContextManager[Target]:
+        """There is no FPGA to program, but a script must not pass here with a wrong file."""
+        sha256 = sha256_of(path)
+        resolve_bitstream(
+            path,
+            die=read_header(path).die,
+            config=self.request.config,
+            layout=next((e.layout for e in published_bitstreams() if e.sha256 == sha256), ""),
+            config_stated=True,
+            layout_stated=True,
+        )
+        return contextlib.nullcontext(self)
 
     @contextlib.contextmanager
     def connect(self) -> Iterator[Device]:

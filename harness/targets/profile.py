@@ -25,7 +25,12 @@ class Profile:
     config: Path | None
     operations: Path | None
     table: Table
-    """The whole file. The kind's target takes its own tables, then calls `refuse_unknown`."""
+    """The whole file. Each kind takes its own tables, then calls `refuse_unknown`."""
+
+    @property
+    def needs_address(self) -> bool:
+        """False where the harness can start the device itself."""
+        return self.kind == "ssh"
 
 
 def builtin_profiles() -> dict[str, Path]:

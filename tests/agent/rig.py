@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,16 +18,15 @@ from harness.core.files import sha256_of
 from harness.core.progress import SILENT
 from harness.core.resources import resource
 from harness.execution.runner import Runner
-from harness.isa.dialects import Dialect
+from harness.lab.resolve import resolve
 from harness.programs.known_answer import known_answer
 from harness.rpc.bundle import agent_bundle
 from harness.rpc.client import Client
 from harness.rpc.device import Device
 from harness.rpc.link import Link
 from harness.runtime.board import build_board_driver
-from harness.targets.base import Request, Target
+from harness.targets.base import Target
 from harness.targets.options import DeviceOptions
-from harness.targets.profile import load_profile
 from harness.targets.virtual.board import VirtualBoard
 from tests.agent.releases import install
 from tests.processes import eventually
@@ -141,9 +141,15 @@ class Agent(Target):
 
     def __init__(self, rig, settings):
         config = rig.board.config
-        profile, dialect = load_profile("virtual-pynq-z1"), Dialect(rig.layout)
         super().__init__(
-            Request("rig", profile, config, dialect, PATIENCE, DeviceOptions(), SILENT)
+            replace(
+                resolve(
+                    DeviceOptions(
+                        board="virtual-pynq-z1", config=config, dialect=rig.layout, timeout=PATIENCE
+                    )
+                ),
+                name="rig",
+            )
         )
         self._rig = rig
         ours, theirs = socket.socketpair()
@@ -176,6 +182,9 @@ class Agent(Target):
 
     def connect(self):
         return contextlib.nullcontext(self.device)
+
+    def with_bitstream(self, path):
+        raise NotImplementedError
 
     def run(self, seed=0):
         """The findings of one known-answer program."""

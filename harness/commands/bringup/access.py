@@ -26,7 +26,7 @@ def reach(state: BringupState) -> str:
         if error.findings[0].kind == "unreachable" or not state.session.host_key:
             raise
         state.deferred["login"] = error
-    simulated = "; the board behind it is simulated" if state.endpoint.simulated else ""
+    simulated = "; the board behind it is simulated" if state.request.simulated else ""
     return f"an SSH server answers at {state.session.address}{simulated}"
 
 
@@ -39,9 +39,9 @@ def login(state: BringupState) -> str:
 
 def identity(state: BringupState) -> str:
     request = state.request
-    state.board = Board(request, state.endpoint, BoardSpec.of(request.profile), state.session)
+    state.board = Board(request, state.endpoint, state.session)
     mac = state.board.facts.mac
-    if request.profile.kind != "virtual":
+    if request.shared:
         _settle_name(state, load_lab(request.options.lab))
         if mac is None or int(mac[:2], 16) & _LOCALLY_ADMINISTERED:
             state.warn(
@@ -122,13 +122,13 @@ def _choose_profile(state: BringupState) -> None:
     options = replace(state.request.options, board=found[0])
     request = resolve(options, state.request.progress, use_lab=False)
     state.request = replace(request, name=state.name or request.name)
-    state.board = Board(state.request, state.endpoint, found[1], state.session)
+    state.board = Board(state.request, state.endpoint, state.session)
 
 
 def _profile_of(board: Board) -> tuple[str, BoardSpec] | None:
     """The built-in profile of this very model."""
     for profile in map(load_profile, builtin_profiles()):
-        if profile.kind == "ssh":
+        if profile.needs_address:
             spec = BoardSpec.of(profile)
             same_model = (spec.model or "").lower() == (board.facts.model or "?").lower()
             if same_model and spec.architecture == board.machine:

@@ -29,9 +29,7 @@ def symbols(state: BringupState) -> str:
 
 
 def bitstream(state: BringupState) -> str:
-    state.bitstream = found = choice.choose_bitstream(
-        state.request, state.endpoint, state.board.spec
-    )
+    state.bitstream = found = choice.choose_bitstream(state.request, state.endpoint)
     name = f"the published {found.published.file}" if found.published else found.path.name
     return f"{name}, the design to load, is whole and made for this FPGA ({found.header.die})"
 
@@ -40,7 +38,7 @@ def deploy(state: BringupState) -> str:
     state.target = target = SshTarget(state.board, state.bitstream, state.libraries)
     target.warn = lambda finding: state.findings.append(finding)
     state.runner = state.stack.enter_context(Runner(target))
-    sent = ", ".join(target.provenance["uploaded"])
+    sent = ", ".join(target.provenance.place["uploaded"])
     return f"sent {sent} to ~/{STORE}" if sent else f"all our files are already in ~/{STORE}"
 
 

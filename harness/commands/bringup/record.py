@@ -12,7 +12,7 @@ from harness.targets.ssh.address import Address
 
 
 def record(state: BringupState) -> str:
-    if state.request.profile.kind == "virtual":
+    if not state.request.shared:
         raise NotApplicableError("a virtual board needs no entry in the lab file")
     if state.request.lab_board and state.request.lab_board.labgrid:
         raise NotApplicableError("labgrid keeps the address of a place")

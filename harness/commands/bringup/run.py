@@ -9,10 +9,10 @@ from harness.core.results import Report, reporting
 from harness.lab import health
 from harness.lab.opening import open_endpoint
 from harness.lab.resolve import resolve
-from harness.targets.base import Request
 from harness.targets.lab_file import check_name, load_lab
 from harness.targets.options import DeviceOptions
 from harness.targets.profile import builtin_profiles, load_profile
+from harness.targets.request import Request
 
 DEFAULT_SOAK_RUNS = 100
 MAX_SOAK_RUNS = 1_000_000
@@ -85,6 +85,6 @@ def _request_for(
                 kind="two-names",
             )
         return replace(request, name=name or request.name), None
-    stand_in = next(each for each in builtin_profiles() if load_profile(each).kind == "ssh")
+    stand_in = next(each for each in builtin_profiles() if load_profile(each).needs_address)
     request = resolve(replace(device, board=stand_in), progress, use_lab=False)
     return replace(request, name=name or board or "the board", options=device), board

@@ -10,7 +10,7 @@ def take_steps(state: BringupState, report: Report) -> None:
     state.request.progress.planned([step.name for step in STEPS])
     blocked_by: dict[str, str] = {}
     for step in STEPS:
-        result = Result(name=step.name, passed=False, simulated=state.endpoint.simulated)
+        result = Result(name=step.name, passed=False, simulated=state.request.simulated)
         failure: int = ExitCode.OK
         if cause := next((blocked_by[each] for each in step.needs if each in blocked_by), None):
             result.skipped, result.note = True, f"needs {cause} to pass"
@@ -24,7 +24,9 @@ def take_steps(state: BringupState, report: Report) -> None:
         result.board = state.name or state.request.name
         report.add(result, failure)
     if "deploy" in state.passed:
-        report.run["devices"] = [state.target.provenance | _description(state)]
+        report.run["devices"] = [
+            state.target.describe() | {"board": state.name or state.request.name}
+        ]
 
 
 def _take(step: Step, state: BringupState, result: Result) -> int:
@@ -42,12 +44,3 @@ def _take(step: Step, state: BringupState, result: Result) -> int:
         result.findings += error.findings
         return error.exit_code
     return ExitCode.OK
-
-
-def _description(state: BringupState) -> dict[str, object]:
-    return {
-        "board": state.name or state.request.name,
-        "identity": state.target.identity,
-        "simulated": state.target.simulated,
-        "config": state.request.config.to_dict(),
-    }

@@ -8,7 +8,7 @@ from typing import Any
 from harness.bitstreams.resolve import Bitstream
 from harness.core.errors import Finding, HarnessError
 from harness.execution.runner import Runner
-from harness.targets.base import Request
+from harness.targets.request import Request
 from harness.targets.ssh.board import Board
 from harness.targets.ssh.choice import Libraries
 from harness.targets.ssh.endpoint import Endpoint

@@ -9,12 +9,10 @@ from harness.core.errors import HarnessError, InputError
 from harness.core.results import Report
 from harness.isa.config import Config
 from harness.lab import health
-from harness.lab.resolve import BOARD_KINDS, find_boards, resolve
-from harness.targets.base import Request
+from harness.lab.resolve import find_boards, resolve, with_own_flags
 from harness.targets.lab_file import LabBoard, load_lab
 from harness.targets.options import DeviceOptions
-from harness.targets.ssh.options import SshOptions
-from harness.targets.tsim.options import TsimOptions
+from harness.targets.request import Request
 
 Configs = Sequence[Config | str | Path]
 
@@ -45,7 +43,7 @@ def plan_entries(
     if all_boards:
         default = device.board == DeviceOptions().board
         boards = _each_board(device, boards or ([] if default else [device.board]), report)
-    devices = _with_own_flags([replace(device, board=each) for each in boards or [device.board]])
+    devices = with_own_flags([replace(device, board=each) for each in boards or [device.board]])
     configs = configs or ([] if device.config is None else [device.config])
     pairs = list(zip(configs, _names(configs), strict=True))
     entries = [_entry(replace(each, config=c), name) for each in devices for c, name in pairs]
@@ -77,7 +75,7 @@ def _each_board(device: DeviceOptions, wanted: Sequence[str | Path], report: Rep
     lab, names, aside = load_lab(device.lab), list[str](), list[HarnessError]()
     for each in wanted or [board.name for board in lab.boards]:
         profile, entries = find_boards(replace(device, board=each))
-        if not entries and profile.kind == "ssh":
+        if not entries and profile.needs_address:
             raise InputError(
                 f"the lab file {lab.path} has no {profile.name} for --all",
                 f"add one with `vta-harness bringup --board {each} --host ADDRESS`",
@@ -107,30 +105,6 @@ def _places(entry: LabBoard) -> list[LabBoard]:
     from harness.lab.labgrid import places_of
 
     return places_of(entry)
-
-
-def _with_own_flags(devices: list[DeviceOptions]) -> list[DeviceOptions]:
-    """A flag goes to the boards that take it. If none does, `resolve` refuses it."""
-    kinds = [find_boards(device)[0].kind for device in devices]
-    if devices[0].ssh.host and sum(kind in BOARD_KINDS for kind in kinds) > 1:
-        raise InputError(
-            "--host is the address of one board, and several were named",
-            "put them in the lab file with `vta-harness bringup`, and leave out --host",
-        )
-    if devices[0].tsim.waves or devices[0].tsim.sim_log:
-        raise InputError(
-            "--waves and --sim-log record one run, not a matrix of jobs",
-            "give one --board and one --config, without --all, --jobs, --resume or --scheduler",
-        )
-    any_tsim, any_board = "tsim" in kinds, bool(set(BOARD_KINDS) & set(kinds))
-    return [
-        replace(
-            device,
-            tsim=TsimOptions() if any_tsim and kind != "tsim" else device.tsim,
-            ssh=SshOptions() if any_board and kind not in BOARD_KINDS else device.ssh,
-        )
-        for device, kind in zip(devices, kinds, strict=True)
-    ]
 
 
 def _refuse_repeats(entries: Sequence[MatrixEntry]) -> None:

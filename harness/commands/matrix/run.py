@@ -55,7 +55,7 @@ def matrix(
         rows = [_Row(work, report) for work in plan_work(command, entries, arguments)]
         progress.planned([name for row in rows for name in row.work.names])
         with dispatcher:
-            if any(entry.request.is_shared for entry in entries):
+            if any(entry.request.shared for entry in entries):
                 dispatcher.ask_password()
             width = dispatcher.width if scheduler or jobs else 1
             parts = [
@@ -103,7 +103,7 @@ class _Row:
         context = JobContext(
             failures=FAILURES / folder, turns=turns, taken=entry.taken, finished=self.journal.read()
         )
-        self.running = 1 if entry.request.is_shared else min(width, self.work.most_parts)
+        self.running = 1 if entry.request.shared else min(width, self.work.most_parts)
         contexts = [replace(context, share=(part, self.running)) for part in range(self.running)]
         return [Job(function, replace(entry.request.options, job=c), arguments) for c in contexts]
 
@@ -175,7 +175,7 @@ class _Row:
                     skipped=True,
                     note="not run",
                     board=entry.board,
-                    simulated=entry.request.profile.kind != "ssh",
+                    simulated=entry.request.simulated,
                     config=str(entry.request.config),
                 )
             )
@@ -191,7 +191,7 @@ def _function(command: str) -> Callable[..., Report]:
 
 
 def _lane(entry: MatrixEntry) -> Lane | None:
-    if not entry.request.is_shared:
+    if not entry.request.shared:
         return None
     pool = [board for board in entry.request.pool if board.name not in entry.taken]
     # Jobs queue at labgrid's coordinator, which alone knows how many places there are.

@@ -24,7 +24,7 @@ def tune_in_parallel(
 ) -> Report:
     with reporting("tune", progress) as refused:
         request = resolve(device, progress)
-        if request.profile.kind != "tsim" or device.tsim.waves or device.tsim.sim_log:
+        if not request.counts_cycles or device.tsim.waves or device.tsim.sim_log:
             raise InputError(
                 "only tsim's trials can run side by side, and without --waves or --sim-log: "
                 "wall times from different jobs do not compare",

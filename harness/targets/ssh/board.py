@@ -8,8 +8,8 @@ from typing import Any
 from harness.core.errors import InfrastructureError, RefusedError
 from harness.core.resources import PACKAGE
 from harness.core.tools import tail
-from harness.targets.base import Request
 from harness.targets.lab_file import load_lab
+from harness.targets.request import Request
 from harness.targets.ssh.endpoint import Endpoint
 from harness.targets.ssh.facts import gather_facts
 from harness.targets.ssh.session import Session
@@ -21,12 +21,10 @@ _IMPORT_SECONDS = 120
 
 
 class Board:
-    def __init__(
-        self, request: Request, endpoint: Endpoint, spec: BoardSpec, session: Session
-    ) -> None:
-        self.request, self.endpoint, self.spec, self.session = request, endpoint, spec, session
-        self.root = (endpoint.root or spec.root).rstrip("/")
-        self.facts = gather_facts(session, self.root, spec.python)
+    def __init__(self, request: Request, endpoint: Endpoint, session: Session) -> None:
+        self.request, self.endpoint, self.session = request, endpoint, session
+        self.spec, self.root = BoardSpec.of(request.profile), endpoint.root
+        self.facts = gather_facts(session, self.root, self.spec.python)
         self._check_identity()
         session.remember_keys()
         self.system = BoardSystem(session, f"board {endpoint.identity or session.title}", self.root)

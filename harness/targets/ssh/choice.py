@@ -11,7 +11,7 @@ from harness.core.errors import RefusedError
 from harness.runtime.board import build_board_driver
 from harness.symbols.gate import GateResult, gate_library
 from harness.symbols.system import File
-from harness.targets.base import Request
+from harness.targets.request import Request
 from harness.targets.ssh.board import Board
 from harness.targets.ssh.endpoint import Endpoint
 from harness.targets.ssh.spec import BoardSpec
@@ -27,34 +27,26 @@ class Libraries:
     gate: GateResult
 
 
-def users_bitstream(request: Request, spec: BoardSpec) -> Path | None:
-    lab = request.lab_board
-    named = request.options.ssh.bitstream or (lab.bitstream if lab else None) or spec.bitstream
-    return None if named is None else Path(named)
-
-
-def needs_download(request: Request, endpoint: Endpoint, spec: BoardSpec) -> bool:
+def needs_download(request: Request, endpoint: Endpoint) -> bool:
     """Whether choosing the bitstream may take the network, and is better left until logged in."""
-    return not (users_bitstream(request, spec) or endpoint.bitstream) and any(
-        entry.die == die_of(spec.die) and entry.fits(request.config)
-        for entry in published_bitstreams()
+    assert request.design
+    die = die_of(BoardSpec.of(request.profile).die)
+    return not (request.design.bitstream or endpoint.bitstream) and any(
+        entry.die == die and entry.fits(request.config) for entry in published_bitstreams()
     )
 
 
-def choose_bitstream(request: Request, endpoint: Endpoint, spec: BoardSpec) -> Bitstream:
-    lab, options = request.lab_board, request.options
-    given = users_bitstream(request, spec)
-    layout = options.ssh.registers or (lab.registers if lab else None)
-    made_to_order = given is None and endpoint.bitstream is not None
-    config = options.config or (lab.config if lab else None) or request.profile.config
+def choose_bitstream(request: Request, endpoint: Endpoint) -> Bitstream:
+    design = request.design
+    assert design
+    made_to_order = design.bitstream is None and endpoint.bitstream is not None
     return resolve_bitstream(
-        given or endpoint.bitstream,
-        die=spec.die,
+        design.bitstream or endpoint.bitstream,
+        die=BoardSpec.of(request.profile).die,
         config=request.config,
-        layout=layout or spec.registers,
-        config_stated=made_to_order or config is not None,
-        # A profile that names a bitstream speaks for it; any other only knows the usual layout.
-        layout_stated=made_to_order or layout is not None or given == (spec.bitstream or False),
+        layout=design.layout,
+        config_stated=made_to_order or request.config_stated,
+        layout_stated=made_to_order or design.layout_stated,
         progress=request.progress,
     )
 
@@ -62,11 +54,11 @@ def choose_bitstream(request: Request, endpoint: Endpoint, spec: BoardSpec) -> B
 def choose_libraries(board: Board) -> Libraries:
     """Build ours or take the user's, and gate it against the board's own libraries."""
     request = board.request
-    if request.options.runtime is None:
+    if request.runtime is None:
         runtime: Path | File = build_board_driver(request.config, board.machine, request.progress)
     else:
-        runtime = _locate(board, request.options.runtime)
-    preload = [_locate(board, name) for name in request.options.preload]
+        runtime = _locate(board, request.runtime)
+    preload = [_locate(board, name) for name in request.preload]
     request.progress.status(f"checking the symbols of {runtime.name}")
     cache = cache_root() / "symbols"
     gate = gate_library(runtime, preload=preload, system=board.system, cache=cache)

@@ -16,7 +16,6 @@ class Endpoint:
     the user's SSH config, agent, keys and known hosts are then left alone."""
     password: str | None = field(default=None, repr=False)
     """For login and sudo. Without it, VTA_HARNESS_PASSWORD or a prompt supplies one."""
-    simulated: bool = False
     root: str = ""
     """The folder that holds the board's /etc, /proc, /sys and libraries, if that is not /."""
     bitstream: Path | None = None

@@ -12,9 +12,9 @@ import paramiko
 from harness.core.errors import HarnessError, InfrastructureError, InputError
 from harness.core.files import write_atomically
 from harness.core.locks import locked
-from harness.targets.base import Request
 from harness.targets.lab_file import config_folder, update_board
 from harness.targets.options import as_flags
+from harness.targets.request import Request
 from harness.targets.ssh.asking import agrees
 from harness.targets.ssh.user_config import Hop
 

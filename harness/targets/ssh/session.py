@@ -12,7 +12,7 @@ from typing import Any, Self
 import paramiko
 
 from harness.core.errors import InfrastructureError
-from harness.targets.base import Request
+from harness.targets.request import Request
 from harness.targets.ssh.asking import Password
 from harness.targets.ssh.endpoint import Endpoint
 from harness.targets.ssh.host_keys import HostKeys, Trust, as_line

@@ -1,6 +1,7 @@
 """A board over SSH: gate and deploy once, then start its agent for each connection."""
 
 import contextlib
+import copy
 import getpass
 import json
 import os
@@ -8,6 +9,8 @@ import shlex
 import socket
 import time
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +21,9 @@ from harness.rpc.client import Client
 from harness.rpc.device import Device
 from harness.runtime.board import build_board_driver
 from harness.symbols.system import File
-from harness.targets.base import Request, Target
+from harness.targets.base import Target
 from harness.targets.lab_file import lab_path
+from harness.targets.request import Request
 from harness.targets.ssh import choice
 from harness.targets.ssh.address import parse_address
 from harness.targets.ssh.board import Board
@@ -29,7 +33,6 @@ from harness.targets.ssh.facts import START_UP_FILES
 from harness.targets.ssh.link import BoardLink
 from harness.targets.ssh.probe import probe
 from harness.targets.ssh.session import MIN_PATIENCE_SECONDS, Session
-from harness.targets.ssh.spec import BoardSpec
 from harness.targets.ssh.user_config import is_alias
 
 # The agent allows each call into pynq 120 s, and then explains it better than we could.
@@ -44,7 +47,8 @@ class SshTarget(Target):
         """Uploads what the board lacks. The FPGA is not touched until `connect`."""
         super().__init__(board.request)
         self.board, self.bitstream, self.gate = board, bitstream, libraries.gate
-        self.simulated, self.machine = board.endpoint.simulated, board.machine
+        self.system, self.machine, self._chosen = board.system, board.machine, libraries
+        self.libraries = [*libraries.preload, libraries.runtime]
         self.bus_bits = board.spec.port_bits or _ZYNQ_PORT_BITS
         self.facts: dict[str, Any] = {}
         """What the agent reported when it last started."""
@@ -52,7 +56,7 @@ class SshTarget(Target):
         """Whether we have programmed the FPGA, or begun to."""
         self._warned: set[str] = set()
         self._wait_left = self.request.options.ssh.wait  # All connections share it.
-        users_own = choice.users_bitstream(self.request, board.spec) is not None
+        users_own = bool(self.request.design and self.request.design.bitstream)
         self._must_probe = users_own and bitstream.published is None
         self._deploy(libraries)
 
@@ -64,8 +68,17 @@ class SshTarget(Target):
             yield device
 
     def renew_wait(self) -> None:
-        """Allow all of --wait again, as a server does for each of its clients."""
         self._wait_left = self.request.options.ssh.wait
+
+    def reachable(self) -> bool:
+        return self.board.session.responds()
+
+    def with_bitstream(self, path: Path) -> AbstractContextManager[Target]:
+        board, design = copy.copy(self.board), self.request.design
+        assert design
+        board.request = replace(self.request, design=replace(design, bitstream=path))
+        bitstream = choice.choose_bitstream(board.request, board.endpoint)
+        return contextlib.nullcontext(SshTarget(board, bitstream, self._chosen))
 
     def probe(self) -> None:
         """Refuse a bitstream whose ISA or shape is not the one that was stated."""
@@ -73,10 +86,10 @@ class SshTarget(Target):
         name = f"bitstream {self.bitstream.path}"
         probe(lambda: self.start(probing=True), self.request.config, name)
         self._must_probe = False
-        self.provenance["probed"] = True
+        self.provenance.place["probed"] = True
 
     def _deploy(self, libraries: choice.Libraries) -> None:
-        board, files = self.board, [*libraries.preload, libraries.runtime]
+        board, files = self.board, self.libraries
         sent = {file: Upload.of(board, file) for file in files if isinstance(file, Path)}
         self._agent = Upload.of(board, agent_bundle())
         self._code = [self._agent, *sent.values()]
@@ -84,7 +97,7 @@ class SshTarget(Target):
         self._design = Upload.of(board, self.bitstream.path, ".bit")
         self._paths = [each.path if isinstance(each, File) else sent[each].remote for each in files]
         self._probe_paths = self._paths
-        if self.request.options.runtime is not None and self.bitstream.published is None:
+        if self.request.runtime is not None and self.bitstream.published is None:
             # Only our own driver can move the base registers.
             ours = build_board_driver(self.request.config, self.machine, self.request.progress)
             self._code.append(Upload.of(board, ours))
@@ -95,19 +108,21 @@ class SshTarget(Target):
         hashes |= {upload.remote: upload.sha256 for upload in sent.values()}
         *preloaded, library = self._paths
         published = self.bitstream.published
-        self.provenance |= {
-            "address": board.session.address,
-            "mac": board.facts.mac,
+        self.provenance.device |= {
             "machine": self.machine,
-            "library": str(libraries.runtime),
             "library_sha256": hashes.get(library),
-            "bitstream": published.file if published else str(self.bitstream.path),
             "bitstream_sha256": self.bitstream.sha256,
             "registers": self.bitstream.layout,
+        }
+        self.provenance.place |= {
+            "address": board.session.address,
+            "mac": board.facts.mac,
+            "library": str(libraries.runtime),
+            "bitstream": published.file if published else str(self.bitstream.path),
             "uploaded": uploaded,
         }
         if preloaded:
-            self.provenance["preload"] = {path: hashes.get(path) for path in preloaded}
+            self.provenance.place["preload"] = {path: hashes.get(path) for path in preloaded}
 
     @contextlib.contextmanager
     def start(self, *, probing: bool = False) -> Iterator[Device]:
@@ -157,7 +172,7 @@ class SshTarget(Target):
 
     def _record(self, facts: dict[str, Any]) -> None:
         self.facts = facts
-        self.provenance["system"] = {key: facts[key] for key in facts if key != "warnings"}
+        self.provenance.place["system"] = {key: facts[key] for key in facts if key != "warnings"}
         for warning in facts["warnings"]:
             if warning["message"] not in self._warned:
                 self._warned.add(warning["message"])
@@ -173,7 +188,7 @@ def open_target(request: Request) -> Iterator[SshTarget]:
 @contextlib.contextmanager
 def open_endpoint(request: Request) -> Iterator[Endpoint]:
     """From --host, the lab file, or an entry of the board's name in ~/.ssh/config."""
-    spec = BoardSpec.of(request.profile)  # A broken profile is the first thing to mend.
+    assert request.connection
     lab, options = request.lab_board, request.options
     if request.host is None and not is_alias(request.name):
         raise InputError(
@@ -184,30 +199,25 @@ def open_endpoint(request: Request) -> Iterator[Endpoint]:
             kind="no-address",
         )
     user, host, port = parse_address(request.host or request.name)
-    key_file = options.ssh.identity or (lab.identity if lab else None)
-    root = (lab.root if lab else None) or spec.root
     yield Endpoint(
         host=host,
         port=port,
         user=user or (parse_address(lab.host).user if lab and lab.host else None),
-        key_file=None if key_file is None else Path(key_file),
-        # Under another root, /sys and /dev are not the kernel's, whatever the profile is called.
-        simulated=request.profile.kind == "virtual" or bool(root.strip("/")),
-        root=root,
+        key_file=request.connection.key_file,
+        root=request.connection.root,
     )
 
 
 @contextlib.contextmanager
 def open_board(request: Request, endpoint: Endpoint) -> Iterator[SshTarget]:
-    spec = BoardSpec.of(request.profile)
     bitstream = None
-    if not choice.needs_download(request, endpoint, spec):
-        bitstream = choice.choose_bitstream(request, endpoint, spec)
+    if not choice.needs_download(request, endpoint):
+        bitstream = choice.choose_bitstream(request, endpoint)
     with Session(request, endpoint) as session:
-        board = Board(request, endpoint, spec, session)
+        board = Board(request, endpoint, session)
         board.check_architecture()
         libraries = choice.choose_libraries(board)
-        bitstream = bitstream or choice.choose_bitstream(request, endpoint, spec)
+        bitstream = bitstream or choice.choose_bitstream(request, endpoint)
         yield SshTarget(board, bitstream, libraries)
 
 

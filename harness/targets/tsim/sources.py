@@ -3,25 +3,28 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from harness.core.errors import InputError
 from harness.core.files import read_bytes
 from harness.core.resources import resource
 from harness.core.tomlfile import Table
-from harness.rtl.elaborate import Rtl
+from harness.rtl.design import Rtl
 from harness.targets.tsim.options import TsimOptions
 
 REFERENCE_TOP = "vta_shell"
 _MAX_SOURCE_BYTES = 512 << 20
+_HDL_SUFFIXES = {".sv", ".v", ".svh", ".vh"}
+_QUOTED = re.compile(rb'"([^"\n\0]{1,200})"')
 _DEFINE = re.compile(r"([A-Za-z_][\w$]*)(?:=(.*))?", re.ASCII)
 _PACKAGE = re.compile(rb"^\s*package\s+\w+\s*;", re.MULTILINE)
 _MODULE = re.compile(rb"^\s*(module|interface)\s", re.MULTILINE)
 
 
 def reference_rtl() -> Rtl:
-    return Rtl(_in_order(_files_in(resource("sim/rtl"))), REFERENCE_TOP)
+    return Rtl(_in_order(_files_in(resource("sim/rtl"))), REFERENCE_TOP, is_reference=True)
 
 
 def choose_rtl(options: TsimOptions, table: Table) -> Rtl:
@@ -38,7 +41,28 @@ def choose_rtl(options: TsimOptions, table: Table) -> Rtl:
         sources = _in_order(file for path in named for file in _files_in(_absolute(path)))
     else:
         sources, top = list(reference_rtl().sources), top or REFERENCE_TOP
-    return Rtl(sources, options.top or top, [*map(_absolute, includes)], defines)
+    return Rtl(sources, options.top or top, [*map(_absolute, includes)], defines, not named)
+
+
+def files_of(rtl: Rtl) -> list[Path]:
+    """All that Verilator may read: it finds modules by file name, and other files by a string."""
+    own = [] if rtl.is_reference else rtl.sources
+    folders = replace(rtl, sources=own).folders
+    waiting = [*own, *(p for f in folders for p in f.iterdir() if p.suffix in _HDL_SUFFIXES)]
+    found: dict[str, Path] = {}
+    while waiting:
+        if os.path.abspath(path := waiting.pop()) not in found and os.path.isfile(path):
+            found[os.path.abspath(path)] = path
+            names = map(os.fsdecode, _QUOTED.findall(read_bytes(path, "RTL", _MAX_SOURCE_BYTES)))
+            relative = {name for name in names if not os.path.isabs(name)}
+            waiting += [f / n for n in relative for f in (path.parent, Path.cwd(), *folders)]
+    return list(found.values())
+
+
+def moved_rtl(rtl: Rtl, move: Callable[[Path], Path]) -> Rtl:
+    """The design on another machine, which has its own copy of the reference RTL."""
+    sources = reference_rtl().sources if rtl.is_reference else [*map(move, rtl.sources)]
+    return replace(rtl, sources=sources, includes=[*map(move, rtl.includes)])
 
 
 def _absolute(path: str | Path) -> Path:

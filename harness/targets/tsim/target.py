@@ -7,20 +7,20 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from harness.core.cache import fingerprint
 from harness.core.errors import Finding, InfrastructureError
 from harness.core.files import sha256_of, write_atomically
-from harness.rtl.elaborate import Rtl
+from harness.rtl.design import Rtl
 from harness.rtl.simulator import Simulator, get_simulator
 from harness.rtl.verilator import Verilator, find_verilator
 from harness.runtime.build import RUNTIME, build_library
-from harness.targets.base import Request
 from harness.targets.local import LocalTarget
+from harness.targets.provenance import Provenance
+from harness.targets.request import Request
 from harness.targets.tsim.launch import library_options
 from harness.targets.tsim.settings import Settings, Waves
-from harness.targets.tsim.sources import REFERENCE_TOP, choose_rtl
+from harness.targets.tsim.sources import REFERENCE_TOP
 
 _DRIVER_SOURCES = [RUNTIME / name for name in ("tsim_driver.c", "sim_memory.c", "fault.c")]
 _DEFAULT_CLOCK_MHZ = 100
@@ -35,7 +35,7 @@ class TsimTarget(LocalTarget):
     @property
     def identity(self) -> str:
         """Leaves out the RTL's hash, so that an edited design can be held to its old figures."""
-        top, bench = self.provenance["rtl_top"], self.provenance["bench"]
+        top, bench = self.provenance.device["rtl_top"], self.provenance.device["bench"]
         usual = dataclasses.asdict(Settings(mem_data_bits=_USUAL_DATA_BITS))
         changes = [f"{name}={bench[name]}" for name in _TIMING if bench[name] != usual[name]]
         return " ".join([super().identity, *([top] if top != REFERENCE_TOP else []), *changes])
@@ -45,21 +45,19 @@ class TsimTarget(LocalTarget):
 def open_target(request: Request) -> Iterator[LocalTarget]:
     if os.name != "posix":
         raise InfrastructureError("tsim needs Linux", "run under WSL", kind="missing-tool")
-    options, table, progress = request.options.tsim, request.profile.table, request.progress
-    rtl = choose_rtl(options, table.table("rtl"))
-    settings = Settings.choose(options, table.table("bench"))
-    table.refuse_unknown()
+    options, rtl, settings = request.options.tsim, request.rtl, request.bench
+    assert rtl and settings
     waves = Waves.choose(options)
     for output in filter(None, (options.waves, options.sim_log)):
         _clear(Path(output))
-    verilator = find_verilator(progress)
+    verilator = find_verilator(request.progress)
     simulator = get_simulator(
         verilator,
         rtl,
         request.config,
         data_bits=settings.mem_data_bits,
         waves=waves.format if waves else None,
-        progress=progress,
+        progress=request.progress,
     )
     with tempfile.TemporaryDirectory(prefix="vta-tsim-") as scratch:
         log = Path(scratch, "simulator.log")
@@ -72,9 +70,9 @@ def open_target(request: Request) -> Iterator[LocalTarget]:
             log=log,
             scratch=Path(scratch),
         )
-        target = TsimTarget(request, _library(request), launch)
+        target = TsimTarget(request, _library(request), launch, open_target)
         target.bus_bits = simulator.design.data_bits
-        target.provenance |= _provenance(verilator, rtl, simulator, settings)
+        _record(target.provenance, verilator, rtl, simulator, settings)
         try:
             yield target
         finally:
@@ -93,27 +91,26 @@ def _clear(output: Path) -> None:
 
 
 def _library(request: Request) -> Path:
-    if request.options.runtime is not None:
-        return Path(request.options.runtime)
+    if request.runtime is not None:
+        return Path(request.runtime)
     return build_library(
         "libvta_tsim.so", _DRIVER_SOURCES, request.config, progress=request.progress
     )
 
 
-def _provenance(
-    verilator: Verilator, rtl: Rtl, simulator: Simulator, settings: Settings
-) -> dict[str, Any]:
+def _record(
+    provenance: Provenance, verilator: Verilator, rtl: Rtl, simulator: Simulator, settings: Settings
+) -> None:
     files = {str(path): sha256_of(path) for path in simulator.inputs}
     bench = dataclasses.replace(settings, mem_data_bits=simulator.design.data_bits)
-    return {
+    provenance.device |= {
         "rtl_top": simulator.design.top,
         "rtl_hash": fingerprint(sorted(files.values())),
-        "rtl_sha256": files,
         "rtl_defines": dict(rtl.defines),
         "verilator": verilator.version,
-        "verilator_origin": verilator.origin,
         "bench": dataclasses.asdict(bench),
     }
+    provenance.place |= {"rtl_sha256": files, "verilator_origin": verilator.origin}
 
 
 def _await_simulator(log: Path) -> None:

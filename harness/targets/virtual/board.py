@@ -109,7 +109,6 @@ class VirtualBoard:
             key_file=self.key_file,
             host_key=self.host_key,
             password=self.password,
-            simulated=True,
             root=str(self.root),
             bitstream=self.bitstream,
             identity=f"virtual-{self.machine}",

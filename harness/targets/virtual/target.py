@@ -2,12 +2,12 @@
 
 import contextlib
 from collections.abc import Iterator
-from pathlib import Path
 
 from harness.bitstreams.header import MAX_BYTES
 from harness.core.cache import cache_root
 from harness.core.files import read_bytes
-from harness.targets.base import Request, Target
+from harness.targets.base import Target
+from harness.targets.request import Request
 from harness.targets.ssh.endpoint import Endpoint
 from harness.targets.ssh.target import open_board
 from harness.targets.virtual.board import VirtualBoard
@@ -16,19 +16,19 @@ from harness.targets.virtual.design import synthetic_design
 
 @contextlib.contextmanager
 def open_endpoint(request: Request) -> Iterator[Endpoint]:
-    chosen = request.options.ssh
+    assert request.design
     board = VirtualBoard(
         profile=request.profile.table.path,
         config=request.config,
-        layout=chosen.registers or "",
+        layout=request.design.layout,
         kept_home=cache_root() / "virtual-homes" / request.profile.name,
         progress=request.progress,
     )
     with board:
-        if given := chosen.bitstream or board.spec.bitstream:
+        if given := request.design.bitstream:
             # A real bitstream cannot be run, so the model acts as what the user says it holds.
-            design = synthetic_design(read_bytes(Path(given), "bitstream", MAX_BYTES))
-            board.teach(Path(given), *design or (board.config, board.layout))
+            design = synthetic_design(read_bytes(given, "bitstream", MAX_BYTES))
+            board.teach(given, *design or (board.config, board.layout))
         yield board.endpoint
 
 

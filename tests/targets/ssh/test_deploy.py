@@ -5,7 +5,7 @@ import pytest
 
 from harness.core.errors import InfrastructureError
 from harness.core.files import sha256_of
-from harness.lab.opening import open_endpoint, open_target
+from harness.lab.opening import open_target
 from harness.lab.resolve import resolve
 from harness.runtime.board import build_board_driver
 from tests.targets.ssh.desk import device_options, kinds
@@ -13,7 +13,7 @@ from tests.targets.ssh.desk import device_options, kinds
 
 def uploads(desk, **changes):
     with open_target(resolve(desk.options(**changes))) as target:
-        return target.provenance["uploaded"]
+        return target.provenance.place["uploaded"]
 
 
 def stored(desk, name):
@@ -70,8 +70,7 @@ def test_only_a_board_with_the_kernels_own_files_counts_as_physical(home, entry,
     lab = home / "lab.toml"
     root = f'root = "{entry}"\n' if entry else ""
     lab.write_text(f'[boards.pynq-z1]\nhost = "127.0.0.1:1"\n{root}')
-    with open_endpoint(resolve(device_options(board="pynq-z1", lab=lab))) as endpoint:
-        assert endpoint.simulated is simulated
+    assert resolve(device_options(board="pynq-z1", lab=lab)).simulated is simulated
 
 
 def test_a_library_on_the_board_is_used_where_it_lies(desk, driver):

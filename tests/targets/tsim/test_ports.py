@@ -1,7 +1,7 @@
 import pytest
 
 from harness.core.errors import InputError
-from harness.rtl.elaborate import Port
+from harness.rtl.design import Port
 from harness.rtl.ports import wire
 
 FROM_MASTER = (

@@ -7,7 +7,7 @@ import pytest
 from harness.core.errors import InputError
 from harness.isa.config import Config
 from harness.rtl import build, simulator
-from harness.rtl.elaborate import Rtl
+from harness.rtl.design import Rtl
 from harness.rtl.verilator import find_verilator
 from tests.targets.tsim.puppet import Action, copy_puppet, open_puppet, printed
 

@@ -1,0 +1,108 @@
+"""What a run asks for, with each setting taken from the flags, the lab entry or the profile."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from harness.core.progress import Progress
+from harness.isa.config import Config
+from harness.isa.dialects import Dialect
+from harness.isa.operations import AluOperation, Operations, load_operations
+from harness.rtl.design import Rtl
+from harness.targets.lab_file import LabBoard
+from harness.targets.options import DeviceOptions
+from harness.targets.profile import Profile, load_profile
+from harness.targets.tsim.settings import Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class FpgaDesign:
+    bitstream: Path | None
+    """None for the published one, or that which a virtual board makes."""
+    layout: str
+    layout_stated: bool
+    """False if `layout` is only the usual one for this kind of board."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Connection:
+    host: str | None
+    """None leaves it to ~/.ssh/config, to labgrid, or to a virtual board that we start."""
+    key_file: Path | None
+    root: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    name: str
+    profile: Profile
+    config: Config
+    config_stated: bool = True
+    """False if `config` is only a default."""
+    dialect: Dialect
+    timeout: float
+    declared_operations: Operations = None
+    runtime: str | Path | None = None
+    preload: tuple[str | Path, ...] = ()
+    options: DeviceOptions
+    """As the user gave them, for the commands that we suggest."""
+    progress: Progress
+    lab_board: LabBoard | None = None
+    pool: tuple[LabBoard, ...] = ()
+    """The lab's boards of which any will do. The target's own request names the one it got."""
+    simulated: bool = True
+    """False for a physical board alone."""
+    shared: bool = False
+    """False for a simulator, and for a virtual board that the command starts for itself."""
+    # A board has the first two of these, and tsim the others.
+    design: FpgaDesign | None = None
+    connection: Connection | None = None
+    rtl: Rtl | None = None
+    bench: Settings | None = None
+
+    @property
+    def host(self) -> str | None:
+        return self.connection.host if self.connection else None
+
+    @property
+    def counts_cycles(self) -> bool:
+        """Whether equal runs are certain to give equal figures."""
+        return self.bench is not None
+
+    @property
+    def can_stall(self) -> bool:
+        return self.bench is not None and self.options.tsim.stall_seed is None
+
+    @cached_property
+    def operations(self) -> tuple[AluOperation, ...]:
+        """The ALU operations that this device adds."""
+        return load_operations(self.declared_operations)
+
+    def with_stalls(self, seed: int) -> Self:
+        assert self.bench
+        options = replace(self.options, tsim=replace(self.options.tsim, stall_seed=seed))
+        return replace(self, options=options, bench=replace(self.bench, stall_seed=seed))
+
+    def with_files(self, move: Callable[[Path], Path]) -> Self:
+        """With each input file, other than the RTL, where `move` says."""
+
+        def moved(value: Any) -> Any:
+            return move(Path(value)) if isinstance(value, str | Path) else value
+
+        return replace(
+            self,
+            profile=load_profile(str(move(self.profile.table.path))),
+            declared_operations=moved(self.declared_operations),
+            runtime=moved(self.runtime),
+            preload=tuple(map(moved, self.preload)),
+            design=self.design and replace(self.design, bitstream=moved(self.design.bitstream)),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResolvedOptions(DeviceOptions):
+    """For a job on another machine, which has neither our lab file nor our profiles."""
+
+    request: Request
