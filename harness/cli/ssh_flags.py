@@ -2,7 +2,7 @@
 
 import argparse
 
-from harness.targets.ssh.options import REGISTER_LAYOUTS
+from harness.isa.registers import REGISTER_LAYOUTS
 
 
 def add_ssh_flags(parser: argparse.ArgumentParser) -> None:

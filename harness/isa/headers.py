@@ -6,10 +6,11 @@ from harness.isa.config import Config
 from harness.isa.dialects import INSTRUCTION_QUEUE_DEPTH, Dialect
 from harness.isa.encoding import ISA_VERSIONS
 from harness.isa.instructions import AluOp, Memory, Opcode
+from harness.isa.registers import REGISTER_LAYOUTS
 
 
 def constants(config: Config) -> dict[str, int]:
-    """Shape, operation numbers, and `VTA_<FORMAT>_<FIELD>_LSB` and `_BITS` for every field."""
+    """Shape, limits, registers, opcodes, and `VTA_<FORMAT>_<FIELD>_LSB` and `_BITS`."""
     values = {
         "ISA": ISA_VERSIONS.index(config.isa) + 1,
         "BATCH": config.batch,
@@ -27,6 +28,9 @@ def constants(config: Config) -> dict[str, int]:
         for name, field in fields.items():
             values[f"{layout}_{name}_LSB".upper()] = field.offset
             values[f"{layout}_{name}_BITS".upper()] = field.width
+    for design, registers in REGISTER_LAYOUTS.items():
+        values |= {f"{design}_REG_{name}".upper(): at for name, at in registers.offsets.items()}
+        values |= {f"{design}_{name}".upper(): bit for name, bit in registers.control_bits.items()}
     return {f"VTA_{name}": value for name, value in values.items()}
 
 

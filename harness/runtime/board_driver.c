@@ -10,13 +10,10 @@
 #include "vta_isa.h"
 
 enum { BASE_REGISTERS = 5, INSTRUCTION_BYTES = 16, POLLS_BETWEEN_CHECKS = 64 };
-enum { CONTROL = 0x00, START = 0x01 };
-enum { HLS_LOAD = 0x1000, HLS_COMPUTE = 0x2000, HLS_STORE = 0x3000, HLS_DONE = 0x2018 };
-enum { HLS_IDLE = 0x04, HLS_AUTO_RESTART = 0x80 };
-enum { CHISEL_CYCLES = 0x04, CHISEL_DONE = 0x02 };
 
 /* Written where the instruction address goes, to see that the register is there. */
 static const uint32_t PATTERN = 0x5A5AA5A0;
+static const uint32_t HLS_CORES[] = {VTA_HLS_REG_LOAD, VTA_HLS_REG_COMPUTE, VTA_HLS_REG_STORE};
 static const double ANSWER_SECONDS = 2;
 /* A long run is polled less eagerly, which adds under 0.5% to its time. */
 static const double SPIN_SECONDS = 0.1;
@@ -24,7 +21,7 @@ static const struct timespec PAUSE = {.tv_nsec = 200000};
 
 typedef struct {
   const char *name;
-  uint32_t count, address, bases[BASE_REGISTERS];
+  uint32_t control, count, address, bases[BASE_REGISTERS];
   int (*idle)(void);
   int (*done)(void);
 } Layout;
@@ -43,16 +40,19 @@ static void barrier(void) {
 #endif
 }
 
-static int hls_idle(void) { return (get(CONTROL) & (START | HLS_IDLE)) == HLS_IDLE; }
-static int hls_done(void) { return get(HLS_DONE) == 1; }
+static int hls_idle(void) {
+  return (get(VTA_HLS_REG_CONTROL) & (VTA_HLS_START | VTA_HLS_IDLE)) == VTA_HLS_IDLE;
+}
+static int hls_done(void) { return get(VTA_HLS_REG_DONE) == 1; }
 static int hls_cleared(void) { return hls_idle() && !hls_done(); }
-static int chisel_idle(void) { return (get(CONTROL) & ~CHISEL_DONE) == 0; }
-static int chisel_done(void) { return (get(CONTROL) & CHISEL_DONE) != 0; }
+static int chisel_idle(void) { return (get(VTA_CHISEL_REG_CONTROL) & ~VTA_CHISEL_DONE) == 0; }
+static int chisel_done(void) { return (get(VTA_CHISEL_REG_CONTROL) & VTA_CHISEL_DONE) != 0; }
 
-static const Layout HLS = {
-    "hls", 0x10, 0x18, {0x1010, 0x1018, 0x2020, 0x2028, 0x3010}, hls_idle, hls_done};
-static const Layout CHISEL = {
-    "chisel", 0x08, 0x0C, {0x10, 0x14, 0x18, 0x1C, 0x20}, chisel_idle, chisel_done};
+#define LAYOUT(name, REG) \
+  {#name, REG##_CONTROL, REG##_COUNT, REG##_ADDRESS, \
+   {REG##_INP_BASE, REG##_WGT_BASE, REG##_UOP_BASE, REG##_ACC_BASE, REG##_OUT_BASE}, \
+   name##_idle, name##_done}
+static const Layout HLS = LAYOUT(hls, VTA_HLS_REG), CHISEL = LAYOUT(chisel, VTA_CHISEL_REG);
 
 static struct {
   const Layout *layout;
@@ -112,17 +112,17 @@ static void start(vta_phy_addr_t address, uint32_t count) {
   const Layout *layout = device.layout;
   put(layout->count, count);
   put(layout->address, device.last_address = address);
-  if (layout == &CHISEL) put(CHISEL_CYCLES, 0);
+  if (layout == &CHISEL) put(VTA_CHISEL_REG_CYCLES, 0);
   if (!device.started) {
     for (int i = 0; i < BASE_REGISTERS; i++) put(layout->bases[i], device.data_base);
     barrier();
     if (layout == &HLS)
-      for (uint32_t module = HLS_LOAD; module <= HLS_STORE; module += HLS_LOAD)
-        put(module + CONTROL, START | HLS_AUTO_RESTART);
+      for (int i = 0; i < 3; i++) put(HLS_CORES[i], VTA_HLS_START | VTA_HLS_AUTO_RESTART);
   }
   device.started = 1;
   barrier();
-  put(CONTROL, START); /* In the chisel layout this clears done as well. */
+  /* In the chisel layout this clears done as well. */
+  put(layout->control, layout == &HLS ? VTA_HLS_START : VTA_CHISEL_START);
   barrier();
 }
 
@@ -159,7 +159,7 @@ int VTADeviceRun(VTADeviceHandle handle, vta_phy_addr_t insn_phy_addr, uint32_t 
   if (!wait_until(device.layout->done, device.deadline) || reprogrammed())
     return give_up("reach FINISH");
   barrier();
-  uint32_t cycles = device.layout == &CHISEL ? get(CHISEL_CYCLES) : 0;
+  uint32_t cycles = device.layout == &CHISEL ? get(VTA_CHISEL_REG_CYCLES) : 0;
   if (cycles) device.cycles = cycles;
   return 0;
 }
@@ -193,7 +193,7 @@ VTADeviceHandle VTADeviceAlloc(void) {
                          .exit_code = FAULT_EXIT_REFUSED},
                  "the FPGA does not answer as an idle VTA with the %s register layout: "
                  "its control register reads 0x%08x",
-                 device.layout->name, get(CONTROL));
+                 device.layout->name, get(device.layout->control));
     return NULL;
   }
   /* In every ISA and shape, zeros are a LOAD of no micro-ops, which goes to compute. */

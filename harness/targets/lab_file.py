@@ -11,9 +11,9 @@ from harness.core.errors import InputError
 from harness.core.files import read_text, write_atomically
 from harness.core.locks import locked
 from harness.core.tomlfile import Table
+from harness.isa.registers import REGISTER_LAYOUTS
 from harness.targets.profile import builtin_profiles
 from harness.targets.ssh.address import parse_address
-from harness.targets.ssh.options import REGISTER_LAYOUTS
 
 FORMAT = 1
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")

@@ -3,14 +3,16 @@
 import select
 from typing import Any
 
+from harness.isa.registers import REGISTER_LAYOUTS
+
 from .fault import DesignError
 from .log import DesignLog
 from .memory import Memory
 from .settings import BenchSettings
-from .shell import Register, Shell
+from .shell import Shell
 from .watchdog import Watchdog
 
-_START, _DONE = 1, 2
+_REGISTERS, _BITS = REGISTER_LAYOUTS["chisel"].offsets, REGISTER_LAYOUTS["chisel"].control_bits
 _WATCH_CYCLES = 4096
 # How far the cycle register may lie from the bench's count, which includes register accesses.
 _CYCLE_SLACK = 64
@@ -64,17 +66,17 @@ class BenchDevice:
     async def _execute(self, address: int, count: int, watchdog: Watchdog) -> int:
         shell = self._shell
         self._memory.restart_stalls(self._settings.stall_seed)
-        await shell.write(Register.INSTRUCTION_COUNT, count)
-        await shell.write(Register.INSTRUCTION_ADDRESS, address)
-        await shell.write(Register.CONTROL, _START)
+        await shell.write(_REGISTERS["count"], count)
+        await shell.write(_REGISTERS["address"], address)
+        await shell.write(_REGISTERS["control"], _BITS["start"])
         started = shell.cycle
-        shell.begin_polling(Register.CONTROL, _DONE)
+        shell.begin_polling(_REGISTERS["control"], _BITS["done"])
         while not await shell.answered_within(min(_WATCH_CYCLES, self._settings.hang_cycles)):
             self._check_driver()
             self._check_log()
             watchdog.check(shell.cycle)
         counted = shell.cycle - started
-        reported = await shell.read(Register.CYCLES)
+        reported = await shell.read(_REGISTERS["cycles"])
         self._check_log()
         return reported if reported and abs(reported - counted) <= _CYCLE_SLACK else counted
 

@@ -12,13 +12,6 @@ _ACCESS_CYCLES = 1000
 _HANDSHAKES = ("aw_ready", "w_ready", "b_valid", "ar_ready", "r_valid")
 
 
-class Register(IntEnum):
-    CONTROL = 0x00
-    CYCLES = 0x04
-    INSTRUCTION_COUNT = 0x08
-    INSTRUCTION_ADDRESS = 0x0C
-
-
 class _Operation(IntEnum):
     WRITE = 0
     READ = 1
@@ -52,16 +45,16 @@ class Shell:
         self._pins.hold_reset.value = 0
         await self._idle(2)
 
-    async def write(self, register: Register, value: int) -> None:
+    async def write(self, register: int, value: int) -> None:
         self._begin(_Operation.WRITE, register, value)
         await self._complete()
 
-    async def read(self, register: Register) -> int:
+    async def read(self, register: int) -> int:
         self._begin(_Operation.READ, register, 0)
         await self._complete()
         return int(self._pins.host_result.value)
 
-    def begin_polling(self, register: Register, mask: int) -> None:
+    def begin_polling(self, register: int, mask: int) -> None:
         """Read back to back, so that the run ends on time, until a bit of `mask` is set."""
         self._begin(_Operation.POLL, register, mask)
 
@@ -76,12 +69,12 @@ class Shell:
             raise self._access_error(f"got the error response {response}")
         return True
 
-    def _begin(self, operation: _Operation, register: Register, data: int) -> None:
+    def _begin(self, operation: _Operation, register: int, data: int) -> None:
         verb = "write" if operation is _Operation.WRITE else "read"
         self._access = f"the {verb} of register 0x{register:02x}"
         self._request ^= 1
         self._pins.host_operation.value = int(operation)
-        self._pins.host_address.value = int(register)
+        self._pins.host_address.value = register
         self._pins.host_data.value = data
         self._pins.host_request.value = self._request
 

@@ -13,7 +13,6 @@ from .processes import die_with_parent
 
 PAGE = 4096
 POOL_BYTES = 128 << 20
-REGISTER_BYTES = 0x4000
 SETTINGS = (
     "fetch_delay_us",
     "done_clear_delay_us",
@@ -24,7 +23,6 @@ SETTINGS = (
 )
 _READINGS = ("busy", "runs", "instructions", "stray_accesses")
 _ADDRESS_SPACE = 1 << 32
-_HLS_IDLE = 4
 _VTA_INPUT_MHZ = 100
 
 
@@ -38,9 +36,11 @@ class Wires(ctypes.Structure):
 
 
 class Fpga:
-    def __init__(self, memory_file: Path, die: str, register_base: int) -> None:
+    def __init__(
+        self, memory_file: Path, die: str, register_base: int, register_bytes: int
+    ) -> None:
         self.chip = chip_of(die)
-        self.register_base = register_base
+        self.register_base, self.register_bytes = register_base, register_bytes
         with memory_file.open("w+b") as file:
             file.truncate(_ADDRESS_SPACE)
             self._memory = mmap.mmap(file.fileno(), _ADDRESS_SPACE)
@@ -57,12 +57,12 @@ class Fpga:
                     os.kill(self.pid, signal.SIGKILL)
                     os.waitpid(self.pid, 0)
         self.pid, self.wires.busy = None, 0
-        self.erase(self.register_base, REGISTER_BYTES)
+        self.erase(self.register_base, self.register_bytes)
         if design is None:
             return
         chisel = design["layout"] == "chisel"
-        for block in () if chisel else range(0, REGISTER_BYTES, PAGE):
-            self._word(self.register_base + block).value = _HLS_IDLE
+        for offset, value in design["after_reset"]:
+            self._word(self.register_base + offset).value = value
         run_fpga = ctypes.CDLL(design["library"]).run_fpga
         self.pid = os.fork()
         if not self.pid:

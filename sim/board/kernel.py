@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from . import processes
-from .fpga import PAGE, POOL_BYTES, REGISTER_BYTES, SETTINGS, Fpga
+from .fpga import PAGE, POOL_BYTES, SETTINGS, Fpga
 
 _SMALLEST_BUFFER = 8192
 # The cache model keeps its second copy of each buffer in the unused memory above the pool.
@@ -28,7 +28,9 @@ class Kernel:
 
     def __init__(self, folder: Path, board: dict[str, Any]) -> None:
         self._folder, self._root, self._die = folder, folder / "root", board["die"]
-        self._fpga = Fpga(folder / "memory", board["die"], board["register_base"])
+        self._fpga = Fpga(
+            folder / "memory", board["die"], board["register_base"], board["register_bytes"]
+        )
         # Under a second name, so that we do not show as a program that has /dev/mem open.
         os.link(folder / "memory", self._root / "dev/mem")
         self._buffers: dict[int, Buffer] = {}
@@ -65,7 +67,7 @@ class Kernel:
         if address not in self._fpga.chip.fabric_window:
             return
         base = self._fpga.register_base
-        outside = not base <= address <= address + size <= base + REGISTER_BYTES
+        outside = not base <= address <= address + size <= base + self._fpga.register_bytes
         if why := f"VTA is at {base:#x}" if outside else self._fpga.why_unreachable():
             message = f"an access at {address:#x} would hang a board: {why}"
             self._violate(message)

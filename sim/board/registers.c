@@ -6,29 +6,16 @@
 #include <unistd.h>
 
 #include "fsim.h"
+#include "vta_isa.h"
 
 #define READ(place) __atomic_load_n(&(place), __ATOMIC_SEQ_CST)
 #define WRITE(place, value) __atomic_store_n(&(place), value, __ATOMIC_SEQ_CST)
 
-enum { PAGE = 4096, QUEUE_DEPTH = 512, LONGEST_NAP_US = 5000 };
-enum { START = 1, DONE = 2, IDLE = 4, AUTO_RESTART = 0x80 };
-
 /* Registers, as indices of 32-bit words. */
-enum {
-  FETCH = 0x0000 / 4,
-  FETCH_COUNT = 0x0010 / 4,
-  FETCH_ADDRESS = 0x0018 / 4,
-  LOAD = 0x1000 / 4,
-  LOAD_INP = 0x1010 / 4,
-  LOAD_WGT = 0x1018 / 4,
-  COMPUTE = 0x2000 / 4,
-  COMPUTE_DONE = 0x2018 / 4,
-  COMPUTE_UOP = 0x2020 / 4,
-  COMPUTE_ACC = 0x2028 / 4,
-  STORE = 0x3000 / 4,
-  STORE_OUT = 0x3010 / 4,
-};
-enum { CONTROL, CYCLES, COUNT, ADDRESS, UOP_BASE, INP_BASE, WGT_BASE, ACC_BASE, OUT_BASE };
+#define HLS(name) (VTA_HLS_REG_##name / 4)
+#define CHISEL(name) (VTA_CHISEL_REG_##name / 4)
+
+enum { PAGE = 4096, LONGEST_NAP_US = 5000 };
 
 /* Shared with the kernel; fpga.py has the same layout. */
 typedef struct {
@@ -114,44 +101,45 @@ static void wind_down(Fpga *fpga, const FsimResult *result) {
  * old value until after fetch is idle again, as when compute's first instruction waits on a load. */
 static void serve_hls(Fpga *fpga) {
   uint32_t *registers = fpga->registers;
-  await_bits(fpga, FETCH, START);
-  FsimRun run = take_start(fpga, FETCH_COUNT, FETCH_ADDRESS);
+  await_bits(fpga, HLS(CONTROL), VTA_HLS_START);
+  FsimRun run = take_start(fpga, HLS(COUNT), HLS(ADDRESS));
   delay(fpga, &fpga->wires->fetch_delay_us);
-  bool fits_the_queues = run.insn_count <= QUEUE_DEPTH;
-  if (fits_the_queues) WRITE(registers[FETCH], IDLE | DONE);
+  bool fits_the_queues = run.insn_count <= VTA_QUEUE_DEPTH;
+  if (fits_the_queues) WRITE(registers[HLS(CONTROL)], VTA_HLS_IDLE | VTA_HLS_DONE);
 
-  await_bits(fpga, LOAD, START | AUTO_RESTART);
-  await_bits(fpga, COMPUTE, START | AUTO_RESTART);
-  await_bits(fpga, STORE, START | AUTO_RESTART);
-  run.base.uop = READ(registers[COMPUTE_UOP]);
-  run.base.inp = READ(registers[LOAD_INP]);
-  run.base.wgt = READ(registers[LOAD_WGT]);
-  run.base.acc = READ(registers[COMPUTE_ACC]);
-  run.base.out = READ(registers[STORE_OUT]);
+  await_bits(fpga, HLS(LOAD), VTA_HLS_START | VTA_HLS_AUTO_RESTART);
+  await_bits(fpga, HLS(COMPUTE), VTA_HLS_START | VTA_HLS_AUTO_RESTART);
+  await_bits(fpga, HLS(STORE), VTA_HLS_START | VTA_HLS_AUTO_RESTART);
+  run.base.uop = READ(registers[HLS(UOP_BASE)]);
+  run.base.inp = READ(registers[HLS(INP_BASE)]);
+  run.base.wgt = READ(registers[HLS(WGT_BASE)]);
+  run.base.acc = READ(registers[HLS(ACC_BASE)]);
+  run.base.out = READ(registers[HLS(OUT_BASE)]);
   delay(fpga, &fpga->wires->done_clear_delay_us);
 
   const FsimResult *result = execute(fpga, &run);
-  if (!fits_the_queues && !result->fetch_stuck) WRITE(registers[FETCH], IDLE | DONE);
-  if (result->compute_started) WRITE(registers[COMPUTE_DONE], 0);
+  if (!fits_the_queues && !result->fetch_stuck)
+    WRITE(registers[HLS(CONTROL)], VTA_HLS_IDLE | VTA_HLS_DONE);
+  if (result->compute_started) WRITE(registers[HLS(DONE)], 0);
   wind_down(fpga, result);
-  if (result->done) WRITE(registers[COMPUTE_DONE], 1);
+  if (result->done) WRITE(registers[HLS(DONE)], 1);
 }
 
 static void serve_chisel(Fpga *fpga) {
   uint32_t *registers = fpga->registers;
-  await_bits(fpga, CONTROL, START);
-  FsimRun run = take_start(fpga, COUNT, ADDRESS);
-  run.base.uop = READ(registers[UOP_BASE]);
-  run.base.inp = READ(registers[INP_BASE]);
-  run.base.wgt = READ(registers[WGT_BASE]);
-  run.base.acc = READ(registers[ACC_BASE]);
-  run.base.out = READ(registers[OUT_BASE]);
+  await_bits(fpga, CHISEL(CONTROL), VTA_CHISEL_START);
+  FsimRun run = take_start(fpga, CHISEL(COUNT), CHISEL(ADDRESS));
+  run.base.uop = READ(registers[CHISEL(UOP_BASE)]);
+  run.base.inp = READ(registers[CHISEL(INP_BASE)]);
+  run.base.wgt = READ(registers[CHISEL(WGT_BASE)]);
+  run.base.acc = READ(registers[CHISEL(ACC_BASE)]);
+  run.base.out = READ(registers[CHISEL(OUT_BASE)]);
   delay(fpga, &fpga->wires->fetch_delay_us);
 
   const FsimResult *result = execute(fpga, &run);
   wind_down(fpga, result);
   if (!result->finished) jam(result->message);
-  WRITE(registers[CONTROL], DONE);
+  WRITE(registers[CHISEL(CONTROL)], VTA_CHISEL_DONE);
 }
 
 /* Never returns. The registers already hold their values from reset. */

@@ -1,6 +1,8 @@
 // The AXI-Lite registers, at the offsets of upstream's Chisel shell with 32-bit pointers.
 // Any other address reads as zero and ignores writes.
 
+`include "vta_isa.svh"
+
 module vta_registers import vta_pkg::*; (
   input  logic        clk_i,
   input  logic        rst_i,
@@ -31,20 +33,20 @@ module vta_registers import vta_pkg::*; (
 );
 
   typedef enum logic [3:0] {
-    RegControl,  // Bit 0: running. Bit 1: done.
-    RegCycles,
-    RegInsnCount,
-    RegInsnAddr,
-    RegUopBase,
-    RegInpBase,
-    RegWgtBase,
-    RegAccBase,
-    RegOutBase,
-    RegAccWrites
+    RegControl   = 4'(`VTA_CHISEL_REG_CONTROL / 4),  // Bit 0: running. Bit 1: done.
+    RegCycles    = 4'(`VTA_CHISEL_REG_CYCLES / 4),
+    RegInsnCount = 4'(`VTA_CHISEL_REG_COUNT / 4),
+    RegInsnAddr  = 4'(`VTA_CHISEL_REG_ADDRESS / 4),
+    RegUopBase   = 4'(`VTA_CHISEL_REG_UOP_BASE / 4),
+    RegInpBase   = 4'(`VTA_CHISEL_REG_INP_BASE / 4),
+    RegWgtBase   = 4'(`VTA_CHISEL_REG_WGT_BASE / 4),
+    RegAccBase   = 4'(`VTA_CHISEL_REG_ACC_BASE / 4),
+    RegOutBase   = 4'(`VTA_CHISEL_REG_OUT_BASE / 4),
+    RegAccWrites = 4'(`VTA_CHISEL_REG_ACC_WRITES / 4)
   } register_e;
 
   localparam int unsigned NumRegisters = 32'(RegAccWrites) + 1;
-  localparam logic [31:0] Done         = 32'b10;
+  localparam logic [31:0] Done         = `VTA_CHISEL_DONE;
 
   logic [NumRegisters-1:0][31:0] values_q;
   logic [15:0]                   write_addr_q;

@@ -18,6 +18,7 @@ from harness.core.files import sha256_of
 from harness.core.progress import SILENT
 from harness.core.resources import resource
 from harness.execution.runner import Runner
+from harness.isa.registers import REGISTER_LAYOUTS
 from harness.lab.resolve import resolve
 from harness.programs.known_answer import known_answer
 from harness.rpc.bundle import agent_bundle
@@ -101,6 +102,8 @@ class Rig(contextlib.ExitStack):
             "bitstream": str(board.bitstream),
             "bitstream_sha256": sha256_of(board.bitstream),
             "layout": self.layout,
+            "register_bytes": REGISTER_LAYOUTS[self.layout].size,
+            "count_register": REGISTER_LAYOUTS[self.layout].offsets["count"],
             "register_base": board.spec.register_base,
             "port_bits": 128 if self.zynq_mp else None,
             "holder": "ana@desk",

@@ -17,7 +17,6 @@ from .waiting import OverdueError, time_limit
 
 _CALL_SECONDS = 120
 _CLOCK_TOLERANCE = 0.01
-_REGISTER_BYTES = {"hls": 0x4000, "chisel": 0x1000}
 # ZynqMP width fields, from HPM0_FPD and HPC0's read and write channels: address, shift, codes.
 _PORT_WIDTHS = (
     (0xFD615000, 8, {32: 0, 64: 1, 128: 2}),
@@ -87,7 +86,7 @@ class Fpga:
 
     def map_registers(self) -> Any:
         """An array of words, which is the mapping for as long as it is kept."""
-        base, size = self._settings.register_base, _REGISTER_BYTES[self._settings.layout]
+        base, size = self._settings.register_base, self._settings.register_bytes
         fix = "check the profile's register base"
         with _calling(f"map VTA's registers at {base:#x}", "registers", fix):
             return self.pynq.MMIO(base, size).array

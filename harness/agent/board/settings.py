@@ -8,6 +8,8 @@ class BoardSettings(NamedTuple):
     bitstream_sha256: str
     layout: str
     register_base: int
+    register_bytes: int
+    count_register: int  # Its offset.
     fclk_mhz: float = 100
     port_bits: Optional[int] = None  # ZynqMP alone: the width of both AXI ports that VTA uses.
     memory_limit: int = 1 << 32  # The first address that VTA's memory port cannot reach.

@@ -16,7 +16,6 @@ from .settings import BoardSettings
 from .survey import STATE_FOLDER, Record, System
 from .waiting import OverdueError, wait_while
 
-_COUNT_REGISTER = {"hls": 0x10, "chisel": 0x08}
 _MEMORY_HELD = (
     "an unfinished run's contiguous memory cannot be freed yet: this image can only free "
     "everyone's at once, and another process holds some"
@@ -90,7 +89,7 @@ class BoardSite(Site):
             raise self.explain(error) from None
         self._check_design()
         if self._unproven is not None:
-            if not self._registers[_COUNT_REGISTER[self._settings.layout] // 4]:
+            if not self._registers[self._settings.count_register // 4]:
                 raise _simulator(self._unproven, "ran a program without starting the FPGA")
             self._unproven = None
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.core.errors import InputError
+from harness.isa.registers import REGISTER_LAYOUTS
 from harness.targets.ssh.address import parse_address
 
-REGISTER_LAYOUTS = ("hls", "chisel")
 MAX_WAIT_SECONDS = 1_000_000
 
 

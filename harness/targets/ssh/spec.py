@@ -6,8 +6,8 @@ import platform
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.isa.registers import REGISTER_LAYOUTS
 from harness.targets.profile import Profile
-from harness.targets.ssh.options import REGISTER_LAYOUTS
 
 MACHINES = ("armv7", "aarch64", "x86_64")
 # pynq is in a virtual environment from image 2.7 on, and in the system's Python before that.

@@ -16,6 +16,7 @@ from typing import Any
 
 from harness.bitstreams.resolve import Bitstream
 from harness.core.errors import Finding, InputError
+from harness.isa.registers import REGISTER_LAYOUTS
 from harness.rpc.bundle import agent_bundle
 from harness.rpc.client import Client
 from harness.rpc.device import Device
@@ -154,12 +155,14 @@ class SshTarget(Target):
         )
 
     def _settings(self) -> dict[str, Any]:
-        spec = self.board.spec
+        spec, registers = self.board.spec, REGISTER_LAYOUTS[self.bitstream.layout]
         board = {
             "bitstream": self._design.remote,
             "bitstream_sha256": self.bitstream.sha256,
             "layout": self.bitstream.layout,
             "register_base": spec.register_base,
+            "register_bytes": registers.size,
+            "count_register": registers.offsets["count"],
             "fclk_mhz": spec.fclk_mhz,
             "port_bits": spec.port_bits,
             "memory_limit": spec.memory_reach,

@@ -22,6 +22,7 @@ from harness.core.files import sha256_of
 from harness.core.progress import SILENT, Progress
 from harness.core.tools import kill_group, run_tool, tail
 from harness.isa.config import Config
+from harness.isa.registers import REGISTER_LAYOUTS
 from harness.targets.profile import load_profile
 from harness.targets.ssh.endpoint import Endpoint
 from harness.targets.ssh.spec import BoardSpec, machine_of
@@ -173,7 +174,10 @@ class VirtualBoard:
         self._add_design(sha256_of(bitstream), build_register_model(config, self.progress), layout)
 
     def _add_design(self, sha256: str, model: Path, layout: str) -> None:
-        design = {"library": str(model), "layout": layout}
+        hls = REGISTER_LAYOUTS["hls"]
+        cores = ("control", "load", "compute", "store") if layout == "hls" else ()
+        idle = [(hls.offsets[core], hls.control_bits["idle"]) for core in cores]
+        design = {"library": str(model), "layout": layout, "after_reset": idle}
         (self.folder / "designs" / sha256).write_text(json.dumps(design))
 
     def _start(self, stack: contextlib.ExitStack) -> None:
@@ -193,6 +197,7 @@ class VirtualBoard:
         settings = {
             "die": self.spec.die,
             "register_base": self.spec.register_base,
+            "register_bytes": max(layout.size for layout in REGISTER_LAYOUTS.values()),
             "sshd": sshd.command(self.folder, card.search_path(self.root)),
             "sshd_environment": sshd.account(self.folder, self.home, self.password),
         }
