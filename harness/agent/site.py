@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from typing import Any, Callable, Dict, Iterator, Mapping
+from typing import Any, Callable, Dict, Iterator
 
 from .errors import AgentError
 from .library import Library
@@ -11,7 +11,7 @@ from .library import Library
 class Site:
     """The host, where a simulator needs nothing. A board overrides these; they run in order."""
 
-    def acquire(self, status: Callable[[str], None]) -> Dict[str, Any]:
+    def acquire(self, status: Callable[[str, str], None]) -> Dict[str, Any]:
         """In the supervisor, before there is a worker. Returns facts for the result file."""
         return {}
 
@@ -35,15 +35,6 @@ class Site:
 
     def release(self) -> None:
         """In the supervisor, last of all."""
-
-
-def make_site(settings: Mapping[str, Any]) -> Site:
-    if "board" not in settings:
-        return Site()
-    from .board.settings import BoardSettings
-    from .board.site import BoardSite
-
-    return BoardSite(BoardSettings(**settings["board"]))
 
 
 def log(text: str) -> None:

@@ -9,11 +9,11 @@ import socket
 import sys
 import time
 import traceback
-from typing import Any, Optional
+from typing import Any, Mapping, Optional
 
 from .errors import INFRASTRUCTURE, AgentError
 from .relay import CLIENT_LEFT, WORKER_ENDED, relay
-from .site import Site, log, make_site
+from .site import Site, log
 from .wire import EVENT_MARKER
 from .worker import CLEAN, work
 
@@ -34,9 +34,9 @@ def main() -> None:
         line = json.dumps(dict(fields, event=event)).encode()
         os.write(client_out, b"\n" + EVENT_MARKER + line + b"\n")
 
-    site = make_site(settings)
+    site = _make_site(settings)
     try:
-        facts = site.acquire(lambda text: announce("status", text=text))
+        facts = site.acquire(lambda kind, text: announce(kind, text=text))
         announce("ready", facts=facts)
         _supervise(site, client_in, client_out, settings.get("silence_seconds"))
     except AgentError as error:
@@ -49,6 +49,15 @@ def main() -> None:
     finally:
         _on_ending_signals(signal.SIG_IGN)
         site.release()
+
+
+def _make_site(settings: Mapping[str, Any]) -> Site:
+    if "board" not in settings:
+        return Site()
+    from .board.settings import BoardSettings
+    from .board.site import BoardSite
+
+    return BoardSite(BoardSettings(**settings["board"]))
 
 
 def _supervise(site: Site, client_in: int, client_out: int, silence: Optional[float]) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from harness.bitstreams.manifest import MIRROR_VARIABLE, Published
 from harness.core.errors import InfrastructureError
 from harness.core.files import sha256_of, write_atomically
-from harness.core.progress import SILENT, Progress
+from harness.core.progress import SILENT, Progress, Status
 
 SILENCE_SECONDS = 20
 DOWNLOAD_SECONDS = 600
@@ -24,7 +24,7 @@ def is_cached(entry: Published) -> bool:
 def fetch(entry: Published, progress: Progress = SILENT) -> Path:
     """The cached file, downloaded if it is absent or its hash is wrong."""
     if not is_cached(entry):
-        progress.status(f"downloading the bitstream {entry.file}")
+        progress.status(Status(f"downloading the bitstream {entry.file}"))
         content = _download(entry)
         if len(content) != entry.bytes:
             size = "more" if len(content) > entry.bytes else str(len(content))

@@ -5,11 +5,9 @@ from dataclasses import fields
 from harness.cli.device_flags import add_device_flags, device_options
 from harness.commands.serve import MAX_FINDINGS, ServeOptions, serve
 from harness.core.errors import Finding
-from harness.core.progress import Progress
+from harness.core.progress import Progress, StatusKind, kind_of
 from harness.core.results import Report
 from harness.report.terminal import Terminal
-
-_EVENTS = ("listening", "registered", "recorded")
 
 
 class Display(Terminal):
@@ -18,10 +16,10 @@ class Display(Terminal):
     _listening = False
 
     def status(self, text: str) -> None:
-        if text.startswith(_EVENTS):
-            self._listening |= text.startswith(_EVENTS[0])
+        if (kind := kind_of(text)) in (StatusKind.LISTENING, StatusKind.LOGGED):
+            self._listening |= kind is StatusKind.LISTENING
             self.line(text)
-        elif text.startswith(("building", "waiting")) and self._listening:
+        elif kind is StatusKind.SLOW and self._listening:
             self.line(f"{text} ...")
         elif not self._listening:
             super().status(text)

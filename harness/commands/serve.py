@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.core.errors import ExitCode, Finding, InputError
-from harness.core.progress import SILENT, Progress
+from harness.core.progress import SILENT, Progress, Status, StatusKind
 from harness.core.results import Report, Result, reporting
 from harness.execution.opening import open_runner
 from harness.gateway.access import Access
@@ -84,7 +84,11 @@ class Server:
         simulated = " (simulated)" if self._backend.target.request.simulated else ""
         address = f"[{self.host}]" if ":" in self.host else self.host
         name = self._backend.target.request.name
-        progress.status(f"listening on {address}:{self.port} for {name}{simulated}")
+        progress.status(
+            Status(
+                f"listening on {address}:{self.port} for {name}{simulated}", StatusKind.LISTENING
+            )
+        )
 
     def run(self) -> None:
         while not self._stop.is_set():

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.core.errors import Finding, HarnessError, InputError
-from harness.core.progress import Progress
+from harness.core.progress import Progress, Status, StatusKind
 from harness.gateway.programs import Proposal
 from harness.isa.program import MAX_IMAGE_BYTES, MAX_INSTRUCTIONS, Program
 from harness.isa.program_file import save_program
@@ -52,7 +52,7 @@ class ServerLog:
             self.counts["unrecorded"] += 1
             return
         self.counts["recorded"] += 1
-        self.progress.status(f"recorded {path}")
+        self.progress.status(Status(f"recorded {path}", StatusKind.LOGGED))
 
 
 def _prepare(folder: Path) -> None:

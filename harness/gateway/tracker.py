@@ -12,7 +12,7 @@ from enum import IntEnum
 from typing import Any
 
 from harness.core.errors import Finding, InfrastructureError, InputError
-from harness.core.progress import Progress
+from harness.core.progress import Progress, Status, StatusKind
 from harness.core.results import Result
 
 MAGIC = struct.pack("<i", 0x2F271)
@@ -144,7 +144,11 @@ class Registration:
         info = {"key": f"server:{self._key}", "addr": [self._host, self._port]}
         tracker.tell(Message.REGISTER, info)
         self._make_offer(tracker)
-        self._progress.status(f"registered as {self._key} with the tracker at {self._address}")
+        self._progress.status(
+            Status(
+                f"registered as {self._key} with the tracker at {self._address}", StatusKind.LOGGED
+            )
+        )
         return tracker
 
     def _make_offer(self, tracker: Tracker) -> None:

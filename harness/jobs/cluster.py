@@ -12,7 +12,7 @@ from concurrent.futures import CancelledError
 from typing import Any
 
 from harness.core.errors import ExitCode, HarnessError, InfrastructureError, InputError
-from harness.core.progress import Progress
+from harness.core.progress import Progress, Status
 from harness.core.results import Report, Result
 from harness.core.version import VERSION
 from harness.jobs.bundle import JobBundle, JobOutputs
@@ -130,7 +130,7 @@ def connect(address: str, progress: Progress) -> Iterator[Cluster]:
             ) from None
         with contextlib.closing(client):
             if not _threads(client):
-                progress.status(f"waiting for a worker to join {address}")
+                progress.status(Status(f"waiting for a worker to join {address}"))
                 try:
                     client.wait_for_workers(1, timeout=WORKER_SECONDS)
                 except TimeoutError:

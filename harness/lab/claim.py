@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from harness.core.errors import BusyError, Finding, InfrastructureError, InputError
+from harness.core.progress import Status
 from harness.lab.lease import BoardLease, NotYetError
 from harness.targets.base import Target
 from harness.targets.lab_file import LabBoard
@@ -97,7 +98,7 @@ def _wait_for_one(leases: list[BoardLease], warnings: list[Finding]) -> BoardLea
             raise BusyError.from_findings([*warnings, *_as_warnings(errors), *busy.findings])
         if reasons != told:
             told = reasons
-            request.progress.status(f"waiting for a board: {reasons}")
+            request.progress.status(Status(f"waiting for a board: {reasons}"))
         time.sleep(_POLL_SECONDS)
         patience -= 0 if ours else time.monotonic() - began
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from harness.core.errors import Finding, InfrastructureError
+from harness.core.progress import Status
 from harness.core.tools import run_tool
 from harness.lab import health, labgrid
 from harness.lab.labgrid import Coordinator, Place
@@ -128,7 +129,9 @@ class LabgridLease(BoardLease):
     def _cycle_power(self) -> bool:
         if self._has_power:
             coordinator, place = self._coordinator, str(self.board.place)
-            self.request.progress.status(f"waiting for the power cycle of {self.board.name}")
+            self.request.progress.status(
+                Status(f"waiting for the power cycle of {self.board.name}")
+            )
             words = ["-x", coordinator.address, "-p", place, "power", "cycle"]
             run_tool(
                 [sys.executable, "-P", "-c", _CLIENT, *words],

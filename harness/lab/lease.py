@@ -8,6 +8,7 @@ from pathlib import Path
 
 from harness.core.errors import Finding, HarnessError, InfrastructureError
 from harness.core.locks import try_lock
+from harness.core.progress import Status
 from harness.core.tools import run_tool
 from harness.lab import health
 from harness.lab.resolve import resolve
@@ -159,7 +160,9 @@ class BoardLease:
     def _cycle_power(self) -> bool:
         """False if there is no way to."""
         if command := self.board.power_cycle:
-            self.request.progress.status(f"waiting for the power cycle of {self.board.name}")
+            self.request.progress.status(
+                Status(f"waiting for the power cycle of {self.board.name}")
+            )
             run_tool(
                 ["cmd", "/c", command] if os.name == "nt" else ["sh", "-c", command],
                 f"cycle the power of {self.board.name} with `{command}`",

@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Sequence
 
 from harness.core.errors import ExitCode, Finding
-from harness.core.progress import Progress
+from harness.core.progress import Progress, StatusKind, kind_of
 from harness.core.results import Report, Result
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -21,8 +21,6 @@ _MEANINGS: dict[int, str] = {
     ExitCode.INFRASTRUCTURE: "infrastructure",
     ExitCode.BUSY: "board busy",
 }
-# Without a terminal only these steps are worth a line: the others are over at once.
-_SLOW_STEPS = ("building", "installing", "downloading", "waiting")
 
 
 class Terminal(Progress):
@@ -40,11 +38,11 @@ class Terminal(Progress):
         self.name_width = max([self.name_width, *map(len, names)])
 
     def status(self, text: str) -> None:
-        text = _CONTROL.sub("?", text)
+        kind, text = kind_of(text), _CONTROL.sub("?", text)
         if self._live:
             count = f"[{len(self.seen.results)}/{self._planned}] " if self._planned else ""
             self._show_status(f"{count}{text} ..."[: shutil.get_terminal_size().columns - 1])
-        elif text.startswith(_SLOW_STEPS):
+        elif kind is StatusKind.SLOW:
             print(f"{text} ...", file=sys.stderr, flush=True)
 
     def result(self, result: Result) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from harness.agent.errors import AgentError
 from harness.agent.wire import EVENT_MARKER
 from harness.core.errors import HarnessError, InfrastructureError, error_type
-from harness.core.progress import Progress
+from harness.core.progress import Progress, Status
 from harness.core.tools import tail
 
 _MAX_NOISE_BYTES = 1 << 16
@@ -47,8 +47,9 @@ class Link:
                     return dict(event["facts"])
                 if event["event"] == "failed":
                     raise self.remote_error(event["error"])
-                self.programmed |= event["text"].startswith("programming")
-                progress.status(event["text"])
+                self.programmed |= event["event"] == "programming"
+                waiting = event["event"] == "waiting"
+                progress.status(Status(event["text"]) if waiting else event["text"])
             else:
                 noise += line
             line = b""

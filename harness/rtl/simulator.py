@@ -11,7 +11,7 @@ from pathlib import Path
 from harness.core.cache import cache_root, cached, fingerprint
 from harness.core.errors import InfrastructureError, InputError
 from harness.core.files import write_atomically
-from harness.core.progress import SILENT, Progress
+from harness.core.progress import SILENT, Progress, Status
 from harness.isa.config import Config
 from harness.isa.headers import verilog_header
 from harness.rtl import build
@@ -62,7 +62,7 @@ def get_simulator(
     memories = [path for name in design.memory_files if (path := directory / name).is_file()]
 
     def build_into(folder: Path) -> None:
-        progress.status(f"building the simulator of {design.top} for {config}")
+        progress.status(Status(f"building the simulator of {design.top} for {config}"))
         build.build_simulator(
             folder,
             compiler,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.core.cache import cached, fingerprint
-from harness.core.progress import SILENT, Progress
+from harness.core.progress import SILENT, Progress, Status
 from harness.isa.config import Config
 from harness.isa.headers import c_header
 from harness.toolchain.zig import zig, zig_identity
@@ -41,7 +41,7 @@ def build_library(
     options = [*target_flags(machine), *_FLAGS, *flags]
 
     def compile_into(folder: Path) -> None:
-        progress.status(f"building {name} for {config}")
+        progress.status(Status(f"building {name} for {config}"))
         (folder / "vta_isa.h").write_text(isa_header)
         includes = [f"-I{path}" for path in (folder, *folders)]
         zig(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.core.cache import cached
-from harness.core.progress import SILENT, Progress
+from harness.core.progress import SILENT, Progress, Status
 from harness.core.tools import run_tool
 
 _INSTALL_SECONDS = 1500
@@ -20,7 +20,7 @@ def conda_environment(
         return None
 
     def install(folder: Path) -> None:
-        progress.status(f"installing {name} {version} from conda-forge (once)")
+        progress.status(Status(f"installing {name} {version} from conda-forge (once)"))
         wanted = ["--override-channels", "--channel", "conda-forge", f"{name}={version}", *extras]
         run_tool(
             [conda, "create", "--yes", "--quiet", "--prefix", folder / "env", *wanted],

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.core.cache import cached, fingerprint
 from harness.core.errors import InfrastructureError
-from harness.core.progress import SILENT, Progress
+from harness.core.progress import SILENT, Progress, Status
 from harness.core.tools import run_tool, tail
 
 SOURCES_VARIABLE = "VTA_HARNESS_APT_SOURCES"
@@ -36,7 +36,7 @@ def unpack(
                 fix,
                 kind="missing-tool",
             )
-        progress.status(f"downloading {wanted} into the cache")
+        progress.status(Status(f"downloading {wanted} into the cache"))
         with tempfile.TemporaryDirectory(dir=root) as work:
             if complaint := _download(packages, architecture, Path(work)):
                 raise InfrastructureError(

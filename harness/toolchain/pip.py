@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.core.cache import cached, fingerprint
 from harness.core.errors import InfrastructureError
-from harness.core.progress import SILENT, Progress
+from harness.core.progress import SILENT, Progress, Status
 from harness.core.tools import run_tool
 
 _INSTALL_SECONDS = 900
@@ -26,7 +26,7 @@ def pip_folder(
 
     def install(folder: Path) -> None:
         names = ", ".join(requirement.partition(";")[0] for requirement in requirements)
-        progress.status(f"installing {names} (once)")
+        progress.status(Status(f"installing {names} (once)"))
         options = ["--no-deps", "--no-compile", "--quiet", "--target", str(folder)]
         options += ["--only-binary", ":all:"] if wheels_only else []
         run_tool(

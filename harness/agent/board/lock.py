@@ -27,7 +27,7 @@ class BoardLock:
         self._fd: Optional[int] = None
         self._record = b""
 
-    def acquire(self, seconds: float, status: Callable[[str], None]) -> None:
+    def acquire(self, seconds: float, status: Callable[[str, str], None]) -> None:
         with self._writing():
             folder = self._system.path(STATE_FOLDER)
             os.makedirs(folder, exist_ok=True)

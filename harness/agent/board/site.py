@@ -38,17 +38,17 @@ class BoardSite(Site):
         self._attachment: Optional[Attachment] = None
         self._unproven: Optional[Library] = None
 
-    def acquire(self, status: Callable[[str], None]) -> Dict[str, Any]:
+    def acquire(self, status: Callable[[str, str], None]) -> Dict[str, Any]:
         self._lock.acquire(self._settings.wait_seconds, status)
         os.chdir(self._system.path(STATE_FOLDER))  # From 3.1, a download writes a file here.
         self._await_boot(status)
-        status("loading pynq")
+        status("step", "loading pynq")
         self._fpga = fpga = Fpga(self._settings, self._system)
         users = self._system.fpga_users()
         earlier = self._lock.begin_work()
         self._working = True
         self._may_write = self._may_leak = earlier is not None
-        status("programming the FPGA")
+        status("programming", "programming the FPGA")
         clock = fpga.set_clock()
         fpga.program()
         self._may_write = False
@@ -142,7 +142,7 @@ class BoardSite(Site):
         self.recover()
         self.release()
 
-    def _await_boot(self, status: Callable[[str], None]) -> None:
+    def _await_boot(self, status: Callable[[str, str], None]) -> None:
         def jobs() -> Optional[str]:
             names = self._system.boot_jobs()
             return f"the board's boot jobs ({', '.join(names)})" if names else None

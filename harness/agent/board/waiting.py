@@ -10,7 +10,7 @@ _STATUS_SECONDS = 2
 
 
 def wait_while(
-    obstacle: Callable[[], Optional[str]], seconds: float, status: Callable[[str], None]
+    obstacle: Callable[[], Optional[str]], seconds: float, status: Callable[[str, str], None]
 ) -> Optional[str]:
     """Returns what is still in the way after `seconds`, or None as soon as nothing is.
 
@@ -23,7 +23,7 @@ def wait_while(
         if not found or now - began >= seconds:
             return found or None
         if told is None or now - told >= _STATUS_SECONDS:
-            status(f"waiting for {found}")
+            status("waiting", f"waiting for {found}")
             told = now
         time.sleep(_POLL_SECONDS)
 

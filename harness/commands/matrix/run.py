@@ -11,7 +11,7 @@ from harness.commands.matrix.entries import Configs, MatrixEntry, plan_entries
 from harness.commands.matrix.journal import Journal
 from harness.commands.matrix.work import COMMANDS, Work, plan_work
 from harness.core.errors import ExitCode, Finding, HarnessError, InputError
-from harness.core.progress import SILENT, Progress
+from harness.core.progress import SILENT, Progress, Status, kind_of
 from harness.core.results import Report, Result, reporting
 from harness.jobs.dispatch import Dispatcher, Lane
 from harness.jobs.job import Event, Job
@@ -109,7 +109,7 @@ class _Row:
 
     def hear(self, event: Event | Report) -> None:
         if isinstance(event, str):
-            self.report.progress.status(f"{event} ({self.label})")
+            self.report.progress.status(Status(f"{event} ({self.label})", kind_of(event)))
         elif isinstance(event, Finding):
             self._note(event)
         elif isinstance(event, Result):

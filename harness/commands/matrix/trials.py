@@ -6,7 +6,7 @@ from typing import Any
 
 from harness.commands.tune import Trial, tune
 from harness.core.errors import Finding, InputError, error_type
-from harness.core.progress import Progress
+from harness.core.progress import Progress, Status, kind_of
 from harness.core.results import Report, Result, reporting
 from harness.execution.opening import open_runner
 from harness.jobs.dispatch import Dispatcher
@@ -49,7 +49,9 @@ class _Spread:
 
         def hear(index: int, event: Event | Report) -> None:
             if isinstance(event, str):
-                self._progress.status(f"{event} (trial {index + 1} of {len(trials)})")
+                self._progress.status(
+                    Status(f"{event} (trial {index + 1} of {len(trials)})", kind_of(event))
+                )
             elif isinstance(event, Finding):
                 self._progress.finding(event)
             elif isinstance(event, Result):

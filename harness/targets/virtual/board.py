@@ -19,7 +19,7 @@ from harness.bitstreams.manifest import published_bitstreams
 from harness.core.cache import cache_root, cached, fingerprint
 from harness.core.errors import InfrastructureError
 from harness.core.files import sha256_of
-from harness.core.progress import SILENT, Progress
+from harness.core.progress import SILENT, Progress, Status
 from harness.core.tools import kill_group, run_tool, tail
 from harness.isa.config import Config
 from harness.isa.registers import REGISTER_LAYOUTS
@@ -216,7 +216,7 @@ class VirtualBoard:
         """The first import compiles every module, which under qemu could outlast a deadline."""
 
         def import_once(marker: Path) -> None:
-            self.progress.status("building the virtual board's Python modules")
+            self.progress.status(Status("building the virtual board's Python modules"))
             run_tool(
                 [self.python, "-E", "-c", "import pynq"],
                 f"import pynq on a virtual {self.spec.architecture} board",
