@@ -14,6 +14,7 @@ from harness.isa.config import Config
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
+RELEASED = ROOT / "tests/released/files"
 COMMAND = [sys.executable, "-m", "harness"]
 
 CONFIGS = {
