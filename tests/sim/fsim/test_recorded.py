@@ -1,12 +1,16 @@
 """Programs that TVM emitted, with the answers and counters of upstream's simulator."""
 
+from collections import Counter
+
 import pytest
 
-from harness.isa.instructions import Load, Memory
+from harness.isa.instructions import Load, Loop, Memory, Store
 from harness.isa.program_file import load_program
 from tests.sim.fsim.device import DIALECTS, Device
 from tests.support import recorded
 
+COUNTERS = [f"{memory}_load_nbytes" for memory in ("inp", "wgt", "acc", "uop")]
+COUNTERS += ["out_store_nbytes", "gemm_counter", "alu_counter"]
 BROKEN = {
     "deadlock-borrowed-token": ("deadlock", 2),
     "deadlock-missing-push": ("deadlock", 55),
@@ -18,6 +22,20 @@ BROKEN = {
 def pads_accumulators(instructions):
     loads = [i for i in instructions if isinstance(i, Load) and i.memory_type == Memory.ACC]
     return any(i.x_pad_0 or i.x_pad_1 or i.y_pad_0 or i.y_pad_1 for i in loads)
+
+
+def counted_from(program):
+    """What upstream's profiler would give, from the instructions: some files have no record."""
+    counters = Counter(dict.fromkeys(COUNTERS, 0))
+    for each in program.instructions():
+        if isinstance(each, Load | Store):
+            memory = Memory.OUT if isinstance(each, Store) else Memory(each.memory_type)
+            name = f"{memory.name[:3]}_{type(each).__name__}_nbytes".lower()
+            counters[name] += each.x_size * each.y_size * program.config.element_bytes(memory)
+        elif isinstance(each, Loop) and not each.reset:
+            steps = (each.uop_end - each.uop_bgn) * each.iter_out * each.iter_in
+            counters[f"{type(each).__name__}_counter".lower()] += steps
+    return dict(counters)
 
 
 @pytest.mark.parametrize("path", recorded("good/*"))
@@ -34,7 +52,8 @@ def test_good_programs_give_upstreams_bytes_and_counters(path):
             assert device.run_bytes(stream) is None
             right = not (dialect == "hls" and pads_accumulators(instructions))
             assert (device.memory == expected).all() == right, (dialect, portable)
-            assert device.counters == (program.counters or device.counters)
+            assert device.counters == counted_from(program)
+    assert program.counters in (None, counted_from(program))
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
