@@ -30,13 +30,17 @@ class Draft:
 
     def finish(self, name: str) -> Program:
         """Raises InputError unless the program has one right answer on this dialect."""
-        program = self._assemble(name, [*self.steps, Finish()])
-        program = self._assemble(name, with_tokens(program, serial=self.serial))
+        program = self.unchecked(name)
         findings = check_program(program, self.dialect, self.operations)
         if faults := [f for f in findings if f.severity == "error" or f.kind == "never-written"]:
             raise InputError.from_findings(replace(fault, severity="error") for fault in faults)
         memory = run_model(program, self.operations, self.dialect.traits.shifts_from_memory)
         return replace(program, expected=memory[self.output])
+
+    def unchecked(self, name: str) -> Program:
+        """With its tokens, but with no answer."""
+        program = self._assemble(name, [*self.steps, Finish()])
+        return self._assemble(name, with_tokens(program, serial=self.serial))
 
     def _assemble(self, name: str, instructions: Sequence[Instruction]) -> Program:
         try:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness.core.errors import InputError
+from harness.isa.dialects import Dialect
 from harness.isa.instructions import (
     Alu,
     AluOp,
@@ -23,46 +24,50 @@ from harness.isa.instructions import (
 from harness.isa.operations import AluOperation, Lanes
 from harness.isa.program import Bytes, Program
 
+_ANY_SHIFT = Dialect.SIM.traits.shifts_from_memory
 _DTYPES: dict[int, str] = {Memory.UOP: "<u4", Memory.ACC: "<i4"}
 
 
 def run_model(
-    program: Program, operations: Sequence[AluOperation] = (), shifts: range = range(-31, 32)
+    program: Program, operations: Sequence[AluOperation] = (), shifts: range = _ANY_SHIFT
 ) -> Bytes:
     """Memory after a program that passes `check`. `shifts` bounds amounts read from memory."""
-    model = _Model(program, operations, shifts)
-    for instruction in _in_token_order(program.instructions()):
+    model = Model(program, operations, shifts)
+    for instruction in in_token_order(program.instructions()):
         model.execute(instruction)
     return model.memory
 
 
-def _in_token_order(instructions: list[Instruction]) -> Iterator[Instruction]:
-    queues = [deque(each for each in instructions if each.queue is queue) for queue in Queue]
+def in_token_order(
+    instructions: list[Instruction], priority: Sequence[Queue] = tuple(Queue)
+) -> Iterator[Instruction]:
+    """At each step, the next instruction of the first queue in `priority` that can move."""
+    queues = {here: deque(each for each in instructions if each.queue is here) for here in priority}
     tokens = Counter[tuple[int, int]]()
-    moved = True
-    while moved:
-        moved = False
-        for here, queue in enumerate(queues):
-            if not queue:
-                continue
-            sides = ((here - 1, queue[0].pop_prev), (here + 1, queue[0].pop_next))
+    while True:
+        for here, queue in queues.items():
+            sides = [(here - 1, queue[0].pop_prev), (here + 1, queue[0].pop_next)] if queue else []
             pops = [(there, here) for there, wanted in sides if wanted and 0 <= there <= 2]
-            if all(tokens[link] for link in pops):
+            if queue and all(tokens[link] for link in pops):
                 tokens.subtract(pops)
                 tokens[here, here - 1] += queue[0].push_prev
                 tokens[here, here + 1] += queue[0].push_next
-                moved = True
                 yield queue.popleft()
+                break
+        else:
+            return
 
 
-class _Model:
-    def __init__(self, program: Program, operations: Sequence[AluOperation], shifts: range):
+class Model:
+    def __init__(
+        self, program: Program, operations: Sequence[AluOperation] = (), shifts: range = _ANY_SHIFT
+    ) -> None:
         self.memory = program.dram.copy()
         self._config = config = program.config
         self._shifts = shifts
         row = (config.batch, config.block)
         shapes = {Memory.UOP: (), Memory.INP: row, Memory.WGT: (config.block,) * 2, Memory.ACC: row}
-        self._buffers: dict[int, NDArray[Any]] = {
+        self.buffers: dict[int, NDArray[Any]] = {
             memory: np.zeros((config.depth(memory), *shape), _DTYPES.get(memory, "i1"))
             for memory, shape in shapes.items()
         }
@@ -90,7 +95,7 @@ class _Model:
         return self.memory[first * size : (first + count) * size]
 
     def _load(self, load: Load) -> None:
-        buffer = self._buffers.get(load.memory_type, self._buffers[Memory.ACC])
+        buffer = self.buffers.get(load.memory_type, self.buffers[Memory.ACC])
         width = load.x_pad_0 + load.x_size + load.x_pad_1
         height = load.y_pad_0 + load.y_size + load.y_pad_1
         buffer[load.sram_base : load.sram_base + width * height] = 0
@@ -102,23 +107,23 @@ class _Model:
 
     def _store(self, store: Store) -> None:
         for y in range(store.y_size):
-            values = self._buffers[Memory.ACC][store.sram_base + y * store.x_size :][: store.x_size]
+            values = self.buffers[Memory.ACC][store.sram_base + y * store.x_size :][: store.x_size]
             row = self._row(Memory.OUT, store.dram_base + y * store.x_stride, store.x_size)
             row[:] = values.astype(np.uint8).ravel()
 
     def _gemm(self, gemm: Gemm) -> None:
-        acc, inp, wgt = (self._buffers[each] for each in (Memory.ACC, Memory.INP, Memory.WGT))
-        for dst, src, weight in self._micro_ops(gemm, gemm.wgt_factor_out, gemm.wgt_factor_in):
+        acc, inp, wgt = (self.buffers[each] for each in (Memory.ACC, Memory.INP, Memory.WGT))
+        for dst, src, weight in self.micro_ops(gemm, gemm.wgt_factor_out, gemm.wgt_factor_in):
             if gemm.reset:
                 acc[dst] = 0
             else:
                 acc[dst] += inp[src].astype(np.int32) @ wgt[weight].astype(np.int32).T
 
     def _alu(self, alu: Alu) -> None:
-        acc, function = self._buffers[Memory.ACC], self._functions[alu.alu_opcode]
+        acc, function = self.buffers[Memory.ACC], self._functions[alu.alu_opcode]
         immediate = np.full_like(acc[0], alu.imm)
         shifts_by_data = alu.alu_opcode == AluOp.SHR and not alu.use_imm
-        for dst, src, _ in self._micro_ops(alu, 0, 0):
+        for dst, src, _ in self.micro_ops(alu, 0, 0):
             operand = immediate if alu.use_imm else acc[src]
             if shifts_by_data and not np.isin(operand, self._shifts).all():
                 raise InputError(
@@ -127,8 +132,8 @@ class _Model:
                 )
             acc[dst] = function(acc[dst], operand)
 
-    def _micro_ops(self, loop: Loop, wgt_out: int, wgt_in: int) -> Iterator[MicroOp]:
-        encoded = self._buffers[Memory.UOP][loop.uop_bgn : loop.uop_end].tolist()
+    def micro_ops(self, loop: Loop, wgt_out: int, wgt_in: int) -> Iterator[MicroOp]:
+        encoded = self.buffers[Memory.UOP][loop.uop_bgn : loop.uop_end].tolist()
         body = [self._config.encoding.decode_micro_op(bits) for bits in encoded]
         for outer in range(loop.iter_out):
             for inner in range(loop.iter_in):

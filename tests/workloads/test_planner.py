@@ -20,7 +20,7 @@ from harness.workloads.planner import best_tilings, plan_layer
 from harness.workloads.tables import load_workload
 from harness.workloads.tiling import Tiling
 from tests.support import CONFIGS
-from tests.workloads.machine import assert_right
+from tests.workloads.rules import assert_right
 from tests.workloads.shapes import random_config, random_plan
 
 DIALECTS = ["sim", "hls", "chisel"]
@@ -124,12 +124,12 @@ def test_real_layers(dialect):
 
 def test_no_multiplication_is_skipped_or_repeated():
     program = plan_layer(layer(7, (32, 48), 3, pad=1), Config()).program()
-    assert assert_right(program).gemm_micro_ops == 7 * 7 * 2 * 3 * 9
+    assert assert_right(program).gemm_micro_ops() == 7 * 7 * 2 * 3 * 9
 
 
 def test_a_depthwise_layer_fills_the_lanes():
     program = plan_layer(layer(4, (32, 32), 1, groups=32), Config()).program()
-    assert assert_right(program).gemm_micro_ops == 4 * 4 * 2
+    assert assert_right(program).gemm_micro_ops() == 4 * 4 * 2
 
 
 def test_rows_between_strides_are_not_loaded():

@@ -9,8 +9,7 @@ from harness.conform.examiner import quick_conform
 from harness.core.errors import DeviceError, HarnessError
 from harness.execution.runner import Runner
 from harness.isa.program import Program
-from harness.programs.echo import echo
-from harness.programs.known_answer import known_answer
+from harness.programs.known_answer import echo, known_answer
 from harness.targets.ssh import choice
 from harness.targets.ssh.deploy import STORE
 from harness.targets.ssh.target import SshTarget

@@ -4,7 +4,7 @@ from harness.commands.bringup.run import bringup
 from harness.commands.replay import replay
 from harness.isa.check import check_program
 from harness.isa.dialects import Dialect
-from harness.programs.echo import echo
+from harness.programs.known_answer import echo
 from harness.targets.options import DeviceOptions
 from tests.support import CONFIGS
 

@@ -7,10 +7,9 @@ from harness import api
 from harness.isa.check import check_program
 from harness.isa.dialects import Dialect
 from harness.isa.instructions import Alu, Finish, Memory, Queue, Unknown, no_op
-from harness.programs.known_answer import known_answer
-from tests.support import cli, recorded, rewritten
+from tests.support import RELEASED, cli, recorded, rewritten
 
-GOOD = known_answer(api.Config())
+GOOD = api.load_program(RELEASED / "program.npz")
 LOAD_UOP, LOAD_ACC, LOAD_INP, LOAD_WGT, GEMM, SHIFT, STORE, AWAIT_STORE, FINISH = range(9)
 LISTED = {
     "race-read-before-load": ("race", "instructions", [17, 19]),

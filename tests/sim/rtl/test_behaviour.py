@@ -2,12 +2,22 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from harness.core.results import Report
 from harness.execution.opening import open_runner
 from harness.isa.config import Config
-from harness.isa.instructions import Alu, AluOp, Gemm, Load, Memory, MicroOp, Queue, Unknown, no_op
+from harness.isa.instructions import (
+    Alu,
+    AluOp,
+    Gemm,
+    Load,
+    Memory,
+    MicroOp,
+    Store,
+    Unknown,
+)
 from harness.isa.program import POISON
 from harness.lab.resolve import resolve
 from harness.targets.options import DeviceOptions
@@ -57,12 +67,11 @@ def test_agrees_with_fsim(shape, bus_bits, stall_seed):
 def run_after_setup(*instructions):
     """The first of `instructions` is number 4 of its program."""
     builder = Builder(Config())
-    builder.load(Memory.INP, 1)
-    builder.load(Memory.WGT, 1)
-    builder.load(Memory.ACC, 1)
+    for memory in (Memory.INP, Memory.WGT, Memory.ACC):
+        builder.fill(memory, 1)
     builder.load_micro_ops([MicroOp()] * 4)
-    for instruction in instructions:
-        builder.add(replace(instruction))
+    builder.add(*instructions)
+    builder.store(range(1))
     with runner_on("tsim", Config()) as tsim:
         return tsim.run(builder.program("test"))
 
@@ -95,7 +104,10 @@ def test_cycles_for_each_micro_op(instruction, cycles_each):
         (Gemm(uop_end=1, iter_in=3, src_factor_in=1500), "reads INP entry 3000"),
         (Gemm(uop_end=1, iter_out=3, dst_factor_out=1024), "reads ACC entry 2048"),
         (Gemm(uop_end=1, iter_out=3, dst_factor_out=1024, reset=True), "writes ACC entry 2048"),
-        (Builder(Config()).store_for(2, sram_base=2047), "reads OUT entry 2048"),
+        (
+            Store(dram_base=256, y_size=1, x_size=2, x_stride=2, sram_base=2047),
+            "reads OUT entry 2048",
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -108,11 +120,10 @@ def test_token_counter_saturates_as_upstreams_does():
     def outcome(tokens):
         builder = Builder(Config())
         builder.load_micro_ops([MicroOp()])
-        builder.add(Gemm(uop_end=1, iter_in=8000))  # Holds compute back while the tokens pile up.
-        builder.instructions += [replace(no_op(Queue.LOAD), push_next=True)] * tokens
-        builder.instructions += [replace(no_op(Queue.COMPUTE), pop_prev=True)] * tokens
+        builder.pile_up_tokens(tokens)
+        builder.show(builder.load(Memory.ACC, np.zeros(16, int)))
         with runner_on("tsim", Config()) as tsim:
-            return tsim.run(builder.program("test"))
+            return tsim.run(replace(builder.program("test"), expected=np.zeros(16, np.uint8)))
 
     assert outcome(255).findings == []
     assert outcome(256).figures is None
