@@ -1,17 +1,14 @@
-"""Inline SVG for the HTML report. Every name that goes in is escaped."""
+"""The geometry of the roofline. `templates/charts.html` draws it."""
 
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from html import escape
-from typing import Any
+from typing import NamedTuple
 
 from harness.core.results import Result
 
 _USUAL_BUS_BITS = 64
-_WIDTH, _HEIGHT, _LEFT, _BOTTOM, _MARGIN = 480, 330, 52, 40, 16
-_MAP_COLUMNS, _CELL = 64, 10
 _MAX_LABELS = 24
 
 
@@ -40,94 +37,48 @@ class Point:
         return cls(result.name, result.ops / details["bytes_read"], peak, bus_bytes, reached)
 
     @property
-    def ceiling(self) -> float:
-        return min(self.peak, self.intensity * self.bus_bytes)
+    def height(self) -> float:
+        return self.reached or min(self.peak, self.intensity * self.bus_bytes)
+
+    @property
+    def style(self) -> str:
+        return "reached" if self.reached else "ceiling"
 
 
-def bar(point: Point | None) -> str:
-    """The share of the peak: solid if measured, hollow if only a ceiling."""
-    if point is None:
-        return ""
-    share = (point.reached or point.ceiling) / point.peak
-    style, prefix = ("reached", "") if point.reached else ("ceiling", "&le; ")
-    return (
-        '<svg class="bar" viewBox="0 0 100 10" preserveAspectRatio="none" aria-hidden="true">'
-        '<rect class="track" width="100" height="10"/>'
-        f'<rect class="{style}" width="{min(share, 1) * 100:.1f}" height="10"/></svg>'
-        f" {prefix}{share:.0%}"
-    )
+class LogAxis(NamedTuple):
+    """From the values `low` and `high` to the pixels `start` and `end`."""
+
+    low: float
+    high: float
+    start: int
+    end: int
+
+    def at(self, value: float) -> float:
+        share = math.log(value / self.low) / math.log(self.high / self.low)
+        return round(self.start + (self.end - self.start) * share, 1)
+
+    @property
+    def ticks(self) -> list[float]:
+        exponents = range(math.ceil(math.log2(self.low)), math.floor(math.log2(self.high)) + 1)
+        return [2.0**exponent for exponent in exponents[:: len(exponents) // 10 + 1]]
 
 
-def roofline(points: Sequence[Point]) -> str:
-    peak, bus = points[0].peak, points[0].bus_bytes
-    knee, heights = peak / bus, [point.reached or point.ceiling for point in points]
-    intensities = [knee, *(point.intensity for point in points)]
-    left, right = min(intensities) / 2, max(intensities) * 2
-    low = min(*heights, left * bus)
-    x = _log_scale(left, right, _LEFT, _WIDTH - _MARGIN)
-    y = _log_scale(low / 1.2, peak * 1.25, _HEIGHT - _BOTTOM, _MARGIN)
-    parts = []
-    for tick in _powers_of_two(left, right):
-        parts.append(f'<path class="grid" d="M{x(tick):.1f} {_MARGIN}V{_HEIGHT - _BOTTOM}"/>')
-        parts.append(_text(x(tick), _HEIGHT - _BOTTOM + 14, f"{tick:g}", "middle"))
-    for tick in _powers_of_two(low / 1.2, peak * 1.25):
-        parts.append(f'<path class="grid" d="M{_LEFT} {y(tick):.1f}H{_WIDTH - _MARGIN}"/>')
-        parts.append(_text(_LEFT - 5, y(tick) + 4, f"{tick:g}", "end"))
-    corners = ((left, left * bus), (knee, peak), (right, peak))
-    roof = " ".join(f"{x(across):.1f},{y(up):.1f}" for across, up in corners)
-    parts.append(f'<polyline class="roof" points="{roof}"/>')
-    labelled: list[tuple[float, float]] = []
-    for point, height in zip(points, heights, strict=True):
-        across, up = x(point.intensity), y(height)
-        parts.append(
-            f'<circle class="{"reached" if point.reached else "ceiling"}" cx="{across:.1f}" '
-            f'cy="{up:.1f}" r="4"><title>{escape(point.name)}</title></circle>'
-        )
-        if len(points) <= _MAX_LABELS:
-            rows = itertools.chain([up + 16, up - 9], itertools.count(up + 27, 11))
-            up = next(row for row in rows if _is_clear(across, row, labelled))
-            labelled.append((across, up))
-            parts.append(_text(across, up, point.name[:12], "middle"))
-    parts.append(_text(_WIDTH / 2, _HEIGHT - 6, "operations per byte read", "middle"))
-    upright = _text(-_HEIGHT / 2, 12, "operations per cycle", "middle")
-    parts.append(f'<g transform="rotate(-90)">{upright}</g>')
-    return _svg("roofline", _WIDTH, _HEIGHT, parts)
+class Roofline:
+    def __init__(self, points: Sequence[Point]) -> None:
+        peak, bus = points[0].peak, points[0].bus_bytes
+        intensities = [peak / bus, *(point.intensity for point in points)]
+        left, right = min(intensities) / 2, max(intensities) * 2
+        low = min(left * bus, *(point.height for point in points))
+        self.points, self.roof = points, [(left, left * bus), (peak / bus, peak), (right, peak)]
+        self.x, self.y = LogAxis(left, right, 52, 464), LogAxis(low / 1.2, peak * 1.25, 290, 16)
 
-
-def mismatch_map(details: Mapping[str, Any]) -> str:
-    """The output in memory order, with each cell as dark as the share of it that is wrong."""
-    size, cells = details["map"]["outputs_per_cell"], details["map"]["wrong"]
-    parts = []
-    for index, wrong in enumerate(cells):
-        row, column = divmod(index, _MAP_COLUMNS)
-        place = f'x="{column * _CELL}" y="{row * _CELL}" width="{_CELL - 1}" height="{_CELL - 1}"'
-        if wrong:
-            title = f"<title>{wrong} wrong from output {index * size}</title>"
-            opacity = 0.4 + 0.6 * wrong / size
-            parts.append(f'<rect class="wrong" {place} opacity="{opacity:.2f}">{title}</rect>')
-        else:
-            parts.append(f'<rect class="track" {place}/>')
-    rows = math.ceil(len(cells) / _MAP_COLUMNS)
-    return _svg("map", _MAP_COLUMNS * _CELL, rows * _CELL, parts)
-
-
-def _is_clear(x: float, y: float, labels: Sequence[tuple[float, float]]) -> bool:
-    return all(abs(x - other_x) >= 24 or abs(y - other_y) >= 11 for other_x, other_y in labels)
-
-
-def _svg(name: str, width: int, height: int, parts: Sequence[str]) -> str:
-    opening = f'<svg class="{name}" role="img" aria-label="{name}" viewBox="0 0 {width} {height}">'
-    return f"{opening}{''.join(parts)}</svg>"
-
-
-def _text(x: float, y: float, text: str, anchor: str) -> str:
-    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{escape(text)}</text>'
-
-
-def _log_scale(low: float, high: float, start: float, end: float) -> Callable[[float], float]:
-    return lambda value: start + (end - start) * math.log(value / low) / math.log(high / low)
-
-
-def _powers_of_two(low: float, high: float) -> list[float]:
-    exponents = range(math.ceil(math.log2(low)), math.floor(math.log2(high)) + 1)
-    return [2.0**exponent for exponent in exponents[:: len(exponents) // 10 + 1]]
+    def labels(self) -> list[tuple[float, float, str]]:
+        """Each goes under or over its mark, or further down, wherever it covers no other."""
+        placed: list[tuple[float, float, str]] = []
+        for point in self.points if len(self.points) <= _MAX_LABELS else ():
+            x, y = self.x.at(point.intensity), self.y.at(point.height)
+            near = [other_y for other_x, other_y, _ in placed if abs(x - other_x) < 24]
+            rows = itertools.chain([y + 16, y - 9], itertools.count(y + 27, 11))
+            clear = next(row for row in rows if all(abs(row - other) >= 11 for other in near))
+            placed.append((x, round(clear, 1), point.name))
+        return placed
