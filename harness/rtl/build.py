@@ -50,11 +50,11 @@ def cocotb_folder() -> Path:
 
 
 def instantiate(top: str, parameters: Mapping[str, int], wiring: Wiring) -> str:
-    """The text of `vta_bench_design.svh`."""
+    """The text of `vta_bench_design.svh`. Names are escaped, since some designs' must be."""
     overrides = ", ".join(f".{name}({value})" for name, value in parameters.items())
-    ports = ",\n".join(f"    .{port}({pin})" for port, pin in wiring.connections.items())
+    ports = ",\n".join(rf"    .\{port} ({pin})" for port, pin in wiring.connections.items())
     ties = "".join(f"assign {pin} = {value};\n" for pin, value in wiring.ties.items())
-    return f"{top} #({overrides}) {INSTANCE} (\n{ports});\n{ties}"
+    return f"\\{top} #({overrides}) {INSTANCE} (\n{ports});\n{ties}"
 
 
 def build_simulator(

@@ -31,12 +31,12 @@ class Netlist:
 
     @property
     def top(self) -> str:
-        return str(self._top.get("origName") or self._top["name"])
+        return str(self._top["name"])
 
     @property
     def ports(self) -> list[Port]:
         return [
-            Port(node["origName"], node["direction"].lower(), self._bits(node["dtypep"]))
+            Port(node["name"], node["direction"].lower(), self._bits(node["dtypep"]))
             for node in self._top["stmtsp"]
             if node["type"] == "VAR" and node.get("direction", "NONE") != "NONE"
         ]

@@ -1,5 +1,7 @@
 """Find the signals by which a design shows its queues, for reports of a hang."""
 
+import re
+
 from harness.rtl.elaborate import Netlist
 
 _OUTPUTS = (
@@ -22,10 +24,10 @@ _UNITS = ("load", "compute", "store")
 def find_probes(netlist: Netlist, instance: str) -> tuple[dict[str, str], bool]:
     """An expression for each of the bench's debug pins, and whether they show anything."""
     outputs = {
-        pin: f"{instance}.{port.name}"
+        pin: rf"{instance}.\{port.name} "
         for pin in _OUTPUTS
         for port in netlist.ports
-        if port.direction == "output" and port.name.removesuffix("_o").endswith(pin)
+        if port.direction == "output" and re.search(rf"{pin}(_o|_out)?$", port.name.lower())
     }
     if len(outputs) == len(_OUTPUTS):
         return outputs, True

@@ -1,8 +1,12 @@
+from types import SimpleNamespace
+
 import pytest
 
 from harness.core.errors import InputError
 from harness.rtl.design import Port
 from harness.rtl.ports import wire
+from harness.rtl.probes import find_probes
+from tests.targets.tsim.puppet import Action, copy_puppet, open_puppet
 
 FROM_MASTER = (
     "aw_valid aw_addr aw_len w_valid w_data w_last b_ready ar_valid ar_addr ar_len r_ready"
@@ -60,3 +64,20 @@ def test_resets_that_are_active_low(name):
 def test_two_masters_are_refused_by_name():
     with pytest.raises(InputError, match=r"there are 2: m_axi_\*, m1_axi_\*"):
         wire("top", [*design(), *bus("m1_axi_{}{}", master=True)])
+
+
+@pytest.mark.parametrize("suffix", ["", "_o", "_OUT"])
+def test_debug_outputs_are_found_in_any_case(suffix):
+    names = ("BUSY", "WAITING", "LOAD_STARTED", "COMPUTE_STARTED", "STORE_STARTED")
+    ports = [Port(f"io_DEBUG_{name}{suffix}", "output", 1) for name in names]
+    probes, found = find_probes(SimpleNamespace(ports=ports, has=lambda _: False), "dut")
+    assert found
+    assert f"io_DEBUG_BUSY{suffix}" in probes["debug_busy"]
+
+
+def test_names_that_verilator_spells_differently(tmp_path):
+    source = copy_puppet(tmp_path / "rtl")
+    text = source.read_text().replace("module puppet", "module my__puppet")
+    source.write_text(text.replace("m_axi_", "m__axi_").replace("unrelated_input", "\\spare[0] "))
+    with open_puppet(source) as puppet:
+        assert puppet.run(Action.READ).cycles
