@@ -78,8 +78,9 @@ class Server:
         if options.tracker:
             host = None if access.listen.is_unspecified else self.host
             registration = Registration(options.tracker, options.key, host, self.port, progress)
-            cleanup.callback(registration.close)
             self._registration, self._listener.claim = registration, registration.claim
+            registration.start()
+            cleanup.callback(registration.close)
         cleanup.callback(self._sum_up)
         simulated = " (simulated)" if self._backend.target.request.simulated else ""
         address = f"[{self.host}]" if ":" in self.host else self.host

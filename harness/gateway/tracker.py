@@ -118,8 +118,11 @@ class Registration:
         self._offer: str | None = None
         self._held = self._closed = False
         self._changed = threading.Event()
-        self._tracker = self._register()
         self._thread = threading.Thread(target=self._maintain, daemon=True)
+
+    def start(self) -> None:
+        """A client that waits at the tracker connects at once, so `claim` must be in use."""
+        self._tracker = self._register()
         self._thread.start()
 
     def claim(self, match_key: str) -> bool:

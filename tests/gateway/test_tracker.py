@@ -3,12 +3,14 @@ import socket
 
 import pytest
 
-from harness.agent.wire import ProtocolError
+from harness.agent.wire import Channel, ProtocolError
 from harness.commands.serve import ServeOptions, serving
 from harness.core.errors import InfrastructureError
+from harness.core.progress import Progress
 from harness.gateway import tracker as tracker_module
+from harness.gateway.listener import Listener
 from harness.gateway.tracker import survey_tracker
-from tests.gateway.client import Remote, assert_copies
+from tests.gateway.client import PATIENCE, Remote, assert_copies
 from tests.gateway.tracker import StandInTracker
 from tests.processes import eventually
 
@@ -37,6 +39,30 @@ def test_each_offer_is_good_for_one_session_of_any_user(tracker, monkeypatch):
                 with pytest.raises(ProtocolError, match="key was refused"):
                     Remote(port, key)
     eventually(lambda: not tracker.servers)
+
+
+def test_a_client_that_was_already_waiting_at_the_tracker_is_admitted(tracker, monkeypatch):
+    """The tracker hands it the first offer before serve has finished starting."""
+    admitted = []
+
+    def admits(self, *arguments):
+        pending = handshake(self, *arguments)
+        admitted.append(pending is not None)
+        return pending
+
+    class ConnectsAtOnce(Progress):
+        def status(self, text):
+            if text.startswith("registered"):
+                host, port, match_key = tracker.take("pynq")
+                with socket.create_connection((host, port), PATIENCE) as connection:
+                    Channel(connection.recv, connection.sendall).send_key(f"client:{match_key}")
+                    eventually(lambda: admitted)
+
+    handshake = Listener._handshake
+    monkeypatch.setattr(Listener, "_handshake", admits)
+    options = ServeOptions(port=0, tracker=tracker.address, key="pynq")
+    with serving(options=options, progress=ConnectsAtOnce()):
+        assert admitted == [True]
 
 
 def test_an_unused_offer_and_a_lost_tracker_are_made_good(tracker, monkeypatch):
