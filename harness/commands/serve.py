@@ -38,7 +38,7 @@ class ServeOptions:
     idle: float = 600
 
 
-class _Keeper(Progress):
+class _FindingLimiter(Progress):
     """Shows everything, but keeps only the first findings: a server may run for months."""
 
     def __init__(self, report: Report, shown: Progress) -> None:
@@ -64,7 +64,7 @@ class Server:
         cleanup: contextlib.ExitStack,
     ) -> None:
         self.report, self._options = report, options
-        progress = _Keeper(report, report.progress)
+        progress = _FindingLimiter(report, report.progress)
         access = _checked(options)
         self._request = resolve(device, report.progress)
         self._log = ServerLog(Path(options.record) if options.record else None, progress)
@@ -119,7 +119,7 @@ class Server:
         try:
             with pending.connection:
                 conversation = Conversation(pending, self._log, self._options.idle, self._stop)
-                conversation.hold(self._reach, self._options.key)
+                conversation.run(self._reach, self._options.key)
         except Exception as error:  # One connection must not end the server.
             traceback.print_exception(error)
             cause = f"a connection ended on {type(error).__name__}: {error}"

@@ -50,7 +50,7 @@ class Conversation:
         self._ended = threading.Event()
         self._end_reason: Finding | None = None
 
-    def hold(self, backend: Callable[[], Backend], key: str) -> None:
+    def run(self, backend: Callable[[], Backend], key: str) -> None:
         """Whatever the client does, its worker, folder and socket are gone when this returns."""
         self._socket.settimeout(self._idle_seconds + _CLOSING_SECONDS)
         watcher = threading.Thread(target=self._watch, daemon=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.core.errors import Finding, HarnessError, InputError
 from harness.core.progress import Progress, Status, StatusKind
-from harness.gateway.programs import Proposal
+from harness.gateway.programs import QueuedProgram
 from harness.isa.program import MAX_IMAGE_BYTES, MAX_INSTRUCTIONS, Program
 from harness.isa.program_file import save_program
 
@@ -27,17 +27,17 @@ class ServerLog:
     def warn(self, finding: Finding) -> None:
         self.progress.finding(replace(finding, severity="warning"))
 
-    def wants(self, proposal: Proposal) -> bool:
+    def wants(self, queued: QueuedProgram) -> bool:
         """A name has a hash of the instructions, so one that is there is this very program."""
-        if self._folder is None or (self._folder / f"{proposal.name}.npz").exists():
+        if self._folder is None or (self._folder / f"{queued.name}.npz").exists():
             return False
-        if not proposal.stores:
+        if not queued.stores:
             cause = "it stores nothing, so a replay would verify nothing"
-        elif proposal.image_bytes > MAX_IMAGE_BYTES:
+        elif queued.image_bytes > MAX_IMAGE_BYTES:
             cause = f"its arrays exceed the {MAX_IMAGE_BYTES >> 20} MiB that a program file holds"
         else:
             return True
-        self.warn(Finding("not-recorded", f"did not record {proposal.name}: {cause}"))
+        self.warn(Finding("not-recorded", f"did not record {queued.name}: {cause}"))
         return False
 
     def save(self, program: Program) -> None:

@@ -32,15 +32,16 @@ def prepare_module(path: Path, backend: Backend) -> Library:
         raise InputError(f"cannot load {path.name}", "upload a module as .o, .so or .tar")
     content = path.read_bytes()
     with tempfile.TemporaryDirectory(prefix="vta-link-") as folder:
-        # Our names for the files, and the client's. None of the latter reaches the linker.
-        labels = {(library := Path(folder, "module.so")): path.name}
+        library = Path(folder, "module.so")
+        labels = {library: path.name}  # The client's names are for messages, never for the linker.
         try:
             if path.suffix == ".so":
                 library.write_bytes(content)
             else:
                 members = _members(path.name, content) if path.suffix == ".tar" else [("", content)]
                 for index, (member, data) in enumerate(members):
-                    labels[file := Path(folder, f"{index}.o")] = f"{path.name}{member}"
+                    file = Path(folder, f"{index}.o")
+                    labels[file] = f"{path.name}{member}"
                     file.write_bytes(data)
                 _link([file for file in labels if file != library], library, backend)
             backend.gate(library)
@@ -56,16 +57,9 @@ def _link(objects: list[Path], library: Path, backend: Backend) -> None:
         backend.gate(file)
         _require_elf(file, shared=False)
     # As in runtime.build, so that zig reuses the support libraries which it compiled there.
-    flags = [
-        *target_flags(backend.machine),
-        "-O2",
-        "-g0",
-        "-fPIC",
-        "-shared",
-        "-lm",
-        "-Wl,--no-as-needed",
-    ]
-    linked = zig(["cc", *flags, *objects, backend.support, "-o", library], "link the module")
+    flags = ["-O2", "-g0", "-fPIC", "-shared", "-lm", "-Wl,--no-as-needed"]
+    compiler = ["cc", *target_flags(backend.machine), *flags]
+    linked = zig([*compiler, *objects, backend.support, "-o", library], "link the module")
     if linked.returncode:
         raise RefusedError(
             f"cannot link {library}:\n{tail(linked.stdout, 10)}", _EXPORT_AGAIN, kind="link-failed"
@@ -97,7 +91,7 @@ def _members(name: str, content: bytes) -> list[tuple[str, bytes]]:
             for count, member in enumerate(archive, 1):
                 if count > MAX_MEMBERS:
                     raise refusal(f"it has more than {MAX_MEMBERS} members")
-                if cause := _objection(member):
+                if cause := _problem_with(member):
                     raise refusal(f"its member {member.name!r} {cause}")
                 if file := archive.extractfile(member):
                     objects.append((f"({member.name})", file.read()))
@@ -108,7 +102,7 @@ def _members(name: str, content: bytes) -> list[tuple[str, bytes]]:
     return objects
 
 
-def _objection(member: tarfile.TarInfo) -> str | None:
+def _problem_with(member: tarfile.TarInfo) -> str | None:
     path = PurePosixPath(member.name)
     if path.is_absolute() or ".." in path.parts:
         return "leads outside the archive"

@@ -26,7 +26,7 @@ _TOKEN_QUEUES = (
 )
 
 
-class Proposal:
+class QueuedProgram:
     """A kernel's queued program, laid out as read-only arrays, written arrays, instructions."""
 
     def __init__(self, config: Config, description: str, image: bytes) -> None:

@@ -45,7 +45,7 @@ class Tracker:
     def __init__(self, address: str) -> None:
         self.address = address
         self._socket: socket.socket | None = None
-        with self._explained():
+        with self._as_tracker_error():
             self._socket = socket.create_connection(parse_tracker(address), _ANSWER_SECONDS)
             self._socket.sendall(MAGIC)
             if self._read(len(MAGIC)) != MAGIC:
@@ -53,7 +53,7 @@ class Tracker:
 
     def ask(self, *message: Any) -> Any:
         assert self._socket is not None
-        with self._explained():
+        with self._as_tracker_error():
             text = json.dumps(message).encode()
             self._socket.sendall(struct.pack("<i", len(text)) + text)
             (length,) = struct.unpack("<i", self._read(4))
@@ -63,14 +63,14 @@ class Tracker:
 
     def tell(self, *message: Any) -> None:
         reply = self.ask(*message)
-        with self._explained():
+        with self._as_tracker_error():
             if reply != _SUCCESS:
                 raise ValueError(f"it answered {reply!r} to {message[0].name}")
 
     def summary(self) -> tuple[dict[str, tuple[int, int]], list[str]]:
         """Each key's free and pending counts, and the key of each server."""
         reply = self.ask(Message.SUMMARY)
-        with self._explained():
+        with self._as_tracker_error():
             try:
                 queues, servers = reply[1]["queue_info"], reply[1]["server_info"]
                 counts = {key: (int(q["free"]), int(q["pending"])) for key, q in queues.items()}
@@ -92,7 +92,7 @@ class Tracker:
         return data
 
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _as_tracker_error(self) -> Iterator[None]:
         try:
             yield
         except (OSError, ValueError, RecursionError) as error:
@@ -200,7 +200,7 @@ def survey_tracker(address: str) -> tuple[list[Result], list[Finding]]:
     for key in sorted({*counts, *servers}):
         (free, pending), serving = counts.get(key, (0, 0)), servers.count(key)
         if pending and not free:
-            findings.append(_dead_end(address, key, pending, servers))
+            findings.append(_why_waiting(address, key, pending, servers))
         results.append(
             Result(
                 name=f"queue {key}",
@@ -212,7 +212,7 @@ def survey_tracker(address: str) -> tuple[list[Result], list[Finding]]:
     return results, findings
 
 
-def _dead_end(address: str, key: str, pending: int, servers: list[str]) -> Finding:
+def _why_waiting(address: str, key: str, pending: int, servers: list[str]) -> Finding:
     waiting = f"{pending} request(s) wait for {key}"
     if key in servers:
         return Finding(

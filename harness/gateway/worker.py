@@ -13,7 +13,7 @@ from harness.core.errors import DeviceError, Finding, HarnessError, RefusedError
 from harness.gateway.backend import Backend
 from harness.gateway.log import ServerLog
 from harness.gateway.modules import Library
-from harness.gateway.programs import Proposal
+from harness.gateway.programs import QueuedProgram
 from harness.isa.program import Program
 from harness.rpc.device import REPLY_GRACE_SECONDS
 
@@ -24,7 +24,7 @@ class Worker:
         self.in_use = False
         """Whether the client has made arrays or modules, which a new worker would not have."""
         self._foreign_queue: bool | None = None
-        self._recording: tuple[Proposal, Program] | None = None
+        self._recording: tuple[QueuedProgram, Program] | None = None
         self._refusal: HarnessError | None = None
         self._globals: dict[str, int] = {}
         with contextlib.ExitStack() as stack:
@@ -103,34 +103,34 @@ class Worker:
 
     def _review(self, description: str, image: bytes) -> Verdict:
         try:
-            proposal = Proposal(self.backend.config, description, image)
+            queued = QueuedProgram(self.backend.config, description, image)
             if self.backend.checks:
-                self._check(proposal)
+                self._check(queued)
         except DeviceError as error:
             self._refusal = error
             return Verdict.REFUSE
-        if not self._log.wants(proposal):
+        if not self._log.wants(queued):
             return Verdict.RUN
-        self._recording = proposal, proposal.with_data(self._read)
+        self._recording = queued, queued.with_data(self._read)
         return Verdict.RECORD
 
-    def _check(self, proposal: Proposal) -> None:
-        blocking, warnings = self.backend.check(proposal.without_data(self._read), self._device)
+    def _check(self, queued: QueuedProgram) -> None:
+        blocking, warnings = self.backend.check(queued.without_data(self._read), self._device)
         self._log.counts["checked"] += 1
         for warning in warnings:
-            self._log.warn(_about(proposal, warning))
+            self._log.warn(_about(queued, warning))
         if blocking:
-            raise DeviceError.from_findings(_about(proposal, finding) for finding in blocking)
+            raise DeviceError.from_findings(_about(queued, finding) for finding in blocking)
 
     def _record(self) -> Verdict:
         assert self._recording is not None
-        proposal, program = self._recording
-        self._log.save(proposal.with_answer(program, self._read))
+        queued, program = self._recording
+        self._log.save(queued.with_answer(program, self._read))
         return Verdict.RUN
 
 
-def _about(proposal: Proposal, finding: Finding) -> Finding:
-    subject = f"kernel {proposal.kernel}"
-    if count := proposal.token_no_ops:
+def _about(queued: QueuedProgram, finding: Finding) -> Finding:
+    subject = f"kernel {queued.kernel}"
+    if count := queued.token_no_ops:
         subject += f", behind {count} no-op(s) for the tokens that earlier calls left"
     return replace(finding, message=f"{subject}: {finding.message}")
