@@ -3,7 +3,9 @@
 This file stands alone, so that a host can run its text with `python -B -c` and upload nothing.
 """
 
+import contextlib
 import fcntl
+import glob
 import json
 import os
 import platform
@@ -149,11 +151,9 @@ def _read(path: str) -> str:
 
 def _open_files(pid: int) -> Set[str]:
     found = set()
-    try:
-        for fd in os.listdir(f"/proc/{pid}/fd"):
-            found.add(os.path.normpath(os.readlink(f"/proc/{pid}/fd/{fd}")))
-    except OSError:  # It has ended, or is not ours to see.
-        pass
+    for link in glob.glob(f"/proc/{pid}/fd/*"):  # None if it has ended, or is not ours to see.
+        with contextlib.suppress(OSError):  # That one was closed meanwhile.
+            found.add(os.path.normpath(os.readlink(link)))
     return found
 
 
