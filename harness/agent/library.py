@@ -45,7 +45,7 @@ class Library:
         self.path = path
         self._loaded = [_load(each) for each in [*preload, path]]
         self.c: Any = self._loaded[-1]
-        self._bind(_DRIVER, reversed(self._loaded))
+        self._bind(_DRIVER, self._loaded[::-1])
         self.extended = self._has_extension()
         if self.extended:
             self._bind(_EXTENSION, [self.c])
@@ -139,8 +139,8 @@ class Library:
             )
         return True
 
-    def _bind(self, signatures: _Signatures, libraries: Any) -> None:
-        libraries, missing = list(libraries), []
+    def _bind(self, signatures: _Signatures, libraries: Sequence[ctypes.CDLL]) -> None:
+        missing = []
         for name, (result, arguments) in signatures.items():
             found = [getattr(library, name) for library in libraries if hasattr(library, name)]
             if not found:

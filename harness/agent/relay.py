@@ -19,19 +19,18 @@ def relay(client_in: int, client_out: int, worker: int, silence: Optional[float]
     to_worker, to_client = bytearray(), bytearray()
     worker_open, heard = True, time.monotonic()
     while worker_open or to_client:
-        wait = None if silence is None else heard + silence - time.monotonic()
-        readable, writable, _ = select.select(
-            [client_in, worker] if worker_open else [client_in],
-            [client_out] * bool(to_client) + [worker] * bool(to_worker and worker_open),
-            [],
-            None if wait is None else max(wait, 0),
-        )
+        wait = None if silence is None else max(heard + silence - time.monotonic(), 0)
+        sources = [client_in, worker] if worker_open else [client_in]
+        sinks = [client_out] if to_client else []
+        if to_worker and worker_open:
+            sinks.append(worker)
+        readable, writable, _ = select.select(sources, sinks, [], wait)
         if client_in in readable:
             heard = time.monotonic()
             if not _fill(to_worker, client_in):
                 _drain(to_worker, worker)
                 return CLIENT_LEFT
-        elif wait is not None and wait <= 0:
+        elif wait == 0:
             return f"the client was silent for {silence:g} s"
         if max(len(to_worker), len(to_client)) > 2 * MAX_PACKET_BYTES:
             return "the client sent requests without taking their replies"

@@ -202,9 +202,10 @@ def _pack_value(value: Any) -> Tuple[TypeCode, bytes]:
         return TypeCode.NULL, b""
     if isinstance(value, bool):
         return TypeCode.BOOL, pack_size(value)
-    if isinstance(value, (int, float)):
-        code = TypeCode.FLOAT if isinstance(value, float) else TypeCode.INT
-        code = TypeCode.UINT if code == TypeCode.INT and value >= 1 << 63 else code
+    if isinstance(value, float):
+        return TypeCode.FLOAT, struct.pack("<d", value)
+    if isinstance(value, int):
+        code = TypeCode.UINT if value >= 1 << 63 else TypeCode.INT
         return code, struct.pack(_NUMBERS[code], value)
     if isinstance(value, DType):
         return TypeCode.DTYPE, struct.pack("<BBH4x", *value)

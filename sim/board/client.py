@@ -1,6 +1,5 @@
 """Calls to the virtual board's kernel, from inside the board or from its owner."""
 
-import contextlib
 import json
 import os
 import socket
@@ -36,5 +35,5 @@ def ask(stream: socket.socket, request: str, **arguments: Any) -> Any:
 
 def call(folder: str, request: str, **arguments: Any) -> Any:
     """One connection for each call, since forked processes must not share one."""
-    with contextlib.closing(connect(folder)) as stream:
+    with connect(folder) as stream:
         return ask(stream, request, **arguments)
