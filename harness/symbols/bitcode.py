@@ -45,7 +45,6 @@ def read_bitcode(source: Source) -> Unit:
     module = json.loads(done.stdout.removeprefix(_STARTED))
     return Unit(
         source.label,
-        "bitcode",
         _architecture(module["triple"]),
         frozenset(module["defined"]),
         frozenset(module["undefined"]),

@@ -45,7 +45,7 @@ def read_settings(file: File) -> dict[str, list[Setting]]:
     depth = 0
     for command in _COMMAND.finditer(text):
         verb, words = command[1].lower(), re.findall(rf"{_QUOTED}|\S+", command[2])
-        depth += (verb == "if") - (verb == "endif")
+        depth += {"if": 1, "endif": -1}.get(verb, 0)
         if verb != "set" or not words:
             continue
         name, *values = (word.strip('"') for word in words)

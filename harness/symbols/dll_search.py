@@ -36,13 +36,11 @@ class DllSearch:
 
     def _system_folder(self, system: System, bits: int) -> File | None:
         """None unless Windows itself is at hand: this host, or a mounted image."""
-        windows: File | None
+        windows = None
         if system is not HOST:
             windows = self._child(File(system, "/"), "Windows")
         elif sys.platform == "win32":
             windows = File(HOST, os.environ.get("SYSTEMROOT", "C:/Windows"))
-        else:
-            windows = None
         if windows is None:
             return None
         narrow = self._child(windows, "SysWOW64") if bits == 32 else None
@@ -72,9 +70,8 @@ class DllSearch:
             for record in (site / n / "RECORD" for n in site.names() if n.endswith(".dist-info")):
                 content = record.read(0, _MAX_RECORD_BYTES) if record.is_file() else b""
                 lines = content.decode(errors="replace").splitlines()
-                if own in (paths := [line.rsplit(",", 2)[0].strip('"') for line in lines]):
-                    dlls = (
-                        site / each for each in paths if each.lower().endswith((".dll", ".pyd"))
-                    )
-                    return list(dict.fromkeys(dll.parent for dll in dlls))
+                paths = [line.rsplit(",", 2)[0].strip('"') for line in lines]
+                if own in paths:
+                    dlls = (each for each in paths if each.lower().endswith((".dll", ".pyd")))
+                    return list(dict.fromkeys((site / dll).parent for dll in dlls))
         return []

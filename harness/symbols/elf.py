@@ -44,7 +44,7 @@ class Elf:
     """An open ELF file. Use it inside `parsing`."""
 
     def __init__(self, source: Source) -> None:
-        architecture = elf_architecture(source.exactly(0, 52) + source.at_most(52, 12))
+        architecture = elf_architecture(source.exactly(0, 52))
         if architecture is None:
             raise ValueError("its header gives no valid word size or byte order")
         source.exactly(0, ELF_HEADER_BYTES if architecture.bits == 64 else 52)
@@ -68,45 +68,45 @@ class Elf:
     def row(self, layout: str, offset: int) -> tuple[int, ...]:
         return next(self.rows(layout, self.source.exactly(offset, struct.calcsize("<" + layout))))
 
-    def sections(self) -> list[tuple[str, Any]]:
-        """Names and headers, without the parsing of content that pyelftools does eagerly."""
+    def headers(self, layout: Any, offset: int, count: int) -> list[Any]:
+        size = layout.sizeof()
+        data = self.source.exactly(offset, count * size)
+        return [layout.parse(data[at : at + size]) for at in range(0, len(data), size)]
+
+    def sections(self) -> list[Any]:
+        """Headers with a `name`, without the parsing of content that pyelftools does eagerly."""
         header, layout = self.reader.header, self.reader.structs.Elf_Shdr
-        count, size = self.reader.num_sections(), layout.sizeof()
-        if not count or header.e_shentsize != size:
+        count = self.reader.num_sections()
+        if not count or header.e_shentsize != layout.sizeof():
             return []
-        data = self.source.exactly(header.e_shoff, count * size)
-        headers = [layout.parse(data[at : at + size]) for at in range(0, len(data), size)]
-        names = self.content(headers[self.reader.get_shstrndx()])
-        return [(string_at(names, section.sh_name), section) for section in headers]
+        sections = self.headers(layout, header.e_shoff, count)
+        names = self.content(sections[self.reader.get_shstrndx()])
+        for section in sections:
+            section.name = string_at(names, section.sh_name)
+        return sections
 
     def content(self, section: Any) -> bytes:
         return self.source.exactly(section.sh_offset, section.sh_size)
 
     def symbols(self, table: bytes, strings: bytes) -> list[Symbol]:
         layout = "IBBH16x" if self.word == "Q" else "I8xBBH"
-        return [
-            Symbol(
-                string_at(strings, name),
-                section != 0,
-                info >> 4 == _LOCAL,
-                info >> 4 == _WEAK,
-                other & 3,
-            )
-            for name, info, other, section in self.rows(layout, table)
-        ]
+        symbols = []
+        for name, info, other, section in self.rows(layout, table):
+            local, weak = info >> 4 == _LOCAL, info >> 4 == _WEAK
+            symbols.append(Symbol(string_at(strings, name), section != 0, local, weak, other & 3))
+        return symbols
 
-    def static_symbols(self, sections: list[tuple[str, Any]]) -> list[Symbol] | None:
+    def static_symbols(self, sections: list[Any]) -> list[Symbol]:
         """The linker's and debugger's table, which `strip` removes."""
-        for _, section in sections:
+        for section in sections:
             if section.sh_type == "SHT_SYMTAB":
-                strings = self.content(sections[section.sh_link][1])
-                return self.symbols(self.content(section), strings)
-        return None
+                return self.symbols(self.content(section), self.content(sections[section.sh_link]))
+        return []
 
     def relocations(self, table: bytes, with_addend: bool) -> set[tuple[int, int]]:
         """The distinct pairs of symbol index and relocation type."""
         size, shift = (8, 32) if self.word == "Q" else (4, 8)
-        layout = f"{size}x{self.word}{size * with_addend}x"
+        layout = f"{size}x{self.word}{size if with_addend else 0}x"
         return {divmod(info, 1 << shift) for (info,) in set(self.rows(layout, table))}
 
 
@@ -136,7 +136,7 @@ def private_names(source: Source) -> set[str]:
     """What a library defines but does not export. Empty once it is stripped."""
     with parsing(source, "ELF file"):
         elf = Elf(source)
-        symbols = elf.static_symbols(elf.sections()) or []
+        symbols = elf.static_symbols(elf.sections())
         return {s.name for s in symbols if s.defined and (s.local or s.hidden)}
 
 
@@ -144,16 +144,13 @@ class _Dynamic:
     def __init__(self, elf: Elf) -> None:
         self._elf = elf
         header, layout = elf.reader.header, elf.reader.structs.Elf_Phdr
-        size = layout.sizeof()
-        if header.e_phentsize != size or not 0 < header.e_phnum <= _MAX_ENTRIES:
+        if header.e_phentsize != layout.sizeof() or not 0 < header.e_phnum <= _MAX_ENTRIES:
             raise ValueError("it has no valid program headers")
-        data = elf.source.exactly(header.e_phoff, header.e_phnum * size)
         self._segments: dict[str, list[Any]] = defaultdict(list)
-        for at in range(0, len(data), size):
-            segment = layout.parse(data[at : at + size])
+        for segment in elf.headers(layout, header.e_phoff, header.e_phnum):
             self._segments[segment.p_type].append(segment)
-        for segment in self._segments["PT_LOAD"]:
-            elf.source.exactly(segment.p_filesz and segment.p_offset + segment.p_filesz, 0)
+            if segment.p_type == "PT_LOAD" and segment.p_filesz:
+                elf.source.exactly(segment.p_offset + segment.p_filesz, 0)
         self._tags: dict[int, list[int]] = defaultdict(list)
         for segment in self._segments["PT_DYNAMIC"][-1:]:
             if not segment.p_filesz:
@@ -169,7 +166,7 @@ class _Dynamic:
 
     def library(self) -> Library:
         elf = self._elf
-        sections = {name for name, _ in self._optional_sections()}
+        sections = self._section_names()
         is_program = elf.reader.header.e_type == "ET_EXEC"
         common: dict[str, Any] = {
             "architecture": elf.architecture,
@@ -204,11 +201,11 @@ class _Dynamic:
             or bool(self._value("FLAGS") & _TEXTREL_FLAG),
         )
 
-    def _optional_sections(self) -> list[tuple[str, Any]]:
+    def _section_names(self) -> set[str]:
         try:
-            return [] if self._elf.truncation() else self._elf.sections()
+            return set() if self._elf.truncation() else {each.name for each in self._elf.sections()}
         except (EOFError, ValueError, IndexError):
-            return []  # The loader never looks at them.
+            return set()  # The loader never looks at them.
 
     def _imports_and_exports(
         self, defined: dict[int, str], wanted: dict[int, str]
@@ -254,8 +251,8 @@ class _Dynamic:
         if not self._value("GNU_HASH"):
             if not self._value("HASH"):
                 raise ValueError("it has no symbol hash table")
-            return elf.row("II", self._offset(self._value("HASH")))[1]
-        start = self._offset(self._value("GNU_HASH"))
+            return elf.row("II", self._start("HASH"))[1]
+        start = self._start("GNU_HASH")
         buckets, first, filter_words, _ = elf.row("4I", start)
         start += 16 + filter_words * elf.architecture.bits // 8
         (last,) = max(elf.rows("I", elf.source.exactly(start, 4 * buckets)), default=(0,))
@@ -292,7 +289,7 @@ class _Dynamic:
                 return
             record = self._elf.row(layout, offset)
             yield offset, record
-            offset = record[-1] and offset + record[-1]
+            offset = offset + record[-1] if record[-1] else 0
         raise ValueError("its list of versions does not end")
 
     def _value(self, tag: str) -> int:
@@ -302,7 +299,7 @@ class _Dynamic:
         return [string_at(self._strings, at) for at in self._tags.get(TAGS[f"DT_{tag}"], [])]
 
     def _start(self, tag: str) -> int:
-        return self._value(tag) and self._offset(self._value(tag))
+        return self._offset(self._value(tag)) if self._value(tag) else 0
 
     def _table(self, tag: str, size: int) -> bytes:
         return self._elf.source.exactly(self._offset(self._value(tag)), size)

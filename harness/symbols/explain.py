@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from harness.core.errors import Finding, InputError, Severity
 from harness.symbols import wording
-from harness.symbols.loader import Loaded, NotFound, Process
+from harness.symbols.loader import Loaded, NotFound, Process, provider
 from harness.symbols.names import count, listing, twins
 from harness.symbols.origins import DRIVER, DRIVER_SYMBOLS, RUNTIME, Origin
 from harness.symbols.records import Import
@@ -24,15 +24,7 @@ _LIBRARY_FIXES = {
 }
 
 
-def libraries_not_found(gaps: Sequence[NotFound], process: Process) -> Iterator[Finding]:
-    reported = set()
-    for gap in gaps:
-        if gap.name not in reported:
-            reported.add(gap.name)
-            yield _not_found(gap, process)
-
-
-def _not_found(gap: NotFound, process: Process) -> Finding:
+def library_not_found(gap: NotFound, process: Process) -> Finding:
     owner, chain = gap.needed_by.file, [*gap.needed_by.chain, gap.name]
     if gap.unreadable:
         cause = f"needs {gap.name}, but {gap.unreadable}"
@@ -63,7 +55,9 @@ def _near_misses(gap: NotFound, process: Process) -> list[str]:
     others = list(process.ldconfig_folders)
     for ancestor in gap.needed_by.lineage:
         home = ancestor.file.parent
-        others += [home, home / "lib", home / "../lib", *_runpath_folders(ancestor)]
+        others += [home, home / "lib", home / "../lib"]
+        # People expect a RUNPATH to serve the dependencies' dependencies, and it does not.
+        others += process.expand(ancestor.library.runpath, ancestor)
     near: dict[tuple[File, str], str] = {}
     for folder in dict.fromkeys([*gap.looked_in, *others]):
         for found in (folder / n for n in folder.names() if _stem(n) == _stem(name)):
@@ -81,12 +75,6 @@ def _near_misses(gap: NotFound, process: Process) -> list[str]:
                 continue
             near.setdefault((folder.resolved(), found.name), f"{found} {remark}")
     return list(near.values())[:6]
-
-
-def _runpath_folders(loaded: Loaded) -> Iterator[File]:
-    """People expect a RUNPATH to serve the dependencies' dependencies, and it does not."""
-    for path in loaded.library.runpath:
-        yield File(loaded.file.system, path.replace("$ORIGIN", loaded.file.parent.path))
 
 
 def interpreter_not_found(program: Loaded, system: System) -> Iterator[Finding]:
@@ -162,7 +150,7 @@ def missing_symbols(
             loaded.file, loaded.chain, sorted(left), cause, fix, why="missing-library"
         )
         return
-    has_driver = any(each.library.defines(name) for each in scope for name in DRIVER_SYMBOLS)
+    has_driver = any(provider(scope, name) for name in DRIVER_SYMBOLS)
     for origin, names in wording.by_origin(left).items():
         yield _defined_nowhere(loaded, origin, names, referenced, has_driver)
 
@@ -191,14 +179,12 @@ def _defined_nowhere(
     return wording.undefined(loaded.file, loaded.chain, names, cause, fix, why=why, origin=origin)
 
 
-def driver_absent(
-    loaded: Loaded, earlier: Sequence[Loaded], required: Sequence[str]
-) -> Iterator[Finding]:
-    """What is certain about a file for another machine, whose libraries are not at hand."""
-    scope = [*earlier, loaded]
+def driver_absent(scope: Sequence[Loaded], required: Sequence[str]) -> Iterator[Finding]:
+    """What is certain about the last of `scope`, when another machine has its libraries."""
+    loaded = scope[-1]
     at_hand = {each.library.soname for each in scope}
     needed = {name for each in scope for name in each.library.needed} - at_hand
-    has_driver = any(each.library.defines(name) for each in scope for name in DRIVER_SYMBOLS)
+    has_driver = any(provider(scope, name) for name in DRIVER_SYMBOLS)
     if not has_driver and all(map(_NEVER_A_DRIVER.match, needed)):
         referenced = {wanted.name for wanted in loaded.library.imports if not wanted.weak}
         if names := sorted({*referenced, *required} & {*DRIVER_SYMBOLS}):
@@ -208,7 +194,7 @@ def driver_absent(
 def driver_alone(loaded: Loaded, scope: Sequence[Loaded]) -> Iterator[Finding]:
     """It loads, and the harness can use it, but upstream's server and TVM's kernels cannot."""
     defines = loaded.library.defines
-    complete = any(each.library.defines("VTARuntimeShutdown") for each in scope)
+    complete = provider(scope, "VTARuntimeShutdown")
     if defines("VTADeviceRun") and not defines("VTAHarnessVersion") and not complete:
         cause = "is a driver with no runtime. It loads, but upstream's RPC server will stop at "
         cause += '"undefined symbol: VTARuntimeShutdown"'
@@ -229,9 +215,8 @@ def _near_definitions(
     for other in scope:
         if names := sorted(n for n in left if n in versioned and other.library.defines(n)):
             wanted = ", ".join(sorted({versioned[name] for name in names}))
-            cause = (
-                f"needs version {wanted} of symbols that {other.file} has in other versions only"
-            )
+            cause = f"needs version {wanted} of symbols that {other.file} has in other "
+            cause += "versions only"
             fix = f"link it again, against that {other.file.name}"
             yield wording.undefined(file, chain, names, cause, fix, why="other-version")
         for name, twin in twins(sorted(left), other.library.exports).items():
@@ -243,11 +228,10 @@ def _near_definitions(
             fix += "and list them in any version script"
             yield wording.undefined(file, chain, names, cause, fix, why="hidden")
     for name in _USUALLY_FORGOTTEN:
-        library = process.load_by_name(name, loaded.library.architecture)
-        if library and (names := sorted(filter(library.library.defines, left - set(versioned)))):
-            cause = (
-                f"uses {name} without being linked to it, so it loads only into a program that is"
-            )
+        opened = list(process.load_by_name([name], loaded.library.architecture))
+        if names := sorted(n for n in left if n not in versioned and provider(opened, n)):
+            cause = f"uses {name} without being linked to it, so it loads only into a program "
+            cause += "that is"
             fix = f"link with -l{_stem(name)[3:]}, after the object files"
             yield wording.undefined(file, chain, names, cause, fix, why="not-linked")
 

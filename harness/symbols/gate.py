@@ -5,13 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.core.errors import Finding, InputError, RefusedError
-from harness.symbols.linux import PYTHON_LIBRARIES, Resolution, resolve
+from harness.symbols.linux import Resolution, resolve
 from harness.symbols.origins import DRIVER_SYMBOLS
 from harness.symbols.source import MAX_TABLE_BYTES, Source, identify
 from harness.symbols.system import HOST, File, System, as_file
 from harness.symbols.tables import Tables
-
-__all__ = ["DRIVER_SYMBOLS", "GateResult", "gate_library", "gate_module"]
 
 # The names under which upstream's fsim and tsim register their profilers.
 _SIMULATOR_MARKS = (b"vta.simulator.profiler_status", b"vta.tsim.profiler_status")
@@ -95,15 +93,7 @@ def _resolve(
                 f"{each} is {_NOT_ELF[found]}, not a Linux shared library",
                 f"name a .so built for {system.name}",
             )
-    return resolve(
-        file,
-        system,
-        tables,
-        preload=earlier,
-        require=require,
-        resident=PYTHON_LIBRARIES,
-        for_server=True,
-    )
+    return resolve(file, system, tables, preload=earlier, require=require, for_server=True)
 
 
 def _refuse_errors(findings: list[Finding]) -> list[Finding]:

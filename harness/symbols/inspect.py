@@ -10,11 +10,11 @@ from harness.symbols.build_dir import Build, check_build, open_build
 from harness.symbols.link import check_link
 from harness.symbols.linux import resolve
 from harness.symbols.loader import Process
-from harness.symbols.records import Library
 from harness.symbols.source import Source, identify
 from harness.symbols.system import HOST, File, System, as_file
 from harness.symbols.tables import Tables
 from harness.symbols.units import is_link_input, read_units
+from harness.symbols.windows import check_dll
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,8 @@ class _Inspector:
                     inputs.append(file)
                     continue
                 verdicts.append(self._library(file))
-                shared += [file] if identify(Source(file)) == "elf" else []
+                if identify(Source(file)) == "elf":
+                    shared.append(file)
             except InputError as error:
                 verdicts.append(Verdict(str(file), error.findings, unreadable=True))
         if inputs:
@@ -109,8 +110,6 @@ class _Inspector:
         self._check_preloads(found, file)
         if found == "elf":
             return self._elf(file)
-        from harness.symbols.windows import check_dll
-
         findings = check_dll(
             file, self.system, preload=self.preload, search=self.search, require=self.require
         )
@@ -152,7 +151,8 @@ class _Inspector:
         if not library.has_debug_info:
             lacks = "debug information" + ("" if library.has_symbol_table else " (it is stripped)")
             notes.append(wording.stripped(file, lacks))
-        return Verdict(str(file), findings + notes, _summary(library))
+        kind = "program" if library.is_program else "library"
+        return Verdict(str(file), findings + notes, f"{library.architecture} {kind}")
 
     def _link(self, name: str, inputs: Sequence[File], shared: Sequence[File]) -> Verdict:
         self._check_preloads("elf", inputs[0])
@@ -164,7 +164,3 @@ class _Inspector:
         )
         targets = dict.fromkeys(str(unit.architecture) for unit in units if unit.architecture)
         return Verdict(name, findings, f"{' and '.join(targets)} link".strip())
-
-
-def _summary(library: Library) -> str:
-    return f"{library.architecture} {'program' if library.is_program else 'library'}"

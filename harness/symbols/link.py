@@ -5,14 +5,13 @@ from dataclasses import replace
 
 from harness.core.errors import Finding
 from harness.symbols import toolchain, wording
-from harness.symbols.loader import Loaded, Process
+from harness.symbols.loader import GLIBC_LIBRARIES, Loaded, Process, provider
 from harness.symbols.names import count, demangle, twins
 from harness.symbols.origins import Origin
 from harness.symbols.records import Unit
 from harness.symbols.system import System
 from harness.symbols.wording import finding
 
-_C_LIBRARY = ("libc.so.6", "libm.so.6", "libpthread.so.0", "libdl.so.2")
 _SYSTEMS = {"macos": "darwin", "win32": "windows"}
 _SYSTEMS |= {name: name for name in ("linux", "darwin", "windows", "emscripten", "wasi")}
 
@@ -39,12 +38,11 @@ def check_link(
     findings += _signatures(linked)
     web = any(_is_web(unit) for unit in linked)
     if not web and (architecture := process.system.architecture):
-        opened = (process.load_by_name(name, architecture) for name in _C_LIBRARY)
-        libraries = [*libraries, *filter(None, opened)]
+        libraries = [*libraries, *process.load_by_name(GLIBC_LIBRARIES, architecture)]
     defined = {name for unit in linked for name in unit.defined}
     referenced = {name for unit in linked for name in unit.undefined} - defined
     missing = {name for name in referenced if not toolchain.supplies(name, web=web)}
-    missing = {name for name in missing if not any(x.library.defines(name) for x in libraries)}
+    missing = {name for name in missing if not provider(libraries, name)}
     return [*findings, *_explain(missing | (set(require) - defined), linked, units, web)]
 
 
@@ -77,7 +75,7 @@ def _unlike_system(units: Sequence[Unit], system: System) -> Iterator[Finding]:
 
 def _unlike_each_other(units: Sequence[Unit], libraries: Sequence[Loaded]) -> Iterator[Finding]:
     shared = [
-        Unit(str(each.file), "elf", each.library.architecture, frozenset(), frozenset())
+        Unit(str(each.file), each.library.architecture, frozenset(), frozenset())
         for each in libraries
         if not each.parent
     ]

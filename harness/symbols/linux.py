@@ -6,14 +6,10 @@ from dataclasses import dataclass
 
 from harness.core.errors import Finding
 from harness.symbols import explain, wording
-from harness.symbols.loader import Loaded, Process
-from harness.symbols.source import Source, parsing
+from harness.symbols.loader import GLIBC_LIBRARIES, Loaded, Process, provider
+from harness.symbols.source import damaged
 from harness.symbols.system import HOST, File, System
 from harness.symbols.tables import Tables
-
-C_LIBRARY = ("libc.so.6",)
-# What every CPython has loaded before it opens a library.
-PYTHON_LIBRARIES = (*C_LIBRARY, "libm.so.6", "libpthread.so.0", "libdl.so.2")
 
 
 @dataclass(frozen=True)
@@ -32,22 +28,25 @@ def resolve(
     preload: Sequence[File] = (),
     search: Sequence[File] = (),
     require: Sequence[str] = (),
-    resident: Sequence[str] = C_LIBRARY,
     for_server: bool = False,
 ) -> Resolution:
     """Open each of `preload` globally and then `file`, all with immediate binding.
 
-    `resident` names the libraries that the process has before that.
+    With `for_server`, the process is our server's Python, and the files are sent to it alone.
     """
-    for each in (*preload, file):
-        if truncation := tables.library(each).truncation:
-            with parsing(Source(each), "ELF file"):
-                raise EOFError(truncation)
-    if misfits := list(_misfits([*preload, file], system, tables)):
-        *earlier, root = (Loaded(each, tables.library(each)) for each in (*preload, file))
-        return Resolution([*misfits, *explain.driver_absent(root, earlier, require)], {}, [])
+    files = [Loaded(each, tables.library(each)) for each in (*preload, file)]
+    misfits = []
+    for given in files:
+        if given.library.truncation:
+            raise damaged(given.file, "ELF file", EOFError(given.library.truncation))
+        built = given.library.architecture
+        if system.architecture and not built.fits(system.architecture):
+            misfits.append(wording.misfit(given.file, built, system.architecture, system.name))
+    if misfits:
+        return Resolution([*misfits, *explain.driver_absent(files, require)], {}, [])
     program = _own_python() if for_server and system is HOST else None
     process = Process(system, tables, search, copied_alone=for_server, program=program)
+    resident = GLIBC_LIBRARIES if for_server else ("libc.so.6",)
     findings: list[Finding] = []
     scope: list[Loaded] = []
     for index, each in enumerate([*preload, file]):
@@ -59,7 +58,7 @@ def resolve(
     if for_server and root.library.is_program:
         findings.append(explain.not_a_library(root))
     lookup = [*root.closure(), *scope]
-    providers = {name: found for name in require if (found := _provider(lookup, name))}
+    providers = {name: found for name in require if (found := provider(lookup, name))}
     return Resolution(findings, providers, scope, root)
 
 
@@ -67,17 +66,6 @@ def _own_python() -> File | None:
     """conda's Python has an RPATH, so the server finds conda's libraries before the system's."""
     python = File(HOST, sys.executable)
     return python if python.is_file() and python.read(0, 4) == b"\x7fELF" else None
-
-
-def _misfits(files: Sequence[File], system: System, tables: Tables) -> Iterator[Finding]:
-    for file in files:
-        built = tables.library(file).architecture
-        if system.architecture and not built.fits(system.architecture):
-            yield wording.misfit(file, built, system.architecture, system.name)
-
-
-def _provider(scope: Sequence[Loaded], name: str, version: str = "") -> Loaded | None:
-    return next((loaded for loaded in scope if loaded.library.defines(name, version)), None)
 
 
 def _judge(
@@ -88,8 +76,11 @@ def _judge(
     require: Sequence[str],
     resident: Sequence[str],
 ) -> Iterator[Finding]:
-    gaps = [gap for gap in process.not_found if gap.needed_by in fresh]
-    yield from explain.libraries_not_found(gaps, process)
+    reported = set()
+    for gap in process.not_found:
+        if gap.needed_by in fresh and gap.name not in reported:
+            reported.add(gap.name)
+            yield explain.library_not_found(gap, process)
     if root.library.is_program:
         yield from explain.interpreter_not_found(root, process.system)
     for loaded in fresh:
@@ -103,13 +94,12 @@ def _judge(
             for wanted in loaded.library.imports
             if not wanted.weak
             and wanted.version not in explained
-            and not _provider(scope, wanted.name, wanted.version)
+            and not provider(scope, wanted.name, wanted.version)
         ]
         if missing and not root.library.is_program:
-            opened = (process.load_by_name(name, root.library.architecture) for name in resident)
-            present = [found for found in opened if found]
-            missing = [m for m in missing if not _provider(present, m.name, m.version)]
-        absent = [name for name in require if loaded is root and not _provider(scope, name)]
+            present = list(process.load_by_name(resident, root.library.architecture))
+            missing = [m for m in missing if not provider(present, m.name, m.version)]
+        absent = [name for name in require if loaded is root and not provider(scope, name)]
         if missing or absent:
             yield from explain.missing_symbols(loaded, missing, absent, scope, process)
     if root.library.text_relocations:

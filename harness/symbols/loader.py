@@ -14,6 +14,8 @@ from harness.symbols.source import Source, identify
 from harness.symbols.system import File, System, ldconfig_folders
 from harness.symbols.tables import Tables
 
+# glibc's parts, which every CPython has loaded before it opens a library.
+GLIBC_LIBRARIES = ("libc.so.6", "libm.so.6", "libpthread.so.0", "libdl.so.2")
 _ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
 _LIB = re.compile(r"\$LIB\b|\$\{LIB\}")
 
@@ -44,6 +46,10 @@ class Loaded:
         for loaded in found:
             found += [d for d in dict.fromkeys(loaded.dependencies.values()) if d not in found]
         return found
+
+
+def provider(scope: Sequence[Loaded], name: str, version: str = "") -> Loaded | None:
+    return next((loaded for loaded in scope if loaded.library.defines(name, version)), None)
 
 
 @dataclass
@@ -101,14 +107,14 @@ class Process:
         self._load_dependencies(root)
         return root
 
-    def load_by_name(self, name: str, architecture: Architecture) -> Loaded | None:
-        """As dlopen of a bare name, from a program built for `architecture`."""
+    def load_by_name(self, names: Sequence[str], architecture: Architecture) -> Iterator[Loaded]:
+        """As dlopen of each bare name that exists, from a program built for `architecture`."""
         program = Loaded(File(self.system, "program"), Library(architecture))
-        found = self._by_name.get(name) or self._find(name, program)
-        if isinstance(found, NotFound):
-            return None
-        self._load_dependencies(found)
-        return found
+        for name in names:
+            found = self._by_name.get(name) or self._find(name, program)
+            if isinstance(found, Loaded):
+                self._load_dependencies(found)
+                yield found
 
     def _load_dependencies(self, root: Loaded) -> None:
         queue = [root]
@@ -134,7 +140,11 @@ class Process:
 
     def _find(self, name: str, needed_by: Loaded) -> Loaded | NotFound:
         gap = NotFound(name, needed_by)
-        for candidate in _once_each(self._candidates(name, needed_by)):
+        tried = set()
+        for candidate in self._candidates(name, needed_by):
+            if candidate in tried or (self._copied_alone and candidate.system is not self.system):
+                continue
+            tried.add(candidate)
             gap.looked_in.append(candidate.parent)
             if not candidate.is_file():
                 continue
@@ -152,15 +162,15 @@ class Process:
 
     def _candidates(self, name: str, needed_by: Loaded) -> Iterator[File]:
         if "/" in name:
-            yield from self._expand([name], needed_by)
+            yield from self.expand([name], needed_by)
             return
         folders: list[File] = []
         if not needed_by.library.runpath:
             # RPATH is inherited; RUNPATH is not, and it cancels its file's RPATH.
             for owner in filter(None, (*needed_by.lineage, self._program)):
                 if not owner.library.runpath:
-                    folders += self._expand(owner.library.rpath, owner)
-        folders += [*self._search, *self._expand(needed_by.library.runpath, needed_by)]
+                    folders += self.expand(owner.library.rpath, owner)
+        folders += [*self._search, *self.expand(needed_by.library.runpath, needed_by)]
         yield from (folder / name for folder in folders)
         yield from (File(self.system, path) for path in self._ld_cache.get(name, []))
         if name == "libc.so":  # musl's loader is its C library too.
@@ -169,23 +179,13 @@ class Process:
             yield from (File(self.system, f"/lib/{each}") for each in loaders if machine in each)
         yield from (folder / name for folder in self._default_folders)
 
-    def _expand(self, paths: Sequence[str], owner: Loaded) -> Iterator[File]:
-        home = (
-            owner.file.resolved()
-            if paths and (owner.library.is_program or owner is self._program)
-            else owner.file
-        )
+    def expand(self, paths: Sequence[str], owner: Loaded) -> Iterator[File]:
+        """What `paths` mean in the RPATH or RUNPATH of `owner`."""
+        follows_links = owner.library.is_program or owner is self._program
         for path in paths:
             path = _LIB.sub(f"lib/{owner.library.architecture.triplet}", path) or "."
-            if not _ORIGIN.search(path):
+            if _ORIGIN.search(path):
+                home = (owner.file.resolved() if follows_links else owner.file).parent
+                yield File(home.system, home.path.join(_ORIGIN.split(path)))
+            else:
                 yield File(self.system, path)
-            elif home.system is self.system or not self._copied_alone:
-                yield File(home.system, home.parent.path.join(_ORIGIN.split(path)))
-
-
-def _once_each(files: Iterator[File]) -> Iterator[File]:
-    seen = set()
-    for file in files:
-        if file not in seen:
-            seen.add(file)
-            yield file

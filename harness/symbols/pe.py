@@ -63,7 +63,7 @@ def _content(source: Source) -> Iterator[bytes | mmap.mmap]:
 class _Image:
     def __init__(self, source: Source, headers: Any) -> None:
         self._source, self._headers = source, headers
-        self._wide = headers.OPTIONAL_HEADER.Magic == 0x20B
+        self._bits = 64 if headers.OPTIONAL_HEADER.Magic == 0x20B else 32
         self._symbols_left = _MAX_SYMBOLS
         if not 0 < len(headers.sections) == headers.FILE_HEADER.NumberOfSections:
             raise EOFError("some of its sections are missing")
@@ -74,11 +74,11 @@ class _Image:
             for each in headers.sections
         ]
         for _, size, offset in self._sections:
-            source.exactly(size and offset + size, 0)
+            source.exactly(offset + size if size else 0, 0)
 
     def dll(self) -> Dll:
         number = self._headers.FILE_HEADER.Machine
-        architecture = Architecture(_MACHINES.get(number, f"machine {number:#x}"), 32 << self._wide)
+        architecture = Architecture(_MACHINES.get(number, f"machine {number:#x}"), self._bits)
         dependencies = [
             Dependency(self._string(name), self._imported(names or addresses), False)
             for names, _, _, name, addresses in self._descriptors(_IMPORTS, "<5I")
@@ -93,25 +93,26 @@ class _Image:
 
     def _descriptors(self, directory: int, layout: str) -> Iterator[tuple[int, ...]]:
         address, _ = self._directory(directory)
-        for index in range(_MAX_DLLS if address else 0):
+        if not address:
+            return
+        for index in range(_MAX_DLLS):
             (row,) = self._rows(layout, address + index * struct.calcsize(layout), 1)
             if not any(row):
                 return
             yield row
-        if address:
-            raise ValueError("its list of imported DLLs does not end")
+        raise ValueError("its list of imported DLLs does not end")
 
     def _imported(self, address: int) -> list[str]:
-        layout, size = ("<Q", 8) if self._wide else ("<I", 4)
+        layout = "<Q" if self._bits == 64 else "<I"
         names = []
-        for at in itertools.count(address, size):
+        for at in itertools.count(address, self._bits // 8):
             ((entry,),) = self._rows(layout, at, 1)
             if not entry:
                 break
             self._symbols_left -= 1
             if self._symbols_left < 0:
                 raise ValueError("its list of imports does not end")
-            by_ordinal = entry >> (8 * size - 1)
+            by_ordinal = entry >> (self._bits - 1)
             names.append(f"#{entry & 0xFFFF}" if by_ordinal else self._string(entry + 2))
         return names
 

@@ -44,7 +44,6 @@ class Unit:
     """One input of a link: an ELF or wasm object, or an LLVM module."""
 
     label: str
-    format: str
     architecture: Architecture | None
     defined: frozenset[str]
     undefined: frozenset[str]  # Weak references are left out: they may stay unresolved.

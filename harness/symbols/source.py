@@ -134,12 +134,16 @@ def parsing(source: Source, what: str) -> Iterator[None]:
     except HarnessError:
         raise
     except Exception as error:  # The readers raise anything from KeyError to AssertionError.
-        state = "truncated" if isinstance(error, EOFError) else "damaged or truncated"
-        detail = " ".join(str(error).split())[:200] or type(error).__name__
-        raise InputError(
-            f"{source.label} is a {state} {what}: {detail}",
-            "build it or copy it again, and check that the disk is not full",
-        ) from None
+        raise damaged(source.label, what, error) from None
+
+
+def damaged(file: object, what: str, error: Exception) -> InputError:
+    state = "truncated" if isinstance(error, EOFError) else "damaged or truncated"
+    detail = " ".join(str(error).split())[:200] or type(error).__name__
+    return InputError(
+        f"{file} is a {state} {what}: {detail}",
+        "build it or copy it again, and check that the disk is not full",
+    )
 
 
 def text(name: bytes) -> str:

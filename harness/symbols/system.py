@@ -229,7 +229,8 @@ def elf_architecture(header: bytes) -> Architecture | None:
     flags = int.from_bytes(header[36:40], "big" if big_endian else "little")
     machine = _ELF_MACHINES.get(number, f"machine {number}")
     float_abi = {0x400: "hard", 0x200: "soft"}.get(flags & 0x600, "") if machine == "arm" else ""
-    return Architecture(machine + str(bits) * (machine == "riscv"), bits, float_abi, big_endian)
+    machine = f"riscv{bits}" if machine == "riscv" else machine
+    return Architecture(machine, bits, float_abi, big_endian)
 
 
 def architecture_of(

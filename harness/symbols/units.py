@@ -5,8 +5,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from harness.core.errors import InputError
+from harness.symbols.bitcode import read_bitcode
 from harness.symbols.records import Unit
 from harness.symbols.source import Source, identify, parsing, text
+from harness.symbols.wasm import read_wasm
 
 if TYPE_CHECKING:
     from harness.symbols.elf import Elf
@@ -52,12 +54,8 @@ def _read_unit(source: Source) -> Unit:
     if found == "archive" or not is_link_input(source):
         raise InputError(f"{source.label} is not an object file", "archive only object files")
     if found == "wasm":
-        from harness.symbols.wasm import read_wasm
-
         return read_wasm(source)
     if found != "elf":
-        from harness.symbols.bitcode import read_bitcode
-
         return read_bitcode(source)
     with parsing(source, "ELF object"):
         return _read_object(source)
@@ -90,18 +88,17 @@ def _members(archive: Source) -> Iterator[Source]:
 
 
 def _read_object(source: Source) -> Unit:
-    from harness.symbols.elf import Elf
+    from harness.symbols.elf import Elf  # pyelftools is slow to import.
 
     elf = Elf(source)
     sections = elf.sections()
     if not sections:
         raise ValueError("it has no sections")
-    symbols = elf.static_symbols(sections) or []
+    symbols = elf.static_symbols(sections)
     public = [symbol for symbol in symbols if not symbol.local]
     replaceable = {i for i, symbol in enumerate(symbols) if not (symbol.local or symbol.visibility)}
     return Unit(
         source.label,
-        "elf",
         replace(elf.architecture, float_abi=_float_abi(elf, sections)),
         defined=frozenset(s.name for s in public if s.defined),
         undefined=frozenset(s.name for s in public if not s.defined and not s.weak),
@@ -110,9 +107,9 @@ def _read_object(source: Source) -> Unit:
     )
 
 
-def _float_abi(elf: "Elf", sections: list[tuple[str, Any]]) -> str:
+def _float_abi(elf: "Elf", sections: list[Any]) -> str:
     """An ARM object's header does not say: only Tag_ABI_VFP_args does."""
-    for index, (_, section) in enumerate(sections):
+    for index, section in enumerate(sections):
         if section.sh_type == "SHT_ARM_ATTRIBUTES":
             tags = {
                 attribute.tag: attribute.value
@@ -136,20 +133,18 @@ def _bounded(entries: Iterator[Any]) -> Iterator[Any]:
         yield entry
 
 
-def _absolute_relocations(
-    elf: "Elf", sections: list[tuple[str, Any]], replaceable: set[int]
-) -> Iterator[str]:
+def _absolute_relocations(elf: "Elf", sections: list[Any], replaceable: set[int]) -> Iterator[str]:
     machine = elf.architecture.machine
-    for _, section in sections:
+    for section in sections:
         if section.sh_type not in ("SHT_REL", "SHT_RELA"):
             continue
-        flags = sections[section.sh_info][1].sh_flags
+        flags = sections[section.sh_info].sh_flags
         if not flags & _ALLOCATED:
             continue
-        wrong = _ABSOLUTE.get(machine, {})
-        direct = _DIRECT.get(machine, {}) if flags & _EXECUTABLE else {}
+        wrong, direct = _ABSOLUTE.get(machine, {}), {}
         if flags & _EXECUTABLE:
             wrong = wrong | _ABSOLUTE_IN_CODE.get(machine, {})
+            direct = _DIRECT.get(machine, {})
         pairs = elf.relocations(elf.content(section), section.sh_type == "SHT_RELA")
         for symbol, kind in sorted(pairs):
             if name := wrong.get(kind) or (symbol in replaceable and direct.get(kind)):

@@ -69,8 +69,8 @@ def read_wasm(source: Source) -> Unit:
             wanted = imports[_FUNCTION] + imports[_GLOBAL]
             undefined = {name for module, name in wanted if module in _LINKER_MODULES} - defined
     architecture = Architecture.named("wasm64" if wide else "wasm32")
-    names = map(frozenset, (defined, undefined, private))
-    return Unit(source.label, "wasm", architecture, next(names), next(names), next(names))
+    names = frozenset(defined), frozenset(undefined), frozenset(private)
+    return Unit(source.label, architecture, *names)
 
 
 def _sections(source: Source) -> dict[int | str, _Cursor]:

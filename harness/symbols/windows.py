@@ -128,7 +128,10 @@ class _Walk:
                 self._admit(_Module(file, dll, [*user.chain, file.name], delayed))
                 return
             others.append(_mixed(user, file, dll.architecture))
-        yield from others[:1] or self._not_found(user, name, shown)
+        if others:
+            yield others[0]
+        elif not self._is_supplied(name):
+            yield from self._not_found(user, name, shown)
 
     def _is_supplied(self, name: str) -> bool:
         off_windows = self._places.system_folder is None
@@ -137,16 +140,12 @@ class _Walk:
     def _not_found(self, user: _Module, name: str, shown: str) -> Iterator[Finding]:
         places, chain = self._places, [*user.chain, shown]
         off_windows = places.system_folder is None
-        if self._is_supplied(name):
-            return
         fix = next((v for k, v in _SOURCES.items() if re.fullmatch(k, name)), _GENERAL_FIX)
         if off_windows and re.fullmatch(_REDISTRIBUTABLE, name) and not name.endswith("d.dll"):
-            cause = (
-                f"needs {shown}, which most Windows machines have; that cannot be seen from here"
-            )
-            yield finding(
-                "not-checked", user.file, chain, cause, f"if it is missing, {fix}", "note"
-            )
+            cause = f"needs {shown}, which most Windows machines have; that cannot be seen "
+            cause += "from here"
+            fix = f"if it is missing, {fix}"
+            yield finding("not-checked", user.file, chain, cause, fix, "note")
             return
         on_path = places.find(name, places.path_folders)
         if on_path and user.chain[0].lower().endswith(".exe"):

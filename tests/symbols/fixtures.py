@@ -4,8 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harness.symbols.gate import DRIVER_SYMBOLS
 from harness.symbols.inspect import inspect_files
+from harness.symbols.origins import DRIVER_SYMBOLS
 from harness.symbols.system import HOST
 from harness.toolchain.zig import zig
 

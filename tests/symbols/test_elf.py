@@ -38,8 +38,9 @@ def middle():
     return library("deps/libmiddle.so", calls("leaf", caller="middle"), leaf)
 
 
-def test_rpath_is_inherited_and_runpath_is_not(middle):
-    link = (calls("middle"), middle, "-rpath=$ORIGIN/deps")
+@pytest.mark.parametrize("origin", ["$ORIGIN", "${ORIGIN}"])
+def test_rpath_is_inherited_and_runpath_is_not(middle, origin):
+    link = (calls("middle"), middle, f"-rpath={origin}/deps")
     assert not judged(library("old.so", *link, "--disable-new-dtags"))
     missing, symbols = judged(library("new.so", *link, "--enable-new-dtags"))
     assert missing.details["chain"] == ["new.so", "libmiddle.so", "libleaf.so"]
@@ -208,3 +209,11 @@ def test_a_library_that_ldconfig_has_not_seen(image):
     assert "run `sudo ldconfig`" in errors(top, system=image)[0].message
     list_only("libleaf.so")
     assert not errors(top, system=image)
+
+
+def test_a_runpath_in_braces_still_gives_the_near_miss():
+    leaf = library("far/libleaf.so", defines("leaf"))
+    middle = library("deps/libmiddle.so", calls("leaf", caller="middle"), leaf)
+    link = (middle, "-rpath=${ORIGIN}/deps:${ORIGIN}/far", "--enable-new-dtags")
+    missing, _ = judged(library("top.so", calls("middle"), *link))
+    assert "far/libleaf.so is in a folder that the loader does not search" in missing.message

@@ -4,7 +4,8 @@ import sys
 import pytest
 
 from harness.core.errors import InputError, RefusedError
-from harness.symbols.gate import DRIVER_SYMBOLS, gate_library, gate_module
+from harness.symbols.gate import gate_library, gate_module
+from harness.symbols.origins import DRIVER_SYMBOLS
 from harness.symbols.system import Sysroot
 from tests.support import ROOT
 from tests.symbols.fixtures import (
