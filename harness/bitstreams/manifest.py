@@ -48,3 +48,7 @@ class Published:
 def published_bitstreams() -> list[Published]:
     manifest = tomllib.loads(resource("bitstreams/manifest.toml").read_text(encoding="utf-8"))
     return [Published(source=manifest["source"], **entry) for entry in manifest["bitstream"]]
+
+
+def published_as(sha256: str) -> Published | None:
+    return next((each for each in published_bitstreams() if each.sha256 == sha256), None)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness.bitstreams.download import fetch
 from harness.bitstreams.header import MAX_BYTES, Header, die_of, parse_header
-from harness.bitstreams.manifest import Published, published_bitstreams
+from harness.bitstreams.manifest import Published, published_as, published_bitstreams
 from harness.core.errors import InputError, RefusedError
 from harness.core.files import read_bytes
 from harness.core.progress import SILENT, Progress
@@ -37,21 +37,20 @@ def resolve_bitstream(
     progress: Progress = SILENT,
 ) -> Bitstream:
     """`given`, or else the published one. A `stated` value is the user's, and not a default."""
-    die, known = die_of(die), published_bitstreams()
-    path = given or fetch(_choose(known, die, config), progress)
+    die = die_of(die)
+    path = given or fetch(_choose(die, config), progress)
     content = read_bytes(path, "bitstream", MAX_BYTES)
     header, sha256 = parse_header(content, path), hashlib.sha256(content).hexdigest()
     _check_header(path, header, die)
-    published = next((entry for entry in known if entry.sha256 == sha256), None)
-    if published is None:
+    if (published := published_as(sha256)) is None:
         _require_statement(path, config_stated, layout_stated)
         return Bitstream(path, sha256, header, layout, None)
     _check_published(path, published, config, layout if layout_stated else published.layout)
     return Bitstream(path, sha256, header, published.layout, published)
 
 
-def _choose(known: list[Published], die: str, config: Config) -> Published:
-    for_die = [entry for entry in known if entry.die == die and entry.supported]
+def _choose(die: str, config: Config) -> Published:
+    for_die = [entry for entry in published_bitstreams() if entry.die == die and entry.supported]
     if not for_die:
         raise InputError(
             f"no VTA bitstream is published for this board's FPGA, the {die}",

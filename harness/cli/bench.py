@@ -20,7 +20,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add(
         "--tiling",
         action="append",
-        default=[],
+        dest="tilings",
         metavar="[LAYER:]AXIS=SIZE,...",
         help="pin a tiling by hand; may repeat",
     )
@@ -43,22 +43,15 @@ def add_workload_flags(parser: argparse.ArgumentParser) -> None:
         metavar="NAME|FILE.csv",
         help="resnet18 (the default), mobilenet, or your own layer table",
     )
-    add("--layer", action="append", default=[], metavar="NAME", help="only this layer; may repeat")
+    add(
+        "--layer",
+        action="append",
+        dest="layers",
+        metavar="NAME",
+        help="only this layer; may repeat",
+    )
     add("--seed", type=int, default=0, metavar="N", help="chooses the inputs (default: 0)")
 
 
 def run(args: argparse.Namespace, terminal: Progress) -> Report:
-    return run_on_devices(
-        bench,
-        args,
-        workload=args.workload,
-        layers=args.layer,
-        seed=args.seed,
-        repeat=args.repeat,
-        tuning=args.tuning,
-        tilings=args.tiling,
-        baseline=args.baseline,
-        threshold=args.threshold,
-        save_programs=args.save_programs,
-        progress=terminal,
-    )
+    return run_on_devices(bench, args, terminal)

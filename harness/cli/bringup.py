@@ -1,6 +1,7 @@
 import argparse
 
 from harness.cli.device_flags import add_device_flags, device_options
+from harness.cli.keywords import keywords_for
 from harness.commands.bringup.run import DEFAULT_SOAK_RUNS, bringup
 from harness.core.progress import Progress
 from harness.core.results import Report
@@ -22,11 +23,4 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, terminal: Progress) -> Report:
-    return bringup(
-        device_options(args),
-        name=args.name,
-        read_only=args.read_only,
-        retrust=args.retrust,
-        soak=args.soak,
-        progress=terminal,
-    )
+    return bringup(device_options(args), **keywords_for(bringup, args), progress=terminal)

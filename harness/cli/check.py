@@ -1,5 +1,6 @@
 import argparse
 
+from harness.cli.keywords import keywords_for
 from harness.cli.once import Once
 from harness.commands.check import check
 from harness.core.progress import Progress
@@ -27,16 +28,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--board", action=Once, metavar="NAME|FILE.toml", help="take --for from this profile")
     add("--lab", metavar="FILE", help="the lab file")
     add("--operations", metavar="FILE.py", help="ALU operations that your hardware adds")
-    add("--list", action="store_true", help="disassemble each program")
+    add("--list", dest="listing", action="store_true", help="disassemble each program")
 
 
 def run(args: argparse.Namespace, terminal: Progress) -> Report:
-    return check(
-        args.programs,
-        dialect=args.dialect,
-        board=args.board or "fsim",
-        lab=args.lab,
-        operations=args.operations,
-        listing=args.list,
-        progress=terminal,
-    )
+    return check(**keywords_for(check, args), progress=terminal)

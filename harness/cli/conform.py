@@ -67,13 +67,4 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, terminal: Progress) -> Report:
-    return run_on_devices(
-        conform,
-        args,
-        seed=args.seed,
-        count=args.count,
-        without=args.without,
-        max_failures=args.max_failures,
-        save_programs=args.save_programs,
-        progress=terminal,
-    )
+    return run_on_devices(conform, args, terminal)

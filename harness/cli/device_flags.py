@@ -1,9 +1,9 @@
 """The flags of every command that uses a device."""
 
 import argparse
-from dataclasses import fields
 from typing import Any, TypeVar
 
+from harness.cli.keywords import keywords_for
 from harness.cli.once import Once
 from harness.cli.ssh_flags import add_ssh_flags
 from harness.cli.tsim_flags import add_tsim_flags
@@ -45,10 +45,6 @@ def device_options(args: argparse.Namespace) -> DeviceOptions:
 
 def options_from(args: argparse.Namespace, kind: type[_Options], **chosen: Any) -> _Options:
     """Fill each field from the flag of the same name, where that was given."""
-    given = {field.name: getattr(args, field.name, None) for field in fields(kind)}
-    values: dict[str, Any] = {
-        name: tuple(value) if isinstance(value, list) else value
-        for name, value in given.items()
-        if value is not None
-    }
+    given = keywords_for(kind, args).items()
+    values: dict[str, Any] = {key: tuple(v) if isinstance(v, list) else v for key, v in given}
     return kind(**values | chosen)

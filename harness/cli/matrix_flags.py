@@ -3,9 +3,10 @@
 import argparse
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from harness.cli.device_flags import add_device_flags, device_options
+from harness.cli.keywords import keywords_for
+from harness.core.progress import Progress
 from harness.core.results import Report
 from harness.report.terminal import Terminal
 
@@ -34,8 +35,9 @@ def choose_display(args: argparse.Namespace, alone: type[Terminal]) -> Terminal:
 
 
 def run_on_devices(
-    command: Callable[..., Report], args: argparse.Namespace, **arguments: Any
+    command: Callable[..., Report], args: argparse.Namespace, terminal: Progress
 ) -> Report:
+    arguments = keywords_for(command, args) | {"progress": terminal}
     device, boards, configs = device_options(args), args.boards or [], args.configs or []
     if not _is_matrix(args):
         board, config = next(iter(boards), device.board), next(iter(configs), None)

@@ -19,6 +19,4 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, terminal: Progress) -> Report:
-    return run_on_devices(
-        replay, args, programs=args.programs, repeat=args.repeat, progress=terminal
-    )
+    return run_on_devices(replay, args, terminal)

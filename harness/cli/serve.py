@@ -1,8 +1,8 @@
 import argparse
 import os
-from dataclasses import fields
 
 from harness.cli.device_flags import add_device_flags, device_options
+from harness.cli.keywords import keywords_for
 from harness.commands.serve import MAX_FINDINGS, ServeOptions, serve
 from harness.core.errors import Finding
 from harness.core.progress import Progress, StatusKind, kind_of
@@ -51,6 +51,5 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, terminal: Progress) -> Report:
-    given = {field.name: getattr(args, field.name) for field in fields(ServeOptions)}
-    options = ServeOptions(**{name: value for name, value in given.items() if value is not None})
+    options = ServeOptions(**keywords_for(ServeOptions, args))
     return serve(device_options(args), options, progress=terminal)

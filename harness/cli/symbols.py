@@ -1,6 +1,7 @@
 import argparse
 
 from harness.cli.device_flags import options_from
+from harness.cli.keywords import keywords_for
 from harness.cli.once import Once
 from harness.cli.ssh_flags import add_login_flags
 from harness.commands.symbols import symbols
@@ -27,13 +28,5 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, terminal: Progress) -> Report:
     ssh = options_from(args, SshOptions)
     on_board = args.board is not None or ssh != SshOptions()
-    return symbols(
-        args.files,
-        options_from(args, DeviceOptions, ssh=ssh, preload=()) if on_board else None,
-        preload=args.preload or (),
-        search=args.search or (),
-        require=args.require or (),
-        build_dir=args.build_dir,
-        sysroot=args.sysroot,
-        progress=terminal,
-    )
+    device = options_from(args, DeviceOptions, ssh=ssh, preload=()) if on_board else None
+    return symbols(device=device, **keywords_for(symbols, args), progress=terminal)

@@ -4,6 +4,7 @@ from functools import partial
 
 from harness.cli.bench import add_workload_flags
 from harness.cli.device_flags import add_device_flags, device_options
+from harness.cli.keywords import keywords_for
 from harness.cli.matrix_flags import add_engine_flags
 from harness.commands.tune import DEFAULT_LOG, DEFAULT_TRIALS, tune
 from harness.core.progress import Progress
@@ -40,13 +41,4 @@ def run(args: argparse.Namespace, terminal: Progress) -> Report:
         from harness.commands.matrix.run import matrix
 
         command = partial(matrix, "tune", jobs=args.jobs, scheduler=args.scheduler)
-    return command(
-        workload=args.workload,
-        device=device_options(args),
-        tuning=args.tuning,
-        layers=args.layer,
-        trials=args.trials,
-        seed=args.seed,
-        repeat=args.repeat,
-        progress=terminal,
-    )
+    return command(device=device_options(args), **keywords_for(tune, args), progress=terminal)

@@ -6,7 +6,7 @@ from typing import Any
 
 from harness.bitstreams.download import fetch, is_cached
 from harness.bitstreams.header import read_header
-from harness.bitstreams.manifest import Published, published_bitstreams
+from harness.bitstreams.manifest import Published, published_as, published_bitstreams
 from harness.core.errors import HarnessError
 from harness.core.files import sha256_of
 from harness.core.progress import SILENT, Progress
@@ -49,7 +49,7 @@ def identify(paths: Sequence[Path], progress: Progress = SILENT) -> Report:
 
 def _identity(path: Path) -> Result:
     header, sha256 = read_header(path), sha256_of(path)
-    entry = next((each for each in published_bitstreams() if each.sha256 == sha256), None)
+    entry = published_as(sha256)
     what = f"the published {entry.design}" if entry else "not a published one"
     return Result(
         name=str(path),

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, ClassVar, Literal, Self
@@ -86,6 +87,16 @@ class BusyError(HarnessError):
 
     exit_code = ExitCode.BUSY
     default_kind = "busy"
+
+
+@contextlib.contextmanager
+def errors_about(source: str, kind: str = "") -> Iterator[None]:
+    """Put `source`, such as a file's name, before the message of any bad input."""
+    try:
+        yield
+    except InputError as error:
+        cause = error.findings[0]
+        raise InputError(f"{source}: {cause.message}", cause.fix, kind=kind) from None
 
 
 def error_type(exit_code: int) -> type[HarnessError]:

@@ -13,11 +13,11 @@ from harness.agent import wire
 from harness.agent.errors import RequestError
 from harness.agent.wire import Channel, Code, ProtocolError, Reader
 from harness.core.errors import Finding, HarnessError, InputError, RefusedError
-from harness.gateway.backend import Backend
 from harness.gateway.folder import Folder
 from harness.gateway.listener import HANDSHAKE_SECONDS, PendingClient
 from harness.gateway.log import ServerLog
 from harness.gateway.requests import Requests
+from harness.gateway.served import Served
 
 _WATCH_SECONDS = 0.2
 _CLOSING_SECONDS = 10
@@ -50,7 +50,7 @@ class Conversation:
         self._ended = threading.Event()
         self._end_reason: Finding | None = None
 
-    def run(self, backend: Callable[[], Backend], key: str) -> None:
+    def run(self, backend: Callable[[], Served], key: str) -> None:
         """Whatever the client does, its worker, folder and socket are gone when this returns."""
         self._socket.settimeout(self._idle_seconds + _CLOSING_SECONDS)
         watcher = threading.Thread(target=self._watch, daemon=True)
@@ -69,7 +69,7 @@ class Conversation:
                 if self._requests is not None:
                     self._requests.worker.close()
 
-    def _answer_requests(self, backend: Callable[[], Backend], key: str) -> list[Finding]:
+    def _answer_requests(self, backend: Callable[[], Served], key: str) -> list[Finding]:
         """Returns why the connection cannot go on, or nothing if the client has left."""
         try:
             self._channel.send_key(f"server:{key}")

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from harness.core.errors import Finding, HarnessError, InputError, RefusedError
 from harness.core.tools import tail
-from harness.gateway.backend import Backend
+from harness.gateway.served import Served
 from harness.runtime.build import target_flags
 from harness.toolchain.zig import zig
 
@@ -27,7 +27,7 @@ class Library:
     linked_here: bool
 
 
-def prepare_module(path: Path, backend: Backend) -> Library:
+def prepare_module(path: Path, backend: Served) -> Library:
     if path.suffix not in (".o", ".so", ".tar"):
         raise InputError(f"cannot load {path.name}", "upload a module as .o, .so or .tar")
     content = path.read_bytes()
@@ -52,7 +52,7 @@ def prepare_module(path: Path, backend: Backend) -> Library:
         return Library(library.read_bytes(), linked_here=path.suffix != ".so")
 
 
-def _link(objects: list[Path], library: Path, backend: Backend) -> None:
+def _link(objects: list[Path], library: Path, backend: Served) -> None:
     for file in objects:
         backend.gate(file)
         _require_elf(file, shared=False)

@@ -9,10 +9,10 @@ from harness.agent.handles import Handles
 from harness.agent.kernels.protocol import PUBLIC_GLOBALS
 from harness.agent.wire import Code, Handle, Reader, TypeCode
 from harness.core.errors import DeviceError, InfrastructureError, RefusedError
-from harness.gateway.backend import Backend
 from harness.gateway.folder import Folder
 from harness.gateway.log import ServerLog
 from harness.gateway.modules import prepare_module
+from harness.gateway.served import Served
 from harness.gateway.worker import Worker
 from harness.isa.config import Config
 
@@ -34,7 +34,7 @@ _SERVICES = range(Code.SET_DEVICE, Code.CURRENT_STREAM + 1)
 class Requests:
     """A client's function handles are ours, so that it can reach none of the agent's own calls."""
 
-    def __init__(self, backend: Backend, log: ServerLog, folder: Folder) -> None:
+    def __init__(self, backend: Served, log: ServerLog, folder: Folder) -> None:
         self._log, self._folder = log, folder
         self._functions: Handles[str | _AgentFunction] = Handles("function")
         self._local_globals: dict[str, tuple[Callable[..., Any], list[type]]] = {
@@ -115,7 +115,7 @@ class Requests:
         config = Config.from_json(text, "the client's vta_config.json")
         self._switch(str(config), self.worker.backend.with_config(config))
 
-    def _switch(self, wanted: str, backend: Backend) -> None:
+    def _switch(self, wanted: str, backend: Served) -> None:
         if backend is self.worker.backend:
             return
         if self.worker.in_use:

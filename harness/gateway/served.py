@@ -8,13 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.core.cache import cache_root
-from harness.core.errors import Finding
 from harness.core.files import sha256_of
 from harness.core.results import Report
 from harness.execution.opening import recorded
-from harness.execution.precheck import precheck
 from harness.isa.config import Config
-from harness.isa.program import Program
 from harness.rpc.device import Device
 from harness.runtime.kernels import build_kernel_support
 from harness.symbols.gate import gate_module
@@ -47,9 +44,6 @@ class Served:
         """Refuse an object file or library that would not load beside the device."""
         loaded, cache = [*self.target.libraries, self.support], cache_root() / "symbols"
         gate_module(module, provided_by=loaded, system=self.target.system, cache=cache)
-
-    def check(self, program: Program, device: Device) -> tuple[list[Finding], list[Finding]]:
-        return precheck(program, self.target, device)
 
     def with_config(self, config: Config) -> Served:
         """What gives a client this config: often this one. It may refuse."""

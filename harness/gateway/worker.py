@@ -10,16 +10,17 @@ from harness.agent.errors import AgentError, RequestError
 from harness.agent.kernels.protocol import Review, Verdict
 from harness.agent.wire import CALL_PREFIX, Code, Reader
 from harness.core.errors import DeviceError, Finding, HarnessError, RefusedError
-from harness.gateway.backend import Backend
+from harness.execution.precheck import precheck
 from harness.gateway.log import ServerLog
 from harness.gateway.modules import Library
 from harness.gateway.programs import QueuedProgram
+from harness.gateway.served import Served
 from harness.isa.program import Program
 from harness.rpc.device import REPLY_GRACE_SECONDS
 
 
 class Worker:
-    def __init__(self, backend: Backend, log: ServerLog) -> None:
+    def __init__(self, backend: Served, log: ServerLog) -> None:
         self.backend, self._log = backend, log
         self.in_use = False
         """Whether the client has made arrays or modules, which a new worker would not have."""
@@ -115,7 +116,9 @@ class Worker:
         return Verdict.RECORD
 
     def _check(self, queued: QueuedProgram) -> None:
-        blocking, warnings = self.backend.check(queued.without_data(self._read), self._device)
+        blocking, warnings = precheck(
+            queued.without_data(self._read), self.backend.target, self._device
+        )
         self._log.counts["checked"] += 1
         for warning in warnings:
             self._log.warn(_about(queued, warning))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.core.errors import InputError
+from harness.core.errors import InputError, errors_about
 from harness.core.files import check_format, read_text
 from harness.isa.encoding import ISA_VERSIONS, Encoding
 from harness.isa.instructions import Memory
@@ -62,11 +62,8 @@ class Config:
     @classmethod
     def from_json(cls, text: str, source: str) -> Config:
         """Parse the text of a `vta_config.json`. `source` says where it came from, for errors."""
-        try:
+        with errors_about(source, "bad-config"):
             return cls._from_fields(_parse(text))
-        except InputError as error:
-            cause = error.findings[0]
-            raise InputError(f"{source}: {cause.message}", cause.fix, kind="bad-config") from None
 
     @classmethod
     def _from_fields(cls, fields: dict[str, Any]) -> Config:

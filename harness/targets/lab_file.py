@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.core.errors import InputError
+from harness.core.errors import InputError, errors_about
 from harness.core.files import read_text, write_atomically
 from harness.core.locks import locked
 from harness.core.tomlfile import Table
@@ -141,11 +141,8 @@ def _read_lab(table: Table) -> Lab:
 
 
 def _read_board(name: str, table: Table) -> LabBoard:
-    try:
+    with errors_about(f"lab file {table.path}"):
         check_name(name)
-    except InputError as error:
-        cause = error.findings[0]
-        raise InputError(f"lab file {table.path}: {cause.message}", cause.fix) from None
     board = LabBoard(
         name=name,
         file=table.path,

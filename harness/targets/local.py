@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from harness.bitstreams.header import read_header
-from harness.bitstreams.manifest import published_bitstreams
+from harness.bitstreams.manifest import published_as
 from harness.bitstreams.resolve import resolve_bitstream
 from harness.core.cache import cache_root
 from harness.core.errors import InfrastructureError, InputError
@@ -67,12 +67,12 @@ class LocalTarget(Target):
 
     def with_bitstream(self, path: Path) -> AbstractContextManager[Target]:
         """There is no FPGA to program, but a script must not pass here with a wrong file."""
-        sha256 = sha256_of(path)
+        published = published_as(sha256_of(path))
         resolve_bitstream(
             path,
             die=read_header(path).die,
             config=self.request.config,
-            layout=next((e.layout for e in published_bitstreams() if e.sha256 == sha256), ""),
+            layout=published.layout if published else "",
             config_stated=True,
             layout_stated=True,
         )

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from harness.core.errors import InputError
+from harness.core.errors import InputError, errors_about
 from harness.core.files import check_format, read_text, write_atomically
 from harness.core.locks import locked
 from harness.isa.config import Config
@@ -47,13 +47,8 @@ def read_log(path: Path, *, missing_ok: bool = False) -> dict[Key, Record]:
     if missing_ok and (not os.path.exists(path) or (path.is_file() and not path.stat().st_size)):
         return {}
     text = read_text(path, "tuning log", MAX_LOG_BYTES)
-    try:
+    with errors_about(f"tuning log {path}", "bad-tuning"):
         return {record.key: record for record in _parse(text)}
-    except InputError as error:
-        cause = error.findings[0]
-        raise InputError(
-            f"tuning log {path}: {cause.message}", cause.fix, kind="bad-tuning"
-        ) from None
 
 
 def update_log(path: Path, winners: Iterable[Record]) -> None:
@@ -126,9 +121,6 @@ def _record(number: int, fields: Any) -> Record:
                 f"record {number}: {name} is {'missing' if value is None else f'{value!r:.40}'}",
                 f"give {name} as {'text' if kind == 'str' else 'a number'}, or delete the record",
             )
-    try:
+    with errors_about(f"record {number}"):
         Tiling.parse(fields["tiling"])
-    except InputError as error:
-        cause = error.findings[0]
-        raise InputError(f"record {number}: {cause.message}", cause.fix) from None
     return Record(**{name: fields[name] for name in Record.__annotations__})

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from harness.bitstreams import resolve
+from harness.bitstreams import manifest, resolve
 from harness.bitstreams.manifest import MIRROR_VARIABLE, published_bitstreams
 from harness.commands import bitstreams as commands
 
@@ -57,6 +57,6 @@ def published(mirror, monkeypatch):
         content = mirror.files[entry.file] = bit_file(design=entry.file)
         sha256 = hashlib.sha256(content).hexdigest()
         entries.append(dataclasses.replace(entry, sha256=sha256, bytes=len(content)))
-    for module in (resolve, commands):
+    for module in (manifest, resolve, commands):
         monkeypatch.setattr(module, "published_bitstreams", lambda: entries)
     return entries

@@ -5,15 +5,15 @@ import json
 import struct
 from pathlib import Path
 
+from harness.bitstreams.header import MAGIC, SYNC_WORD
 from harness.core.progress import Progress
 from harness.core.resources import resource
 from harness.isa.config import Config
 from harness.runtime.build import build_library
 from harness.runtime.fsim import core_sources
 
-_PREAMBLE = bytes.fromhex("00090ff00ff00ff00ff0000001")
 # No configuration command follows the sync word, so this could not program a real FPGA.
-_PAYLOAD_START = b"\xff" * 48 + bytes.fromhex("aa995566")
+_PAYLOAD_START = b"\xff" * 48 + SYNC_WORD
 _PAYLOAD_BYTES = 1 << 14
 
 
@@ -32,7 +32,7 @@ def synthetic_bitstream(die: str, config: Config, layout: str) -> bytes:
     )
     design = json.dumps({"config": dataclasses.asdict(config), "layout": layout}).encode()
     payload = (_PAYLOAD_START + design).ljust(_PAYLOAD_BYTES, b"\0")
-    return _PREAMBLE + header + b"e" + struct.pack(">I", len(payload)) + payload
+    return MAGIC + header + b"e" + struct.pack(">I", len(payload)) + payload
 
 
 def synthetic_design(content: bytes) -> tuple[Config, str] | None:
