@@ -1,7 +1,5 @@
 """The regression gate: hold this run's figures to those of an earlier result file."""
 
-from __future__ import annotations
-
 import json
 import math
 import statistics

@@ -1,7 +1,5 @@
 """Findings, exit codes, and the exceptions that carry them to the user."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """What a command found: one result for each layer, program or step, and the findings."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field

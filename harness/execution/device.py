@@ -1,7 +1,5 @@
 """A device for users' own tests: build a program, run it, and have every byte verified."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 import warnings

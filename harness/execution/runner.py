@@ -1,7 +1,5 @@
 """Run programs on a target so that each starts from a clean device and is fully verified."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

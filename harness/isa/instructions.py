@@ -1,7 +1,5 @@
 """Instructions as plain records, and the queues and tokens that order them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """ALU operations that users add to their own hardware."""
 
-from __future__ import annotations
-
 import runpy
 import traceback
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """A program with its memory image and its right answer."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 

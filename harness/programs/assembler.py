@@ -4,8 +4,6 @@ Every dependence points back along the stream, so no depth of instruction queue 
 and each token is pushed only because a later instruction pops it, so none is left over.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Any

@@ -1,7 +1,5 @@
 """The program builder."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral

@@ -1,7 +1,5 @@
 """Fit a loop nest of any depth to GEMM and ALU instructions: two loops around micro-ops."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import combinations

@@ -1,7 +1,5 @@
 """Turn a design and the bench into a simulator program."""
 
-from __future__ import annotations
-
 import importlib.util
 import re
 import shutil

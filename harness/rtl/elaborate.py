@@ -1,7 +1,5 @@
 """Ask Verilator what a design is: its ports, its hierarchy, and every file that it reads."""
 
-from __future__ import annotations
-
 import json
 import re
 import tempfile

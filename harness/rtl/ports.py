@@ -1,7 +1,5 @@
 """Recognise a design's clock, reset and two buses by their names, and wire them to the bench."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass

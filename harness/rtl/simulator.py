@@ -1,7 +1,5 @@
 """The cached simulator of a design, which is rebuilt exactly when one of its inputs changes."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 from collections.abc import Sequence

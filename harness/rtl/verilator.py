@@ -1,7 +1,5 @@
 """Find a Verilator that cocotb can use, installing one into the cache if there is none."""
 
-from __future__ import annotations
-
 import os
 import re
 import shutil

@@ -5,8 +5,6 @@ whole blocks. Groups narrower than a block are bundled side by side, with zero w
 them, so that a depthwise layer fills every lane.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod

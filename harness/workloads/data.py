@@ -1,7 +1,5 @@
 """Test data for a check that can fail: most outputs escape the clip, which would hide errors."""
 
-from __future__ import annotations
-
 import hashlib
 from dataclasses import dataclass
 from math import prod, sqrt

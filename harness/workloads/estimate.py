@@ -1,8 +1,6 @@
 """Predict a tiling's cycles in closed form, from the costs of upstream's Chisel design on a 64-bit
 bus with 20 cycles of latency. Other devices differ, which is what `tune` is for."""
 
-from __future__ import annotations
-
 from math import prod
 
 import numpy as np

@@ -1,7 +1,5 @@
 """One conv2d layer, which computes `clip((conv >> SHIFT) + bias, CLIP_LOW, CLIP_HIGH)`."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from math import prod

@@ -1,7 +1,5 @@
 """Turn a layer into programs for one config."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The right answer, from plain NCHW tensors. It knows nothing of blocks, tiles or instructions."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray

@@ -4,8 +4,6 @@ Each output tile is reset, summed in steps, requantised and stored. Every buffer
 slots, so the loads of later steps and the store of the last tile overlap the computing.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial

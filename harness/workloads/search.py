@@ -1,7 +1,5 @@
 """Rank the tilings that fit the buffers, and explain why a pinned one does not."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from math import prod
 

@@ -1,7 +1,5 @@
 """Layer tables: the built-in suites, and CSV files as people and spreadsheets save them."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re
