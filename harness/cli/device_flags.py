@@ -5,9 +5,8 @@ from typing import Any, TypeVar
 
 from harness.cli.keywords import keywords_for
 from harness.cli.once import Once
-from harness.cli.ssh_flags import add_ssh_flags
-from harness.cli.tsim_flags import add_tsim_flags
 from harness.isa.dialects import Dialect
+from harness.isa.registers import REGISTER_LAYOUTS
 from harness.targets.options import DeviceOptions
 from harness.targets.ssh.options import SshOptions
 from harness.targets.tsim.options import TsimOptions
@@ -34,8 +33,47 @@ def add_device_flags(parser: argparse.ArgumentParser, *, several: bool = False) 
     add("--operations", metavar="FILE.py", help="ALU operations that your hardware adds")
     add("--lab", metavar="FILE", help="the lab file")
     add("--skip-check", action="store_true", help="run programs without checking them first")
-    add_tsim_flags(parser)
-    add_ssh_flags(parser)
+    _add_tsim_flags(parser)
+    _add_ssh_flags(parser)
+
+
+def _add_tsim_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("tsim").add_argument
+    add("--rtl", nargs="+", action="extend", metavar="FILE", help="your own RTL: files or folders")
+    add("--top", metavar="NAME", help="its top module")
+    add("--include", action="append", metavar="DIR", help="a folder of included files")
+    add("--define", action="append", metavar="NAME[=VALUE]", help="a Verilog macro")
+    add("--waves", metavar="FILE", help="write a trace, as .fst or .vcd")
+    add("--waves-window", metavar="FIRST:LAST", help="trace only these cycles of each run")
+    add("--sim-log", metavar="FILE", help="keep what the design prints")
+    numbers = {
+        "--stall-seed": "stall and reorder the bus at random",
+        "--init-seed": "seed of the power-up state (default: 0)",
+        "--mem-latency": "cycles until memory answers a burst (default: 20)",
+        "--mem-data-bits": "width of the memory bus (default: the design's)",
+        "--mem-outstanding": "bursts in flight each way (default: 8)",
+        "--max-burst": "most beats allowed in a burst (default: 256)",
+        "--hang-cycles": "idle cycles that count as a hang (default: 10000)",
+    }
+    for flag, meaning in numbers.items():
+        add(flag, type=int, metavar="N", help=meaning)
+
+
+def _add_ssh_flags(parser: argparse.ArgumentParser) -> None:
+    add = add_login_flags(parser).add_argument
+    add("--bitstream", metavar="FILE", help="program this, not the published one")
+    add("--registers", choices=REGISTER_LAYOUTS, help="the register layout of that bitstream")
+    add("--wait", type=float, metavar="SECONDS", help="how long to wait for a busy board")
+
+
+def add_login_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    """The flags of a command that only looks at a board."""
+    group = parser.add_argument_group("SSH boards")
+    add = group.add_argument
+    add("--host", metavar="[USER@]HOST[:PORT]", help="the board's address")
+    add("--identity", metavar="FILE", help="a private key to log in with")
+    add("--trust-new-host", action="store_true", help="accept a host key never seen before")
+    return group
 
 
 def device_options(args: argparse.Namespace) -> DeviceOptions:

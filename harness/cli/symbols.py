@@ -1,9 +1,8 @@
 import argparse
 
-from harness.cli.device_flags import options_from
+from harness.cli.device_flags import add_login_flags, options_from
 from harness.cli.keywords import keywords_for
 from harness.cli.once import Once
-from harness.cli.ssh_flags import add_login_flags
 from harness.commands.symbols import symbols
 from harness.core.progress import Progress
 from harness.core.results import Report

@@ -16,11 +16,7 @@ _MAX_BYTES = 64 << 20
 
 
 def to_json(report: Report) -> str:
-    return json.dumps(to_dict(report), indent=1, default=str) + "\n"
-
-
-def to_dict(report: Report) -> dict[str, Any]:
-    return {
+    content = {
         "format": FORMAT,
         "ok": report.ok,
         "exit_code": int(report.exit_code),
@@ -30,6 +26,7 @@ def to_dict(report: Report) -> dict[str, Any]:
         "versions": {"vta-harness": VERSION, "python": platform.python_version()},
         **report.run,
     }
+    return json.dumps(content, indent=1, default=str) + "\n"
 
 
 def read_results(path: Path, what: str) -> list[dict[str, Any]]:
