@@ -5,6 +5,7 @@ folder. So a relative path, in the job or in a message from it, is true on both 
 """
 
 import contextlib
+import json
 import math
 import os
 import posixpath
@@ -46,6 +47,8 @@ class UnpackedJob:
     folder: Path
     outputs: list[Path]
     inputs: set[Path]
+    roots: list[Path]
+    """The folders that stand for the client's root."""
 
     def collect(self, report: Report, max_bytes: float = math.inf) -> JobOutputs:
         """With a limit, only the files of the report's own results."""
@@ -57,7 +60,16 @@ class UnpackedJob:
             if path.is_file() and path not in self.inputs
             if max_bytes == math.inf or (path.name in names and path.stat().st_size <= max_bytes)
         }
+        for findings in (report.findings, *(result.findings for result in report.results)):
+            findings[:] = [replace(f, message=self._as_on_client(f.message)) for f in findings]
+        if devices := report.run.get("devices"):
+            report.run["devices"] = json.loads(self._as_on_client(json.dumps(devices)))
         return JobOutputs(report, files)
+
+    def _as_on_client(self, text: str) -> str:
+        for root in self.roots:
+            text = text.replace(str(root), "")
+        return text
 
 
 @dataclass(frozen=True)
@@ -93,7 +105,11 @@ class JobBundle:
             files = {**self.rtl_files, **self.files}  # $readmem looks in the current folder.
             _write(root, files)
             outputs = [root / _key(self.start, path) for path in self.outputs]
-            yield UnpackedJob(self._job_in(root), folder, outputs, {root / n for n in files})
+            # The same RTL gets the same folder, so that a worker builds each design once.
+            key = fingerprint(part for n in sorted(self.rtl_files) for part in (ascii(n), files[n]))
+            rtl_root = cached("job-rtl", key, lambda folder: _write(folder, self.rtl_files))
+            job, inputs = self._job_in(root, rtl_root), {root / name for name in files}
+            yield UnpackedJob(job, folder, outputs, inputs, [root, rtl_root])
 
     def bring_home(self, outputs: JobOutputs) -> Report:
         for (folder, name), content in outputs.files.items():
@@ -103,18 +119,13 @@ class JobBundle:
                 outputs.report.fail(error)
         return outputs.report
 
-    def _job_in(self, root: Path) -> Job:
+    def _job_in(self, root: Path, rtl_root: Path) -> Job:
         def relative(path: Path) -> Path:
             return Path(posixpath.relpath(*(f"/{_key(self.start, p)}" for p in (path, Path()))))
 
         request = self.request.with_files(lambda path: root / _key(self.start, path))
         if request.rtl:
-            # The same RTL gets the same folder, so that a worker builds each design once.
-            parts = (
-                part for n, data in sorted(self.rtl_files.items()) for part in (ascii(n), data)
-            )
-            kept = cached("job-rtl", fingerprint(parts), lambda at: _write(at, self.rtl_files))
-            rtl = moved_rtl(request.rtl, lambda path: kept / _key(self.start, path))
+            rtl = moved_rtl(request.rtl, lambda path: rtl_root / _key(self.start, path))
             request = replace(request, rtl=rtl)
         assert request.options.job
         context = replace(request.options.job, failures=relative(self.outputs[0]))

@@ -192,10 +192,8 @@ def _no_workers(address: str) -> InfrastructureError:
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
     """Dask logs a traceback for each thing that we go on to explain."""
-    log = logging.getLogger("distributed")
-    level = log.level
-    log.setLevel(logging.CRITICAL)
-    try:
+    with contextlib.ExitStack() as stack:
+        for log in map(logging.getLogger, ("distributed", "distributed.client")):
+            stack.callback(log.setLevel, log.level)
+            log.setLevel(logging.CRITICAL)
         yield
-    finally:
-        log.setLevel(level)

@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import logging
+import os
 import pickle
 import shutil
 import sys
@@ -13,9 +15,11 @@ import pytest
 from harness.commands.bench import bench
 from harness.commands.conform import conform
 from harness.commands.matrix.run import matrix
+from harness.core.progress import SILENT
 from harness.isa.program_file import load_program
 from harness.jobs.bundle import JobBundle
 from harness.jobs.child import Children
+from harness.jobs.cluster import connect
 from harness.jobs.job import Job
 from harness.targets.options import DeviceOptions, JobContext
 from tests.execution.foreign import foreign_library
@@ -103,6 +107,14 @@ def test_a_lost_scheduler_ends_the_run_with_what_had_finished(cluster, small, mo
 
 
 @pytest.mark.slow
+def test_dask_logs_no_errors_of_its_own_while_we_are_connected(cluster):
+    log = logging.getLogger("distributed.client")
+    with connect(cluster()[0], SILENT):
+        assert not log.isEnabledFor(logging.ERROR)
+    assert log.isEnabledFor(logging.ERROR)
+
+
+@pytest.mark.slow
 def test_tuning_trials_run_on_the_workers(cluster, small):
     words = ["tune", *small, "--board", "tsim", "--trials", 3]
     spread, alone = cli(*words, "--scheduler", cluster()[0], "--tuning", "a.json"), cli(*words)
@@ -110,7 +122,7 @@ def test_tuning_trials_run_on_the_workers(cluster, small):
     assert Path("a.json").read_text() == Path("vta-tuning.json").read_text()
 
 
-def run_without_the_originals(device, monkeypatch, tmp_path):
+def run_without_the_originals(device, monkeypatch, tmp_path, exit_code=0):
     home = tmp_path / "home"
     monkeypatch.chdir(home)
     context = JobContext(failures=Path("vta-failures"), turns=tmp_path)
@@ -121,7 +133,7 @@ def run_without_the_originals(device, monkeypatch, tmp_path):
     with pickle.loads(packed).unpacked() as site:
         report = Children(folder=site.folder).run(site.job, lambda _: None, threading.Event())
         report = site.collect(report).report
-    assert report.ok, report.findings
+    assert report.exit_code == exit_code, report.findings
     return report
 
 
@@ -144,6 +156,13 @@ def test_a_job_needs_none_of_the_clients_files(home, monkeypatch, tmp_path, boar
     assert report.run["workload"] == "small.csv"
 
 
+def test_a_report_names_the_clients_library_and_not_the_workers_copy(home, monkeypatch, tmp_path):
+    library = shutil.copy(foreign_library(monkeypatch, "idle", first_run=1), home / "own.so")
+    report = run_without_the_originals({"runtime": "own.so"}, monkeypatch, tmp_path, exit_code=1)
+    assert report.findings[0].message.startswith(f"{library} failed a small known-answer")
+    assert report.run["devices"][0]["library"] == str(library)
+
+
 @pytest.mark.slow
 def test_rtl_travels_with_what_it_includes(home, monkeypatch, tmp_path):
     shutil.copytree(ROOT / "sim/rtl", home / "rtl")
@@ -154,7 +173,8 @@ def test_rtl_travels_with_what_it_includes(home, monkeypatch, tmp_path):
     (home / "mine.toml").write_text(f'kind = "tsim"\ndialect = "chisel"\n{tables}')
     report = run_without_the_originals({"board": "mine.toml"}, monkeypatch, tmp_path)
     assert report.results[0].details["identity"] == "mine mem_latency=7"
-    assert any(name.endswith("parts/alu.inc") for name in report.run["devices"][0]["rtl_sha256"])
+    hashed = map(os.path.normpath, report.run["devices"][0]["rtl_sha256"])
+    assert str(home / "parts/alu.inc") in hashed
 
 
 def test_a_missing_scheduler_or_extra_is_explained(monkeypatch):
