@@ -75,9 +75,11 @@ def _look_at_all(lab: Lab, progress: Progress) -> list[Result]:
     progress.status("looking at the lab's boards")
     with Dispatcher(None, None, progress) as dispatcher:
         look_at(lab.boards)
-        locked = [b for b in lab.boards if any(f.kind == "login" for f in seen[b.name][0].findings)]
-        if locked and dispatcher.ask_password():
-            look_at(locked)
+        refused = [
+            b for b in lab.boards if any(f.kind == "login" for f in seen[b.name][0].findings)
+        ]
+        if refused and dispatcher.ask_password():
+            look_at(refused)
     return [result for entry in lab.boards for result in seen[entry.name]]
 
 

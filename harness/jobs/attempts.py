@@ -1,4 +1,4 @@
-"""See one job through: retry it while the lab is at fault, and blame it when it is not."""
+"""Retry a job while the lab is at fault, and blame the job if it loses two boards."""
 
 import contextlib
 import threading
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from harness.core.errors import DeviceError, ExitCode, Finding, HarnessError
 from harness.core.results import Report, Result
 from harness.execution.reuse import KEY
-from harness.jobs.job import Engine, Event, Job, Tell
+from harness.jobs.job import Engine, Event, Job, Tell, failed_report
 from harness.lab import health
 from harness.targets.lab_file import load_lab
 
@@ -24,18 +24,18 @@ class Design:
     def __init__(self) -> None:
         self.losses: list[Finding] = []
         self.proven = threading.Event()
-        self._trial = threading.Lock()
+        self._lock = threading.Lock()
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
-        while not (held := self._trial.acquire(timeout=_POLL_SECONDS)):
+        while not (held := self._lock.acquire(timeout=_POLL_SECONDS)):
             if self.proven.is_set():
                 break
         try:
             yield
         finally:
             if held:
-                self._trial.release()
+                self._lock.release()
 
 
 @dataclass
@@ -56,49 +56,47 @@ class Attempts:
             with self.design.turn():
                 if stop.is_set():
                     return Report("", exit_code=ExitCode.INFRASTRUCTURE)
-                if _boards_of(self.design.losses)[1:]:
+                if len(_boards_of(self.design.losses)) > 1:
                     return _blame(Report(""), self.design.losses)
                 report = self._once(engine, stop)
-                if losses := self._count_losses(report):
-                    self._forgive(losses)
-                    return _blame(report, losses)
+                self._record_failures(report)
+                for losses in (self._losses, self.design.losses):
+                    if len(_boards_of(losses)) > 1:
+                        self._uncount(losses)
+                        return _blame(report, losses)
             errors = [finding for finding in report.findings if finding.severity == "error"]
             retry = any(finding.kind in _WORTH_A_RETRY for finding in errors)
             spent = self.count == MAX_ATTEMPTS or len(self._losses) > 1
-            if not retry or spent or self._found_wrong() or stop.wait(_PAUSE_SECONDS):
+            # A design that is known to be wrong is not tried on another board.
+            wrong = any(not result.passed for result in self._results.values())
+            if not retry or spent or wrong or stop.wait(_PAUSE_SECONDS):
                 return report
             for finding in report.findings:
-                fix = (
-                    "the job is tried again, from where it stopped" if finding == errors[-1] else ""
-                )
-                advice = "\n".join(filter(None, [finding.fix, fix]))
-                self.tell(replace(finding, severity="warning", fix=advice))
+                fix = finding.fix
+                if finding == errors[-1]:
+                    fix = f"{fix}\nthe job is tried again, from where it stopped".lstrip()
+                self.tell(replace(finding, severity="warning", fix=fix))
 
-    def _count_losses(self, report: Report) -> list[Finding]:
-        """The losses that convict the job, if it has now lost two different boards."""
+    def _record_failures(self, report: Report) -> None:
         self._failed |= {f.details["board"] for f in report.findings if "board" in f.details}
         lost = [finding for finding in report.findings if finding.details.get("lost")]
         self._losses += lost
         if not self.design.proven.is_set():
             self.design.losses += lost
-        return next(
-            (each for each in (self._losses, self.design.losses) if _boards_of(each)[1:]), []
-        )
 
     def _once(self, engine: Engine, stop: threading.Event) -> Report:
         self.count += 1
         try:
-            report = engine.run(self._remainder(), self._hear, stop)
+            report = engine.run(self._next_attempt(), self._hear, stop)
         except HarnessError as error:
-            report = Report("")
-            report.fail(error)
+            report = failed_report(error)
         for result in report.results:
             self._hear(result)
         attached = [finding for result in report.results for finding in result.findings]
         report.findings = [finding for finding in report.findings if finding not in attached]
         return report
 
-    def _remainder(self) -> Job:
+    def _next_attempt(self) -> Job:
         context = self.job.device.job
         if context is None:
             return self.job
@@ -114,17 +112,13 @@ class Attempts:
             if first is None or (first.passed and not event.passed):  # A failure is never dropped.
                 self._results[key] = event
                 self.tell(event)
-        elif not isinstance(event, Finding):
+        else:
             self.tell(event)
 
-    def _found_wrong(self) -> bool:
-        """A design that is known to be wrong is not tried on another board."""
-        return any(not result.passed for result in self._results.values())
-
-    def _forgive(self, losses: list[Finding]) -> None:
+    def _uncount(self, losses: list[Finding]) -> None:
         counted = _boards_of([each for each in losses if each.details["counted"]])
         for board in filter(None, map(load_lab(self.job.device.lab).named, counted)):
-            health.forgive(board)
+            health.uncount_failure(board)
 
 
 def _boards_of(losses: list[Finding]) -> list[str]:

@@ -111,7 +111,7 @@ class JobBundle:
             job, inputs = self._job_in(root, rtl_root), {root / name for name in files}
             yield UnpackedJob(job, folder, outputs, inputs, [root, rtl_root])
 
-    def bring_home(self, outputs: JobOutputs) -> Report:
+    def save(self, outputs: JobOutputs) -> Report:
         for (folder, name), content in outputs.files.items():
             try:
                 write_atomically(self.outputs[folder] / Path(name).name, content)

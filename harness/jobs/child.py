@@ -37,7 +37,7 @@ class Children:
     folder: Path | None = None
 
     def run(self, job: Job, tell: Tell, stop: threading.Event) -> Report:
-        orders = pickle.dumps([os.path.abspath(path) for path in sys.path]) + pack(job)
+        payload = pickle.dumps([os.path.abspath(path) for path in sys.path]) + pack(job)
         with tempfile.TemporaryFile() as log:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-c", _START],
@@ -49,13 +49,13 @@ class Children:
                 start_new_session=True,
             )
             ended = threading.Event()
-            keeper = threading.Thread(target=_keep, args=[process, orders, stop, ended])
-            keeper.start()
+            feeder = threading.Thread(target=_feed_then_reap, args=[process, payload, stop, ended])
+            feeder.start()
             try:
                 report = _listen(process, tell)
             finally:
                 ended.set()
-                keeper.join()
+                feeder.join()
             if report is not None:
                 return report
             log.seek(0)
@@ -85,12 +85,12 @@ def _listen(process: subprocess.Popen[bytes], tell: Tell) -> Report | None:
             tell(event)
 
 
-def _keep(
-    process: subprocess.Popen[bytes], orders: bytes, stop: threading.Event, ended: threading.Event
+def _feed_then_reap(
+    process: subprocess.Popen[bytes], payload: bytes, stop: threading.Event, ended: threading.Event
 ) -> None:
     assert process.stdin is not None
     with contextlib.suppress(OSError), process.stdin:
-        process.stdin.write(orders)
+        process.stdin.write(payload)
         process.stdin.flush()
         while not ended.wait(_POLL_SECONDS) and not stop.is_set():
             pass

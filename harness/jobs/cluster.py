@@ -17,7 +17,7 @@ from harness.core.results import Report, Result
 from harness.core.version import VERSION
 from harness.jobs.bundle import JobBundle, JobOutputs
 from harness.jobs.child import Children
-from harness.jobs.job import Event, Job, Tell
+from harness.jobs.job import Event, Job, Tell, failed_report
 
 CONNECT_SECONDS = 15
 WORKER_SECONDS = 120
@@ -36,7 +36,7 @@ class Cluster:
         self._listeners: dict[str, tuple[JobBundle, Tell]] = {}
         self._lost = False
         self._lock = threading.Lock()
-        self._staffed_at = self._counted_at = time.monotonic()
+        self._had_workers_at = self._counted_at = time.monotonic()
         client.subscribe_topic(self._topic, self._hear)
         self.threads = max(1, _threads(client))
 
@@ -57,9 +57,7 @@ class Cluster:
             raise self._explained(error) from None
         finally:
             del self._listeners[key]
-        return (
-            bundle.bring_home(outcome) if outcome else Report("", exit_code=ExitCode.INFRASTRUCTURE)
-        )
+        return bundle.save(outcome) if outcome else Report("", exit_code=ExitCode.INFRASTRUCTURE)
 
     def _await(self, future: Any, stop: threading.Event) -> JobOutputs | None:
         while not stop.wait(_POLL_SECONDS):
@@ -76,18 +74,19 @@ class Cluster:
             if not self._lost and (now := time.monotonic()) > self._counted_at + _COUNT_SECONDS:
                 self._counted_at = now
                 try:
-                    self._staffed_at = now if _threads(self._client) else self._staffed_at
+                    if _threads(self._client):
+                        self._had_workers_at = now
                 except OSError:
                     self._lost = True
         if self._lost:
             raise ConnectionError
-        if self._counted_at > self._staffed_at + WORKER_SECONDS:
+        if self._counted_at > self._had_workers_at + WORKER_SECONDS:
             raise _no_workers(self._address)
 
     def _hear(self, event: tuple[float, Any]) -> None:
         if listener := self._listeners.get(event[1]["key"]):
             (bundle, tell), told = listener, pickle.loads(event[1]["event"])
-            for each in bundle.bring_home(told).results if isinstance(told, JobOutputs) else [told]:
+            for each in bundle.save(told).results if isinstance(told, JobOutputs) else [told]:
                 tell(each)
 
     def _explained(self, error: BaseException) -> InfrastructureError:
@@ -166,8 +165,7 @@ def work(version: str, packed: bytes, topic: str, key: str) -> JobOutputs:
             report.run["workers"] = [str(worker.name)]
             outputs: JobOutputs = unpacked.collect(report)
     except HarnessError as error:
-        outputs = JobOutputs(Report(""), {})
-        outputs.report.fail(error)
+        outputs = JobOutputs(failed_report(error), {})
     finally:
         ended.set()
     if stop.is_set():  # Dask takes up a cancelled task again if its key is wanted once more.

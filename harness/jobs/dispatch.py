@@ -69,12 +69,10 @@ class Dispatcher(contextlib.AbstractContextManager["Dispatcher"]):
         self, work: Sequence[tuple[Job, Lane | None]], hear: Callable[[int, Event | Report], None]
     ) -> None:
         """`hear` gets each job's index with its events, and last its report."""
-        for job, _ in work[:1]:
-            pack(job)
-        events, stop = (
-            queue.SimpleQueue[tuple[int, Event | Report | Exception]](),
-            threading.Event(),
-        )
+        if work:
+            pack(work[0][0])  # What does not pickle is refused once, and not by every job.
+        events = queue.SimpleQueue[tuple[int, Event | Report | Exception]]()
+        stop, running = threading.Event(), len(work)
         slots = threading.Semaphore(self._jobs or len(work) or 1)
         # A cluster is given more than it can run, so that a worker that joins finds work.
         width = MAX_JOBS if self._scheduler else self.width
@@ -82,7 +80,7 @@ class Dispatcher(contextlib.AbstractContextManager["Dispatcher"]):
         lanes = {lane for _, lane in work}
         pools = {lane: ThreadPoolExecutor(lane.boards if lane else width) for lane in lanes}
 
-        def see_through(index: int, job: Job, engine: Engine, design: Design) -> None:
+        def run_job(index: int, job: Job, engine: Engine, design: Design) -> None:
             attempts = Attempts(job, lambda event: events.put((index, event)), design)
             try:
                 with slots:
@@ -95,10 +93,18 @@ class Dispatcher(contextlib.AbstractContextManager["Dispatcher"]):
         try:
             for index, (job, lane) in enumerate(work):
                 engine = self._here if lane else self._simulators
-                own = (job.device.ssh.bitstream, job.device.config)
-                design = designs.setdefault(own, Design()) if lane and own[0] else Design()
-                pools[lane].submit(see_through, index, job, engine, design)
-            _relay(events, len(work), hear)
+                design = Design()
+                if lane and (bitstream := job.device.ssh.bitstream):
+                    design = designs.setdefault((bitstream, job.device.config), design)
+                pools[lane].submit(run_job, index, job, engine, design)
+            while running:
+                with contextlib.suppress(queue.Empty):
+                    index, event = events.get(timeout=_POLL_SECONDS)
+                    if isinstance(event, Exception):
+                        raise event
+                    if isinstance(event, Report):
+                        running -= 1
+                    hear(index, event)
         finally:
             stop.set()
             for pool in pools.values():
@@ -107,20 +113,6 @@ class Dispatcher(contextlib.AbstractContextManager["Dispatcher"]):
                 index, event = events.get()
                 if not isinstance(event, Report | Exception):
                     hear(index, event)
-
-
-def _relay(
-    events: "queue.SimpleQueue[tuple[int, Event | Report | Exception]]",
-    running: int,
-    hear: Callable[[int, Event | Report], None],
-) -> None:
-    while running:
-        with contextlib.suppress(queue.Empty):
-            index, event = events.get(timeout=_POLL_SECONDS)
-            if isinstance(event, Exception):
-                raise event
-            running -= isinstance(event, Report)
-            hear(index, event)
 
 
 def _cores() -> int:

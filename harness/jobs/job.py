@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from harness.core.errors import Finding
+from harness.core.errors import Finding, HarnessError
 from harness.core.results import Report, Result
 from harness.targets.options import DeviceOptions
 
-Event = str | list[str] | Result | Finding
-"""A status, the names of the results to come, a result, or a finding."""
+Event = str | Result | Finding
+"""A status, a result, or a warning that the job is being tried again."""
 Tell = Callable[[Event], None]
 
 
@@ -26,3 +26,7 @@ class Job:
 class Engine(Protocol):
     def run(self, job: Job, tell: Tell, stop: threading.Event) -> Report:
         """Blocks until the job ends, or soon after `stop`. A result may be told more than once."""
+
+
+def failed_report(error: HarnessError) -> Report:
+    return Report("", findings=error.findings, exit_code=error.exit_code)

@@ -1,4 +1,4 @@
-"""The far side of `child.py`."""
+"""The entry point of the process that `child.py` starts."""
 
 import _thread
 import contextlib
@@ -8,13 +8,12 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Sequence
 from typing import BinaryIO
 
-from harness.core.errors import Finding, HarnessError, InfrastructureError, InputError
+from harness.core.errors import HarnessError, InfrastructureError, InputError
 from harness.core.progress import SILENT, Progress
 from harness.core.results import Report, Result
-from harness.jobs.job import Event, Job
+from harness.jobs.job import Event, Job, failed_report
 
 
 class _Pipe(Progress):
@@ -29,14 +28,8 @@ class _Pipe(Progress):
     def status(self, text: str) -> None:
         self.send(text)
 
-    def planned(self, names: Sequence[str]) -> None:
-        self.send(list(names))
-
     def result(self, result: Result) -> None:
         self.send(result)
-
-    def finding(self, finding: Finding) -> None:
-        self.send(finding)
 
 
 def main() -> None:
@@ -54,20 +47,19 @@ def main() -> None:
 
 
 def _run(pipe: _Pipe) -> Report:
-    failed = Report("", progress=pipe)
     try:
         job = _receive()
         threading.Thread(target=_watch_parent, daemon=True).start()
         return job.function(device=job.device, progress=pipe, **job.arguments)
     except HarnessError as error:
-        failed.fail(error)
+        return failed_report(error)
     except (OSError, MemoryError) as error:
         cause = f"the machine refused the job: {str(error) or 'out of memory'}"
-        failed.fail(InfrastructureError(cause, "check its disk, memory and limits"))
+        return failed_report(InfrastructureError(cause, "check its disk, memory and limits"))
     except Exception:
         cause = f"a bug in vta-harness:\n{traceback.format_exc()}"
-        failed.fail(InfrastructureError(cause, "report it with the lines above", kind="bug"))
-    return failed
+        fix = "report it with the lines above"
+        return failed_report(InfrastructureError(cause, fix, kind="bug"))
 
 
 def _receive() -> Job:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from harness.core.errors import BusyError, Finding, InfrastructureError, InputError
 from harness.core.progress import Status
+from harness.lab import health
 from harness.lab.lease import BoardLease, NotYetError
 from harness.targets.base import Target
 from harness.targets.lab_file import LabBoard
@@ -20,9 +21,8 @@ _POLL_SECONDS = 0.25
 def claim(request: Request) -> Iterator[Target]:
     assert request.lab_board is not None
     job, warnings = request.options.job, list[Finding]()
-    boards = sorted(
-        request.pool or [request.lab_board], key=lambda each: bool(job and each.name in job.failed)
-    )
+    failed = job.failed if job else frozenset()
+    boards = sorted(request.pool or [request.lab_board], key=lambda each: each.name in failed)
     with _first_ready([_lease(request, board, warnings) for board in boards], warnings) as lease:
         lease.target.early_warnings = warnings
         try:
@@ -30,7 +30,7 @@ def claim(request: Request) -> Iterator[Target]:
         except InfrastructureError as error:
             lease.failed(error)
             raise
-        lease.served()
+        health.clear(lease.board)
 
 
 @contextlib.contextmanager
@@ -70,7 +70,7 @@ def _first_ready(leases: list[BoardLease], warnings: list[Finding]) -> Iterator[
 def _wait_for_one(leases: list[BoardLease], warnings: list[Finding]) -> BoardLease:
     """Time spent behind a job of the same matrix, or on a restart, is not taken from --wait."""
     request, errors, told = leases[0].request, list[Finding](), ""
-    patience = request.options.ssh.wait
+    seconds_left = request.options.ssh.wait
     while True:
         began, obstacles = time.monotonic(), []
         for lease in leases:
@@ -89,7 +89,7 @@ def _wait_for_one(leases: list[BoardLease], warnings: list[Finding]) -> BoardLea
         if not obstacles:
             raise InfrastructureError.from_findings([*warnings, *errors])
         ours, reasons = any(each.ours for each in obstacles), "; ".join(map(str, obstacles))
-        if patience <= 0 and not ours:
+        if seconds_left <= 0 and not ours:
             waited = request.options.ssh.wait
             busy = BusyError(
                 f"no board {f'came free in {waited:g} s' if waited else 'is free'}: {reasons}",
@@ -100,7 +100,8 @@ def _wait_for_one(leases: list[BoardLease], warnings: list[Finding]) -> BoardLea
             told = reasons
             request.progress.status(Status(f"waiting for a board: {reasons}"))
         time.sleep(_POLL_SECONDS)
-        patience -= 0 if ours else time.monotonic() - began
+        if not ours:
+            seconds_left -= time.monotonic() - began
 
 
 def _as_warnings(errors: list[Finding]) -> list[Finding]:

@@ -56,7 +56,7 @@ def count_failure(board: LabBoard, cause: Finding) -> bool:
     return health.set_aside
 
 
-def forgive(board: LabBoard) -> None:
+def uncount_failure(board: LabBoard) -> None:
     """Take back the last failure, which has turned out to be the job's."""
     with _editing(board) as health:
         del health.failures[-1:]

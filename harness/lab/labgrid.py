@@ -211,7 +211,7 @@ def free_after_dead_jobs(coordinator: Coordinator, entry: LabBoard) -> list[Find
 def _free(coordinator: Coordinator, place: str, holder: str, job: str) -> Finding:
     coordinator.free(holder)
     for suffix in (".job", ".lock"):
-        _life_file(job, suffix).unlink(missing_ok=True)
+        _job_file(job, suffix).unlink(missing_ok=True)
     return Finding("place-freed", f"freed {place}, which {holder} left held", severity="note")
 
 
@@ -222,24 +222,24 @@ def job_of(owner: str | None) -> str | None:
 
 
 @contextlib.contextmanager
-def sign_of_life(job: str) -> Iterator[None]:
+def marked_alive(job: str) -> Iterator[None]:
     """A lock that the system drops when the process ends. The file stays only after a kill."""
-    with locked(_life_file(job, "")):
-        _life_file(job, ".job").touch()
+    with locked(_job_file(job, "")):
+        _job_file(job, ".job").touch()
         yield
-        _life_file(job, ".job").unlink(missing_ok=True)
-    _life_file(job, ".lock").unlink(missing_ok=True)
+        _job_file(job, ".job").unlink(missing_ok=True)
+    _job_file(job, ".lock").unlink(missing_ok=True)
 
 
 def is_alive(job: str) -> bool | None:
     """None for a job of another machine or user, of which we cannot tell."""
-    if not _life_file(job, ".job").exists():
+    if not _job_file(job, ".job").exists():
         return None
     with contextlib.ExitStack() as stack:
-        return not try_lock(stack, _life_file(job, ".lock"), 0.2)
+        return not try_lock(stack, _job_file(job, ".lock"), 0.2)
 
 
-def _life_file(job: str, suffix: str) -> Path:
+def _job_file(job: str, suffix: str) -> Path:
     return config_folder() / "labgrid-jobs" / f"{job}{suffix}"
 
 

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from harness.core.errors import Finding, InfrastructureError
-from harness.core.progress import Status
 from harness.core.tools import run_tool
 from harness.lab import health, labgrid
 from harness.lab.labgrid import Coordinator, Place
@@ -17,7 +16,6 @@ from harness.lab.lease import POWER_SECONDS, BoardLease, NotYetError
 from harness.targets.lab_file import LabBoard
 from harness.targets.request import Request
 from harness.targets.ssh.address import Address
-from harness.targets.ssh.endpoint import Endpoint
 
 _SWITCH = re.compile("PowerPort|PDUDaemonPort|SysfsGPIO")
 _GRACE_POLLS = 80
@@ -37,10 +35,9 @@ class LabgridLease(BoardLease):
         super().__init__(request, entry, warnings)
         self._entry, self._tried = entry, tried
         self._tokens: list[str] = []
-        self._asked = 0
+        self._polls = 0
         self._wanted: list[str] = []
         self._acquired = self._has_power = False
-        self._password: str | None = None
 
     def successors(self) -> list[BoardLease]:
         tried = self._tried | {self.board.name}
@@ -54,7 +51,7 @@ class LabgridLease(BoardLease):
             # A reservation that got a place we do not want is kept, so the next gets another.
             *_, name = [self._coordinator.allocation(token) for token in self._tokens]
             if name is None:
-                raise self._in_the_way()
+                raise self._wait_reason()
             if name in self._wanted:
                 self._acquire(name)
             else:
@@ -69,14 +66,14 @@ class LabgridLease(BoardLease):
         coordinator = self._coordinator = self._turn.enter_context(Coordinator(self._entry))
         self.warnings += labgrid.free_after_dead_jobs(coordinator, self._entry)
         self._wanted = self._usable(coordinator.places(self._entry))
-        self._turn.enter_context(labgrid.sign_of_life(coordinator.job))
+        self._turn.enter_context(labgrid.marked_alive(coordinator.job))
         self._turn.callback(self._release)
         if context := self.request.options.job:
             (context.turns / coordinator.job).touch()
         self._tokens.append(coordinator.reserve(self._entry))
 
     def _release(self) -> None:
-        """If this fails the sign of life stays, so that the next command frees the place."""
+        """If this fails the job's file stays, so that the next command frees the place."""
         with _signals_deferred():
             self._coordinator.free(self._coordinator.owner)
 
@@ -95,15 +92,15 @@ class LabgridLease(BoardLease):
         fresh = [each for each in usable if not (job and each.name in job.failed)]
         return [str(each.place) for each in fresh or usable]
 
-    def _in_the_way(self) -> NotYetError:
+    def _wait_reason(self) -> NotYetError:
         places = [p for p in self._coordinator.places(self._entry) if p.name in self._wanted]
         context, jobs = self.request.options.job, [labgrid.job_of(p.holder) for p in places]
         ours = any(context and job and (context.turns / job).exists() for job in jobs)
         reasons = [f"{p.name} is held by {p.holder}" for p in places if p.holder]
-        self._asked += 1  # One that has just come free is about to be given out.
+        self._polls += 1  # One that has just come free is about to be given out.
         return NotYetError(
             "; ".join(reasons),
-            ours=ours or (len(reasons) < len(places) and self._asked < _GRACE_POLLS),
+            ours=ours or (len(reasons) < len(places) and self._polls < _GRACE_POLLS),
         )
 
     def _acquire(self, name: str) -> None:
@@ -123,24 +120,19 @@ class LabgridLease(BoardLease):
         host = Address(service.get("username"), service["address"], service.get("port"))
         self.board, self._password = replace(self.board, host=str(host)), service.get("password")
 
-    def _complete(self, endpoint: Endpoint) -> Endpoint:
-        return replace(endpoint, password=self._password or None)
-
-    def _cycle_power(self) -> bool:
-        if self._has_power:
-            coordinator, place = self._coordinator, str(self.board.place)
-            self.request.progress.status(
-                Status(f"waiting for the power cycle of {self.board.name}")
-            )
-            words = ["-x", coordinator.address, "-p", place, "power", "cycle"]
-            run_tool(
-                [sys.executable, "-P", "-c", _CLIENT, *words],
-                f"cycle the power of the labgrid place {place}",
-                timeout=POWER_SECONDS,
-                env={"LG_HOSTNAME": coordinator.host, "LG_USERNAME": coordinator.user},
-                fix=f"acquire it, and try `labgrid-client {' '.join(words)}`",
-            )
+    def _can_cycle_power(self) -> bool:
         return self._has_power
+
+    def _cycle_power(self) -> None:
+        coordinator, place = self._coordinator, str(self.board.place)
+        words = ["-x", coordinator.address, "-p", place, "power", "cycle"]
+        run_tool(
+            [sys.executable, "-P", "-c", _CLIENT, *words],
+            f"cycle the power of the labgrid place {place}",
+            timeout=POWER_SECONDS,
+            env={"LG_HOSTNAME": coordinator.host, "LG_USERNAME": coordinator.user},
+            fix=f"acquire it, and try `labgrid-client {' '.join(words)}`",
+        )
 
 
 @contextlib.contextmanager
@@ -166,8 +158,8 @@ def _signals_deferred() -> Iterator[None]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-        for each in caught[:1]:
-            signal.raise_signal(each)
+        if caught:
+            signal.raise_signal(caught[0])
 
 
 def _in_main_thread() -> bool:

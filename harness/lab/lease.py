@@ -18,7 +18,7 @@ from harness.targets.ssh.endpoint import Endpoint
 from harness.targets.ssh.target import SshTarget, holder_name, open_board, open_endpoint
 
 POWER_SECONDS = 120
-_LOOK_SECONDS = 1.5
+_RECHECK_SECONDS = 1.5
 
 
 class NotYetError(Exception):
@@ -36,20 +36,21 @@ class BoardLease:
         self.request, self.board, self.warnings = request, board, warnings
         self.closed, self.logs_in = False, True
         self._opened = False
+        self._password: str | None = None
         self._turn, self._session = contextlib.ExitStack(), contextlib.ExitStack()
         self._obstacle: NotYetError | None = None
-        self._looked_at = 0.0
+        self._checked_at = 0.0
 
     def take(self) -> None:
         """Returns with `target` ready, or raises NotYetError, to be called again."""
-        if self._obstacle and time.monotonic() < self._looked_at + _LOOK_SECONDS:
+        if self._obstacle and time.monotonic() < self._checked_at + _RECHECK_SECONDS:
             raise self._obstacle
         self._obstacle = None
         self._take_turn()
         try:
-            self._look()
+            self._check_free()
         except NotYetError as obstacle:
-            self._obstacle, self._looked_at = obstacle, time.monotonic()
+            self._obstacle, self._checked_at = obstacle, time.monotonic()
             self._give_up_turn()
             raise
 
@@ -62,16 +63,13 @@ class BoardLease:
         """What to try in place of this one, now that it has failed."""
         return []
 
-    def served(self) -> None:
-        health.clear(self.board)
-
     def failed(self, error: InfrastructureError) -> None:
         """Count it against the board, and mark the error so that a matrix can lay blame."""
         first, *others = error.findings
         if first.kind not in health.SICK:
             return
         options, name = self.request.options, self.board.name
-        silent = self._opened and first.kind in health.LOST and not self._responds()
+        silent = self._opened and first.kind in health.LOST and not self.target.reachable()
         # A board that still answers is not to blame for the user's own bitstream or library.
         suspects = {"programming": options.ssh.bitstream, "server-died": options.runtime}
         users_fault = bool(suspects.get(first.kind)) and not silent
@@ -88,9 +86,6 @@ class BoardLease:
                 error.findings += self._restart()
             except HarnessError as failure:
                 error.findings += [replace(each, severity="warning") for each in failure.findings]
-
-    def _responds(self) -> bool:
-        return self.target.board.session.responds()
 
     def _take_turn(self) -> None:
         """The board's own lock is let go between connections, so jobs here also take turns."""
@@ -111,7 +106,7 @@ class BoardLease:
     def _give_up_turn(self) -> None:
         self._turn.close()
 
-    def _look(self) -> None:
+    def _check_free(self) -> None:
         if not self._opened:
             try:
                 self._open()
@@ -127,13 +122,11 @@ class BoardLease:
         options = replace(self.request.options, board=self.board.name)
         request = resolve(options, self.request.progress, self.request.config, entry=self.board)
         request = replace(request, pool=self.request.pool)
-        self.endpoint = self._complete(self._session.enter_context(open_endpoint(request)))
+        endpoint = self._session.enter_context(open_endpoint(request))
+        self.endpoint = replace(endpoint, password=self._password or endpoint.password)
         if self.logs_in:
             self.target = self._session.enter_context(open_board(request, self.endpoint))
             self._opened = True
-
-    def _complete(self, endpoint: Endpoint) -> Endpoint:
-        return endpoint
 
     def _await_restart(self, error: InfrastructureError) -> None:
         """Raises NotYetError while the board may be starting."""
@@ -151,27 +144,27 @@ class BoardLease:
         return 0 <= time.time() - health.health_of(self.board).cycled_at < self.board.boot_seconds
 
     def _restart(self) -> list[Finding]:
-        if not self._cycle_power():
+        if not self._can_cycle_power():
             return []
+        self.request.progress.status(Status(f"waiting for the power cycle of {self.board.name}"))
+        self._cycle_power()
         health.note_power_cycle(self.board)
         cause = f"{self.board.name} did not answer, so its power was cycled"
         return [Finding("power-cycled", cause, "", "warning", {"cycled": self.board.name})]
 
-    def _cycle_power(self) -> bool:
-        """False if there is no way to."""
-        if command := self.board.power_cycle:
-            self.request.progress.status(
-                Status(f"waiting for the power cycle of {self.board.name}")
-            )
-            run_tool(
-                ["cmd", "/c", command] if os.name == "nt" else ["sh", "-c", command],
-                f"cycle the power of {self.board.name} with `{command}`",
-                timeout=POWER_SECONDS,
-                env={"VTA_HARNESS_BOARD": self.board.name},
-                cwd=self.board.file.absolute().parent,
-                fix=f"correct its power_cycle in {self.board.file}",
-            )
-        return bool(command)
+    def _can_cycle_power(self) -> bool:
+        return bool(self.board.power_cycle)
+
+    def _cycle_power(self) -> None:
+        command = str(self.board.power_cycle)
+        run_tool(
+            ["cmd", "/c", command] if os.name == "nt" else ["sh", "-c", command],
+            f"cycle the power of {self.board.name} with `{command}`",
+            timeout=POWER_SECONDS,
+            env={"VTA_HARNESS_BOARD": self.board.name},
+            cwd=self.board.file.absolute().parent,
+            fix=f"correct its power_cycle in {self.board.file}",
+        )
 
 
 def _read(note: Path) -> str:

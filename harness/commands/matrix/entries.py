@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from harness.core.errors import HarnessError, InputError
+from harness.core.errors import Finding, InfrastructureError, InputError
 from harness.core.results import Report
 from harness.isa.config import Config
 from harness.lab import health
@@ -72,7 +72,7 @@ def _names(configs: Configs) -> list[str]:
 def _each_board(device: DeviceOptions, wanted: Sequence[str | Path], report: Report) -> list[str]:
     if device.ssh.host:
         raise InputError("--all takes its addresses from the lab file", "leave out --host")
-    lab, names, aside = load_lab(device.lab), list[str](), list[HarnessError]()
+    lab, names, aside = load_lab(device.lab), list[str](), dict[str, Finding]()
     for each in wanted or [board.name for board in lab.boards]:
         profile, entries = find_boards(replace(device, board=each))
         if not entries and profile.needs_address:
@@ -83,18 +83,17 @@ def _each_board(device: DeviceOptions, wanted: Sequence[str | Path], report: Rep
         names += [] if entries else [str(each)]
         for board in (board for entry in entries for board in _places(entry)):
             if health.health_of(board).set_aside:
-                aside.append(health.set_aside_error(board))
+                aside[board.name] = health.set_aside_error(board).findings[0]
             else:
                 names.append(board.name)
-    findings = list({str(error): error.findings[0] for error in aside}.values())
     if not names and aside:
-        raise type(aside[0]).from_findings(findings)
+        raise InfrastructureError.from_findings(aside.values())
     if not names:
         raise InputError(
             f"the lab file {lab.path} has no board for --all",
             "add one with `vta-harness bringup --host ADDRESS`, or name another file with --lab",
         )
-    for finding in findings:
+    for finding in aside.values():
         report.note(replace(finding, severity="warning"))
     return list(dict.fromkeys(names))
 

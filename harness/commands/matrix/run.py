@@ -44,7 +44,11 @@ def matrix(
 
         return tune_in_parallel(device, jobs, scheduler, progress, **arguments)
     with reporting(command, progress) as report:
-        function = _function(command)
+        if (function := COMMANDS.get(command)) is None:
+            raise InputError(
+                f"a matrix cannot run {command!r}",
+                f"use {', '.join(COMMANDS)}; or tune, with the board and config in `device`",
+            )
         # Each job reads them, and a generator such as `Path.glob` could be read only once.
         arguments = {k: list(v) if isinstance(v, Iterator) else v for k, v in arguments.items()}
         bound = inspect.signature(function).bind(**arguments)
@@ -68,7 +72,8 @@ def matrix(
                 lambda index, event: parts[index][0].hear(event),
             )
         report.results = [result for row in rows for result in row.in_order()]
-        report.run = _merged([row.runs for row in rows]) | {"jobs": [r.summary() for r in rows]}
+        report.run = _merged([run for row in rows for run in row.runs])
+        report.run["jobs"] = [row.summary() for row in rows]
         if resume:
             report.note(_resumed(report.results))
     return report
@@ -116,7 +121,7 @@ class _Row:
             if not event.details.get("reused"):
                 self._keep(event)
             self._add(event)
-        elif isinstance(event, Report):
+        else:
             self._end(event)
 
     def in_order(self) -> list[Result]:
@@ -125,7 +130,7 @@ class _Row:
 
     def summary(self) -> dict[str, Any]:
         attempts = max(run["attempts"] for run in self.runs)
-        coverage = {key: value for key, value in _merged([self.runs]).items() if key == "coverage"}
+        coverage = {key: value for key, value in _merged(self.runs).items() if key == "coverage"}
         outcome = {"exit_code": int(self.outcome.exit_code), "attempts": attempts}
         return {"job": self.label, **outcome, **coverage}
 
@@ -181,15 +186,6 @@ class _Row:
             )
 
 
-def _function(command: str) -> Callable[..., Report]:
-    if command not in COMMANDS:
-        raise InputError(
-            f"a matrix cannot run {command!r}",
-            f"use {', '.join(COMMANDS)}; or tune, with the board and config in `device`",
-        )
-    return COMMANDS[command]
-
-
 def _lane(entry: MatrixEntry) -> Lane | None:
     if not entry.request.shared:
         return None
@@ -199,8 +195,7 @@ def _lane(entry: MatrixEntry) -> Lane | None:
     return Lane(" ".join(board.name for board in pool) or entry.request.name, room or 1)
 
 
-def _merged(rows: list[list[dict[str, Any]]]) -> dict[str, Any]:
-    runs = [run for row in rows for run in row]
+def _merged(runs: list[dict[str, Any]]) -> dict[str, Any]:
     merged = {key: value for run in runs for key, value in run.items() if key != "attempts"}
     devices = [device for run in runs for device in run.get("devices", ())]
     merged["devices"] = [each for at, each in enumerate(devices) if each not in devices[:at]]

@@ -30,15 +30,15 @@ def tune_in_parallel(
                 "wall times from different jobs do not compare",
                 "leave out --jobs and --scheduler, or use --board tsim",
             )
-        spread = _Spread(Dispatcher(jobs, scheduler, progress), progress)
-        with spread.dispatcher:
-            report = tune(device=device, run_trials=spread.run, progress=progress, **arguments)
-        report.run["devices"] = spread.devices
+        trials = _TrialJobs(Dispatcher(jobs, scheduler, progress), progress)
+        with trials.dispatcher:
+            report = tune(device=device, run_trials=trials.run, progress=progress, **arguments)
+        report.run["devices"] = trials.devices
         return report
     return refused
 
 
-class _Spread:
+class _TrialJobs:
     def __init__(self, dispatcher: Dispatcher, progress: Progress) -> None:
         self.dispatcher, self._progress = dispatcher, progress
         self.devices: list[dict[str, Any]] = []
@@ -49,30 +49,26 @@ class _Spread:
 
         def hear(index: int, event: Event | Report) -> None:
             if isinstance(event, str):
-                self._progress.status(
-                    Status(f"{event} (trial {index + 1} of {len(trials)})", kind_of(event))
-                )
+                text = f"{event} (trial {index + 1} of {len(trials)})"
+                self._progress.status(Status(text, kind_of(event)))
             elif isinstance(event, Finding):
                 self._progress.finding(event)
             elif isinstance(event, Result):
                 results[index] = event
-            elif isinstance(event, Report):
+            else:
                 reports[index] = event
                 self.devices += [d for d in event.run.get("devices", ()) if d not in self.devices]
 
         self.dispatcher.run([(self._job(*each), None) for each in enumerate(trials, 1)], hear)
-        if all(result.passed for result in results.values()):  # A wrong answer comes first.
-            for index in set(reports) - set(results):
-                raise error_type(reports[index].exit_code).from_findings(reports[index].findings)
+        broken = [reports[index] for index in sorted(reports) if index not in results]
+        if broken and all(each.passed for each in results.values()):  # A wrong answer comes first.
+            raise error_type(broken[0].exit_code).from_findings(broken[0].findings)
         return [results[index] for index in sorted(results)]
 
     def _job(self, number: int, trial: Trial) -> Job:
         context = JobContext(failures=FAILURES / f"trial-{number}", turns=self.dispatcher.turns)
-        return Job(
-            run_trial,
-            replace(trial.device, job=context),
-            {"trial": replace(trial, device=DeviceOptions())},
-        )
+        arguments = {"trial": replace(trial, device=DeviceOptions())}
+        return Job(run_trial, replace(trial.device, job=context), arguments)
 
 
 def run_trial(trial: Trial, device: DeviceOptions, progress: Progress) -> Report:
