@@ -1,5 +1,5 @@
 """One thin module for each command.
 
 Each has `add_flags(parser)`, and `run(args, terminal)`, which returns a report.
-It may set `Display` to a subclass of `Terminal`, or choose one in `display_for(args)`.
+It may set `Display` to a subclass of `Terminal`.
 """

@@ -1,15 +1,12 @@
 import argparse
 
-from harness.cli.matrix_flags import add_matrix_flags, choose_display, run_on_devices
+from harness.cli.matrix_flags import add_matrix_flags, run_on_devices
 from harness.commands.bench import bench
 from harness.core.progress import Progress
 from harness.core.results import Report
 from harness.report.table import FigureTable
-from harness.report.terminal import Terminal
 
-
-def display_for(args: argparse.Namespace) -> Terminal:
-    return choose_display(args, FigureTable)
+Display = FigureTable
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

@@ -1,7 +1,7 @@
 import argparse
 import textwrap
 
-from harness.cli.matrix_flags import add_matrix_flags, choose_display, run_on_devices
+from harness.cli.matrix_flags import add_matrix_flags, run_on_devices
 from harness.commands.conform import conform
 from harness.conform.capabilities import EXTRAS
 from harness.core.progress import Progress
@@ -12,7 +12,7 @@ from harness.report.terminal import Terminal
 _PROGRAMS_PER_LINE = 500
 
 
-class PassCounter(Terminal):
+class Display(Terminal):
     """Passes are counted, not listed."""
 
     def __init__(self) -> None:
@@ -44,10 +44,6 @@ class PassCounter(Terminal):
         if self._passes:
             self.line(f"{self._passes} {self._sort}", "pass")
         self._passes = 0
-
-
-def display_for(args: argparse.Namespace) -> Terminal:
-    return choose_display(args, PassCounter)
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

@@ -7,15 +7,15 @@ import io
 import os
 import signal
 import sys
-import traceback
 from collections.abc import Iterator, Sequence
 from types import FrameType
 from typing import NoReturn
 
 from harness.cli.outputs import Outputs, add_output_flags
-from harness.core.errors import Finding, HarnessError, InfrastructureError, InputError
+from harness.core.errors import Finding, InputError, explained
 from harness.core.results import Report
 from harness.core.version import VERSION
+from harness.report.comparison import MatrixDisplay
 from harness.report.terminal import Terminal
 
 # A command's module is imported only when it runs.
@@ -60,8 +60,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.add_flags(parser)
             add_output_flags(parser)
             args = parser.parse_args(words[1:])
-            display = getattr(module, "Display", Terminal)
-            terminal = module.display_for(args) if hasattr(module, "display_for") else display()
+            is_matrix = "is_matrix" in args and args.is_matrix(args)
+            terminal = MatrixDisplay() if is_matrix else getattr(module, "Display", Terminal)()
             report: Report = module.run(args, terminal)
     except (Exception, KeyboardInterrupt) as error:
         report = _salvage(command, terminal, error)
@@ -91,15 +91,8 @@ def _salvage(command: str, terminal: Terminal, error: BaseException) -> Report:
         number = signal.Signals(error.args[0] if isinstance(error, _Terminated) else signal.SIGINT)
         report.note(Finding("interrupted", f"stopped by {number.name}", "run it again to finish"))
         report.worsen(128 + number)
-    elif isinstance(error, HarnessError):
-        report.fail(error)
-    elif isinstance(error, OSError | MemoryError):
-        cause = f"this machine refused the harness: {str(error) or 'out of memory'}"
-        report.fail(InfrastructureError(cause, "check its disk, memory and limits"))
     else:
-        traceback.print_exception(error)
-        cause = f"a bug in vta-harness: {type(error).__name__}: {error}"
-        report.fail(InfrastructureError(cause, "report it with the lines above", kind="bug"))
+        report.fail(explained(error))
     return report
 
 

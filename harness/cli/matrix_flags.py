@@ -8,11 +8,11 @@ from harness.cli.device_flags import add_device_flags, device_options
 from harness.cli.keywords import keywords_for
 from harness.core.progress import Progress
 from harness.core.results import Report
-from harness.report.terminal import Terminal
 
 
 def add_matrix_flags(parser: argparse.ArgumentParser) -> None:
     add_device_flags(parser, several=True)
+    parser.set_defaults(is_matrix=_is_matrix)
     add = add_engine_flags(parser).add_argument
     add("--all", action="store_true", help="each lab board of the --board kinds, or of every kind")
     add("--resume", action="store_true", help="reuse finished results whose inputs are unchanged")
@@ -24,14 +24,6 @@ def add_engine_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup
     add("--jobs", type=int, metavar="N", help="at most N at once (default: one a core or board)")
     add("--scheduler", metavar="ADDRESS", help="send simulator jobs to this Dask cluster")
     return group
-
-
-def choose_display(args: argparse.Namespace, alone: type[Terminal]) -> Terminal:
-    if not _is_matrix(args):
-        return alone()
-    from harness.report.comparison import MatrixDisplay
-
-    return MatrixDisplay()
 
 
 def run_on_devices(

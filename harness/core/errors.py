@@ -1,6 +1,7 @@
 """Findings, exit codes, and the exceptions that carry them to the user."""
 
 import contextlib
+import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -101,3 +102,14 @@ def error_type(exit_code: int) -> type[HarnessError]:
     """The exception for an exit code that came from another process."""
     known = {kind.exit_code.value: kind for kind in HarnessError.__subclasses__()}
     return known.get(exit_code, InfrastructureError)
+
+
+def explained(error: BaseException) -> HarnessError:
+    """What to tell the user of an exception that has ended a command."""
+    if isinstance(error, HarnessError):
+        return error
+    if isinstance(error, OSError | MemoryError):
+        cause = f"this machine refused the harness: {str(error) or 'out of memory'}"
+        return InfrastructureError(cause, "check its disk, memory and limits")
+    cause = f"a bug in vta-harness:\n{''.join(traceback.format_exception(error))}"
+    return InfrastructureError(cause.rstrip(), "report it with the lines above", kind="bug")

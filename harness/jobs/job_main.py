@@ -7,10 +7,9 @@ import pickle
 import signal
 import sys
 import threading
-import traceback
 from typing import BinaryIO
 
-from harness.core.errors import HarnessError, InfrastructureError, InputError
+from harness.core.errors import InputError, explained
 from harness.core.progress import SILENT, Progress
 from harness.core.results import Report, Result
 from harness.jobs.job import Event, Job, failed_report
@@ -51,15 +50,8 @@ def _run(pipe: _Pipe) -> Report:
         job = _receive()
         threading.Thread(target=_watch_parent, daemon=True).start()
         return job.function(device=job.device, progress=pipe, **job.arguments)
-    except HarnessError as error:
-        return failed_report(error)
-    except (OSError, MemoryError) as error:
-        cause = f"the machine refused the job: {str(error) or 'out of memory'}"
-        return failed_report(InfrastructureError(cause, "check its disk, memory and limits"))
-    except Exception:
-        cause = f"a bug in vta-harness:\n{traceback.format_exc()}"
-        fix = "report it with the lines above"
-        return failed_report(InfrastructureError(cause, fix, kind="bug"))
+    except Exception as error:
+        return failed_report(explained(error))
 
 
 def _receive() -> Job:

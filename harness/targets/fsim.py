@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness.runtime.fsim import build_fsim
+from harness.runtime.libraries import build_fsim
 from harness.targets.local import LocalTarget
 from harness.targets.request import Request
 

@@ -1,13 +1,10 @@
 """Python packages in a cached folder of their own, where their pins clash with nothing."""
 
-import importlib.util
-import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from harness.core.cache import cached, fingerprint
-from harness.core.errors import InfrastructureError
 from harness.core.progress import SILENT, Progress, Status
 from harness.core.tools import run_tool
 
@@ -30,7 +27,7 @@ def pip_folder(
         options = ["--no-deps", "--no-compile", "--quiet", "--target", str(folder)]
         options += ["--only-binary", ":all:"] if wheels_only else []
         run_tool(
-            [*([python, "-m", "pip"] if python else _pip(fix)), "install", *options, *requirements],
+            [python or sys.executable, "-m", "pip", "install", *options, *requirements],
             f"install {names}",
             timeout=_INSTALL_SECONDS,
             env={
@@ -43,13 +40,3 @@ def pip_folder(
 
     interpreter = str(python or sys.implementation.cache_tag)
     return cached("packages", fingerprint([interpreter, *requirements]), install)
-
-
-def _pip(fix: str) -> list[str]:
-    if importlib.util.find_spec("pip"):
-        return [sys.executable, "-m", "pip"]
-    if uv := shutil.which("uv"):  # Its environments have no pip.
-        return [uv, "pip"]
-    raise InfrastructureError(
-        "cannot install packages: there is no pip or uv", fix, kind="missing-tool"
-    )

@@ -25,7 +25,7 @@ from harness.rpc.bundle import agent_bundle
 from harness.rpc.client import Client
 from harness.rpc.device import Device
 from harness.rpc.link import Link
-from harness.runtime.board import build_board_driver
+from harness.runtime.libraries import build_board_driver
 from harness.targets.base import Target
 from harness.targets.options import DeviceOptions
 from harness.targets.virtual.board import VirtualBoard

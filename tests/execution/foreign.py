@@ -4,7 +4,7 @@ from pathlib import Path
 
 from harness.isa.config import Config
 from harness.runtime.build import build_library
-from harness.runtime.fsim import build_fsim
+from harness.runtime.libraries import build_fsim
 from tests.processes import is_running
 
 

@@ -15,7 +15,7 @@ from harness.commands.matrix.journal import Journal
 from harness.commands.matrix.run import matrix
 from harness.isa.program_file import load_program, save_program
 from harness.programs.known_answer import known_answer
-from harness.runtime.fsim import build_fsim
+from harness.runtime.libraries import build_fsim
 from harness.targets.options import DeviceOptions
 from harness.targets.ssh.options import SshOptions
 from harness.targets.tsim.options import TsimOptions

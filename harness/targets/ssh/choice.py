@@ -8,7 +8,7 @@ from harness.bitstreams.manifest import published_bitstreams
 from harness.bitstreams.resolve import Bitstream, resolve_bitstream
 from harness.core.cache import cache_root
 from harness.core.errors import RefusedError
-from harness.runtime.board import build_board_driver
+from harness.runtime.libraries import build_board_driver
 from harness.symbols.gate import GateResult, gate_library
 from harness.symbols.system import File
 from harness.targets.request import Request

@@ -20,7 +20,7 @@ from harness.isa.registers import REGISTER_LAYOUTS
 from harness.rpc.bundle import agent_bundle
 from harness.rpc.client import Client
 from harness.rpc.device import Device
-from harness.runtime.board import build_board_driver
+from harness.runtime.libraries import build_board_driver
 from harness.symbols.system import File
 from harness.targets.base import Target
 from harness.targets.lab_file import lab_path

@@ -10,7 +10,7 @@ from harness.core.progress import Progress
 from harness.core.resources import resource
 from harness.isa.config import Config
 from harness.runtime.build import build_library
-from harness.runtime.fsim import core_sources
+from harness.runtime.libraries import fsim_core_sources
 
 # No configuration command follows the sync word, so this could not program a real FPGA.
 _PAYLOAD_START = b"\xff" * 48 + SYNC_WORD
@@ -46,5 +46,5 @@ def synthetic_design(content: bytes) -> tuple[Config, str] | None:
 
 
 def build_register_model(config: Config, progress: Progress) -> Path:
-    sources = [resource("sim/board/registers.c"), *core_sources()]
+    sources = [resource("sim/board/registers.c"), *fsim_core_sources()]
     return build_library("libvta_registers.so", sources, config, progress=progress)

@@ -8,8 +8,8 @@ from harness.commands.bringup import run
 from harness.commands.bringup.run import bringup
 from harness.commands.bringup.steps import STEPS
 from harness.report.terminal import verdict
-from harness.runtime.board import build_board_driver
 from harness.runtime.build import build_library
+from harness.runtime.libraries import build_board_driver
 from harness.targets.lab_file import load_lab
 from harness.targets.profile import load_profile
 from harness.targets.ssh.spec import BoardSpec

@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 
 from harness.isa.instructions import Finish, Load, Memory, Queue, Store, Transfer, no_op
-from harness.runtime.fsim import build_fsim
+from harness.runtime.libraries import build_fsim
 
 DIALECTS = ("sim", "hls", "chisel")
 SIGNATURES = {
