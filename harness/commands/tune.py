@@ -42,11 +42,6 @@ class Trial:
     workload: str | None = None
     """The layer's table, for the command that reproduces a failure."""
 
-    def run(self) -> Result:
-        """On a device opened for this trial alone."""
-        with open_runner(resolve(self.device), Report("tune")) as runner:
-            return self.run_on(runner)
-
     def run_on(self, runner: Runner) -> Result:
         plan = plan_layer(self.layer, runner.target.request.config, self.tiling)
         run = LayerRun(self.layer, plan, self.seed, self.workload, None, pinned=True)

@@ -1,12 +1,10 @@
 """Read a user's TOML file so that every complaint names the file, the key and what is allowed."""
 
-from __future__ import annotations
-
 import math
 import tomllib
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from harness.core.errors import InputError
 from harness.core.files import check_format, read_text
@@ -24,7 +22,7 @@ class Table:
         self._known: set[str] = set()
 
     @classmethod
-    def load(cls, path: Path, what: str, version: int) -> Table:
+    def load(cls, path: Path, what: str, version: int) -> Self:
         """`version` is the newest `format` that the caller reads; a file without one is 1."""
         try:
             table = cls(tomllib.loads(read_text(path, what)), path, what)
@@ -45,9 +43,6 @@ class Table:
     def choice(self, key: str, allowed: Collection[str], default: _T = _REQUIRED) -> str | _T:
         wanted = f"one of {', '.join(allowed)}"
         return self._take(key, default, wanted, lambda v: isinstance(v, str) and v in allowed)
-
-    def flag(self, key: str, default: bool = False) -> bool:
-        return self._take(key, default, "true or false", lambda value: isinstance(value, bool))
 
     def integer(
         self, key: str, default: _T = _REQUIRED, *, lowest: int = 0, highest: int = (1 << 63) - 1
@@ -76,7 +71,7 @@ class Table:
         """A path as written in this file: a relative one starts from the file's folder."""
         return self.path.parent / Path(name).expanduser()
 
-    def table(self, key: str) -> Table:
+    def table(self, key: str) -> "Table":
         empty = dict[str, Any]()
         fields = self._take(key, empty, "a table", lambda value: isinstance(value, dict))
         return Table(fields, self.path, self._what, f"{self._prefix}{key}.")

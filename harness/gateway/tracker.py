@@ -44,15 +44,15 @@ class Tracker:
 
     def __init__(self, address: str) -> None:
         self.address = address
-        self._socket: socket.socket | None = None
+        self._opened = contextlib.ExitStack()
+        self.close = self._opened.close
         with self._as_tracker_error():
             self._socket = socket.create_connection(parse_tracker(address), _ANSWER_SECONDS)
-            self._socket.sendall(MAGIC)
+            self._opened.enter_context(self._socket).sendall(MAGIC)
             if self._read(len(MAGIC)) != MAGIC:
                 raise ValueError("it is not a TVM tracker")
 
     def ask(self, *message: Any) -> Any:
-        assert self._socket is not None
         with self._as_tracker_error():
             text = json.dumps(message).encode()
             self._socket.sendall(struct.pack("<i", len(text)) + text)
@@ -78,12 +78,7 @@ class Tracker:
             except (LookupError, TypeError, AttributeError):
                 raise ValueError("its summary is not that of a TVM tracker") from None
 
-    def close(self) -> None:
-        if self._socket is not None:
-            self._socket.close()
-
     def _read(self, count: int) -> bytes:
-        assert self._socket is not None
         data = b""
         while len(data) < count:
             if not (chunk := self._socket.recv(count - len(data))):

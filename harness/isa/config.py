@@ -1,11 +1,9 @@
 """The accelerator's shape, as upstream's `vta_config.json` gives it."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from harness.core.errors import InputError, errors_about
 from harness.core.files import check_format, read_text
@@ -56,17 +54,17 @@ class Config:
         self.encoding  # noqa: B018 (building it refuses fields that do not fit)
 
     @classmethod
-    def load(cls, path: str | Path) -> Config:
+    def load(cls, path: str | Path) -> Self:
         return cls.from_json(read_text(Path(path), "config"), f"config {path}")
 
     @classmethod
-    def from_json(cls, text: str, source: str) -> Config:
+    def from_json(cls, text: str, source: str) -> Self:
         """Parse the text of a `vta_config.json`. `source` says where it came from, for errors."""
         with errors_about(source, "bad-config"):
             return cls._from_fields(_parse(text))
 
     @classmethod
-    def _from_fields(cls, fields: dict[str, Any]) -> Config:
+    def _from_fields(cls, fields: dict[str, Any]) -> Self:
         check_format(fields.get("FORMAT", 1), FORMAT)
         if "LOG_BLOCK_IN" in fields:  # Upstream's older files have no LOG_BLOCK.
             fields.setdefault("LOG_BLOCK", fields["LOG_BLOCK_IN"])

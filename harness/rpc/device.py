@@ -1,11 +1,9 @@
 """A device behind an RPC server: allocate, copy, run."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from harness.agent import wire
 from harness.agent.wire import CALL_PREFIX, Code
@@ -58,7 +56,7 @@ class Device:
         preload: Sequence[str] = (),
         options: Mapping[str, str] | None = None,
         start_seconds: float = 0,
-    ) -> Device:
+    ) -> Self:
         """Have the server load `library`, a path on its side, and confirm its symbols."""
         request = {"library": library, "preload": list(preload), "options": dict(options or {})}
         patience = max(client.timeout, start_seconds)

@@ -1,7 +1,5 @@
 """Compile Verilator's C++, keeping whatever does not depend on the design for the next one."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re
@@ -10,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from harness.core.cache import cached, fingerprint
 from harness.core.errors import InfrastructureError
@@ -38,7 +37,7 @@ class Compiler:
     verilator: Verilator
 
     @classmethod
-    def find(cls, verilator: Verilator) -> Compiler:
+    def find(cls, verilator: Verilator) -> Self:
         """CXX, else the compiler that came with Verilator, else the system's."""
         if chosen := os.environ.get("CXX", "").split():
             if program := shutil.which(chosen[0]):

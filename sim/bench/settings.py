@@ -1,7 +1,5 @@
 """What the target tells the bench, as JSON in the environment."""
 
-from __future__ import annotations
-
 import json
 import os
 from dataclasses import dataclass

@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 
 from harness.commands.bench import bench
+from harness.commands.matrix.trials import run_trial
 from harness.commands.tune import Trial, tune
 from harness.core.errors import Finding, InputError
+from harness.core.progress import SILENT
 from harness.core.results import Result
 from harness.isa.config import Config
 from harness.targets.options import DeviceOptions
@@ -111,7 +113,8 @@ def test_a_file_that_is_no_log_is_refused_and_left_alone(content, message):
 
 
 def test_a_trial_runs_alone_after_pickling():
-    result = pickle.loads(pickle.dumps(Trial(LAYER, RANKED[1], DeviceOptions()))).run()
+    trial = pickle.loads(pickle.dumps(Trial(LAYER, RANKED[1], DeviceOptions())))
+    (result,) = run_trial(trial, trial.device, SILENT).results
     assert result.passed and result.details["tiling"] == str(RANKED[1])
 
 

@@ -1,10 +1,9 @@
 """The `[board]` table of a profile: what one kind of board is made of."""
 
-from __future__ import annotations
-
 import platform
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from harness.isa.registers import REGISTER_LAYOUTS
 from harness.targets.profile import Profile
@@ -32,7 +31,7 @@ class BoardSpec:
     bitstream: Path | None
 
     @classmethod
-    def of(cls, profile: Profile) -> BoardSpec:
+    def of(cls, profile: Profile) -> Self:
         table = profile.table.table("board")
         architecture = table.choice("architecture", (*MACHINES, "host"))
         spec = cls(

@@ -1,10 +1,9 @@
 """The bench's settings, from the flags and the profile. Only the bus width needs a rebuild."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from harness.core.errors import InputError
 from harness.core.tomlfile import Table
@@ -34,7 +33,7 @@ class Settings:
     hang_cycles: int = 10_000
 
     @classmethod
-    def choose(cls, options: TsimOptions, table: Table) -> Settings:
+    def choose(cls, options: TsimOptions, table: Table) -> Self:
         """`table` is the profile's [bench], whose keys are named as the options are."""
         chosen: dict[str, int] = {}
         for name, (lowest, highest) in _RANGES.items():
@@ -68,7 +67,7 @@ class Waves:
         return self.path.suffix.lower().removeprefix(".")
 
     @classmethod
-    def choose(cls, options: TsimOptions) -> Waves | None:
+    def choose(cls, options: TsimOptions) -> Self | None:
         if options.waves is None:
             if options.waves_window is not None:
                 raise InputError("--waves-window needs --waves", "add --waves run.fst")
