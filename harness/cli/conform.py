@@ -15,9 +15,7 @@ _PROGRAMS_PER_LINE = 500
 class Display(Terminal):
     """Passes are counted, not listed."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._sort, self._passes = "", 0
+    _sort, _passes = "", 0
 
     def show_result(self, result: Result) -> None:
         sort = "random" if result.name.startswith("random-") else "directed"

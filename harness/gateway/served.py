@@ -1,7 +1,5 @@
 """A target as `serve` offers it, and as a client's config or bitstream may change it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
@@ -25,7 +23,7 @@ class Served:
     target: Target
     report: Report
     cleanup: ExitStack
-    variants: dict[_Key, Served] = field(default_factory=dict)
+    variants: dict[_Key, "Served"] = field(default_factory=dict)
     """All that have been opened, by config and bitstream hash. They last with `cleanup`."""
 
     def __post_init__(self) -> None:
@@ -45,17 +43,17 @@ class Served:
         loaded, cache = [*self.target.libraries, self.support], cache_root() / "symbols"
         gate_module(module, provided_by=loaded, system=self.target.system, cache=cache)
 
-    def with_config(self, config: Config) -> Served:
+    def with_config(self, config: Config) -> "Served":
         """What gives a client this config: often this one. It may refuse."""
         if config == self.config:
             return self
         return self._variant((config, None), lambda: self.target.with_config(config))
 
-    def with_bitstream(self, path: Path) -> Served:
+    def with_bitstream(self, path: Path) -> "Served":
         key = self.config, sha256_of(path)
         return self._variant(key, lambda: self.target.with_bitstream(path))
 
-    def _variant(self, key: _Key, opened: Callable[[], AbstractContextManager[Target]]) -> Served:
+    def _variant(self, key: _Key, opened: Callable[[], AbstractContextManager[Target]]) -> "Served":
         if key in self.variants:
             return self.variants[key]
         if (target := self.cleanup.enter_context(opened())) is self.target:

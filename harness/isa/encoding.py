@@ -1,7 +1,5 @@
 """The one definition of the bit layout. `headers` writes it out for C and SystemVerilog."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import cache
 from typing import Any, NamedTuple
@@ -103,7 +101,7 @@ class Encoding:
 
     @staticmethod
     @cache
-    def of(isa: str, uop: int, inp: int, wgt: int, acc: int) -> Encoding:
+    def of(isa: str, uop: int, inp: int, wgt: int, acc: int) -> "Encoding":
         return Encoding(isa, uop, inp, wgt, acc)
 
     def encode(self, instructions: Iterable[Instruction]) -> bytes:

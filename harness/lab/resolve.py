@@ -106,8 +106,7 @@ def _with_board(request: Request) -> Request:
         design=FpgaDesign(
             bitstream=bitstream,
             layout=layout or spec.registers,
-            # A profile that names a bitstream speaks for it.
-            layout_stated=bool(layout or (bitstream and bitstream == spec.bitstream)),
+            layout_stated=layout is not None,
         ),
         connection=Connection(
             host=host, key_file=Path(key_file) if key_file else None, root=_root(spec, entry)

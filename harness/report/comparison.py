@@ -109,9 +109,7 @@ def _cell(result: Result) -> str:
 class MatrixDisplay(Terminal):
     """A line for each result as it comes, then the table."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._named = False
+    _named = False
 
     def planned(self, names: Sequence[str]) -> None:
         super().planned(names)

@@ -1,7 +1,5 @@
 """Tilings that override the planner's choice: measured ones from a log, and pinned ones."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -68,7 +66,7 @@ class Tilings:
     pins: Mapping[str, Tiling] = field(default_factory=dict)
 
     @classmethod
-    def load(cls, tuning_file: Path | None, pinned: Sequence[str]) -> Tilings:
+    def load(cls, tuning_file: Path | None, pinned: Sequence[str]) -> "Tilings":
         """Each of `pinned` is `[LAYER:]AXIS=SIZE,...`."""
         pins: dict[str, Tiling] = {}
         for text in pinned:
@@ -116,10 +114,10 @@ def _parse(text: str) -> list[Record]:
 def _record(number: int, fields: Any) -> Record:
     for name, kind in Record.__annotations__.items():
         value = fields.get(name) if isinstance(fields, dict) else None
-        if not isinstance(value, str if kind == "str" else int | float):
+        if not isinstance(value, str if kind is str else int | float):
             raise InputError(
                 f"record {number}: {name} is {'missing' if value is None else f'{value!r:.40}'}",
-                f"give {name} as {'text' if kind == 'str' else 'a number'}, or delete the record",
+                f"give {name} as {'text' if kind is str else 'a number'}, or delete the record",
             )
     with errors_about(f"record {number}"):
         Tiling.parse(fields["tiling"])

@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import dataclass
+from typing import Self
 
 
 @dataclass(frozen=True)
@@ -18,5 +19,5 @@ class BenchSettings:
     shows_queues: bool
 
     @classmethod
-    def from_environment(cls) -> BenchSettings:
+    def from_environment(cls) -> Self:
         return cls(**json.loads(os.environ["VTA_BENCH_SETTINGS"]))

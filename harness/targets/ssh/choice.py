@@ -37,16 +37,17 @@ def needs_download(request: Request, endpoint: Endpoint) -> bool:
 
 
 def choose_bitstream(request: Request, endpoint: Endpoint) -> Bitstream:
-    design = request.design
+    design, spec = request.design, BoardSpec.of(request.profile)
     assert design
     made_to_order = design.bitstream is None and endpoint.bitstream is not None
+    profiles_own = spec.bitstream is not None and design.bitstream == spec.bitstream
     return resolve_bitstream(
         design.bitstream or endpoint.bitstream,
-        die=BoardSpec.of(request.profile).die,
+        die=spec.die,
         config=request.config,
         layout=design.layout,
         config_stated=made_to_order or request.config_stated,
-        layout_stated=made_to_order or design.layout_stated,
+        layout_stated=made_to_order or design.layout_stated or profiles_own,
         progress=request.progress,
     )
 
