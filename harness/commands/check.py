@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from harness.core.errors import InputError
 from harness.core.progress import SILENT, Progress
 from harness.core.results import Report, Result, reporting
 from harness.isa.check import check_program
-from harness.isa.dialects import Dialect
 from harness.isa.listing import Listing
 from harness.isa.operations import Operations
 from harness.isa.program_file import Source, load_programs
@@ -28,17 +26,14 @@ def check(
 ) -> Report:
     """`dialect`, or else the profile of `board`, adds what that hardware does differently."""
     with reporting("check", progress) as report:
-        if dialect not in (None, *Dialect):
-            raise InputError(f"--for is {dialect!r}", f"use {', '.join(Dialect)}")
-        request = resolve_basics(DeviceOptions(board=board, lab=lab, operations=operations))
-        hardware = Dialect(dialect or request.dialect)
-        declared = request.operations
-        report.run["dialect"] = hardware.value
+        options = DeviceOptions(board=board, dialect=dialect, lab=lab, operations=operations)
+        request = resolve_basics(options)
+        report.run["dialect"] = request.dialect.value
         loaded = load_programs(programs)
         progress.planned([program.name for program in loaded])
         for program in loaded:
             progress.status(f"checking {program.name}")
-            findings = check_program(program, hardware, declared)
+            findings = check_program(program, request.dialect, request.operations)
             result = Result(
                 name=program.name,
                 passed=not any(finding.severity == "error" for finding in findings),
@@ -47,6 +42,6 @@ def check(
                 findings=[replace(f, message=f"{program.name}: {f.message}") for f in findings],
             )
             if listing:
-                result.details["listing"] = list(Listing(program, declared).lines())
+                result.details["listing"] = list(Listing(program, request.operations).lines())
             report.add(result)
     return report
