@@ -49,6 +49,12 @@ class LabBoard:
         """One place of a labgrid entry, which is known as ENTRY@PLACE."""
         return replace(self, name=f"{self.name.partition('@')[0]}@{place}", place=place)
 
+    def differs_from(self, mac: str | None, host_key: str | None) -> bool:
+        """Whether a board with these is another one, even if it answers at the same address."""
+        if self.mac and mac:
+            return self.mac != mac
+        return bool(self.host_key and host_key and self.host_key != host_key)
+
 
 @dataclass(frozen=True)
 class Lab:
@@ -64,9 +70,6 @@ class Lab:
 
     def of_kind(self, profile: str) -> list[LabBoard]:
         return [each for each in self.boards if _kind(each.profile) == _kind(profile)]
-
-    def with_mac(self, mac: str) -> LabBoard | None:
-        return next((each for each in self.boards if each.mac == mac), None)
 
 
 def config_folder() -> Path:
@@ -104,10 +107,12 @@ def check_name(name: str) -> None:
         )
 
 
-def two_names(path: Path, first: str, second: str, shared: str) -> InputError:
+def two_names(path: Path, first: LabBoard, second: str) -> InputError:
     return InputError(
-        f"{first} and {second} are two names for one board: they have {shared}",
-        f"use the name {first}, or keep only one of them in {path}",
+        f"{first.name} and {second} are two names for one board: they have the address "
+        f"{first.host}, and neither a MAC address nor a host key tells them apart",
+        f"use the name {first.name}, or keep only one of them in {path}; "
+        "if they are two boards, give each its own address",
         kind="two-names",
     )
 
@@ -224,11 +229,10 @@ def _refuse_twins(lab: Lab) -> None:
                     f"lab file {lab.path}: {first.name} and {second.name} differ only in case",
                     "rename one of them",
                 )
-            if first.mac and first.mac == second.mac:
-                raise two_names(lab.path, first.name, second.name, f"the MAC address {first.mac}")
-            # Boards that take turns on one cable share an address, and their MACs tell them apart.
-            if first.host and first.host == second.host and not (first.mac and second.mac):
-                raise two_names(lab.path, first.name, second.name, f"the address {first.host}")
+            # Boards may take turns on one cable, and at two addresses they may share a MAC.
+            same_address = first.host and first.host == second.host
+            if same_address and not first.differs_from(second.mac, second.host_key):
+                raise two_names(lab.path, first, second.name)
 
 
 def _kind(profile: str) -> str:

@@ -15,7 +15,6 @@ from harness.targets.ssh.shell import run_script
 from harness.targets.ssh.spec import BoardSpec
 
 _FACTORY_PASSWORD = "xilinx"
-_LOCALLY_ADMINISTERED = 0x02
 
 
 def reach(state: BringupState) -> str:
@@ -40,18 +39,23 @@ def login(state: BringupState) -> str:
 def identity(state: BringupState) -> str:
     request = state.request
     state.board = Board(request, state.endpoint, state.session)
-    mac = state.board.facts.mac
+    facts, entry = state.board.facts, request.lab_board
+    state.findings += state.board.warnings
+    state.board.warnings = []  # Or each step that connects would repeat them.
+    state.mac = entry.mac if entry and entry.mac in facts.macs else facts.mac
     if request.shared:
         _settle_name(state, load_lab(request.options.lab))
-        if mac is None or int(mac[:2], 16) & _LOCALLY_ADMINISTERED:
-            state.warn(
-                "weak-identity",
-                "the board has no MAC address from its maker, so it may be taken for a board "
-                "with a copy of its card, or be refused after a restart",
-                "give it an address of its own; if its MAC changes, remove `mac` from the lab file",
-            )
     known = f", known in the lab as {state.name}" if state.name else ""
-    return f"MAC address {mac or 'unknown'}{known}"
+    if state.mac:
+        return f"MAC address {state.mac}{known}"
+    if request.shared and not request.simulated:
+        state.warn(
+            "weak-identity",
+            "the board has no MAC address that is its own and outlasts a restart, so a board "
+            "with a copy of its card would be taken for it at this address",
+            "give each board an address of its own",
+        )
+    return f"no lasting MAC address, so its address and host key identify it{known}"
 
 
 def sudo(state: BringupState) -> str:
@@ -93,27 +97,35 @@ def _weigh_other_model(state: BringupState, cause: str) -> None:
 
 
 def _settle_name(state: BringupState, lab: Lab) -> None:
-    twin = _entry_for(state, lab)
-    if twin is None:
-        return
-    if state.name is not None and state.name.lower() != twin.name.lower():
-        shared = f"the MAC address {twin.mac}" if twin.mac else f"the address {twin.host}"
-        raise two_names(lab.path, twin.name, state.name, shared)
-    if twin.host_key not in (None, state.session.host_key) and not state.trust.retrust:
+    host_key = state.session.host_key
+    others = [each for each in lab.boards if each.name.lower() != (state.name or "").lower()]
+    at_address = [each for each in others if each.host and each.host == state.request.host]
+    here = [each for each in at_address if not each.differs_from(state.mac, host_key)]
+    same_mac = [each for each in others if state.mac and each.mac == state.mac]
+    if state.name is None:
+        # A MAC that two entries have says nothing about which of them has moved.
+        if known := here or (same_mac if len(same_mac) == 1 else []):
+            _take_name(state, known[0])
+    elif here:
+        raise two_names(lab.path, here[0], state.name)
+    elif same_mac and state.request.lab_board is None:
+        twin = same_mac[0]
+        state.warn(
+            "shared-mac",
+            f"{twin.name}, at {twin.host or 'another address'}, has the same MAC address",
+            f"if this is {twin.name} and it has moved, keep only one of them in {lab.path}; "
+            "two boards with one MAC address cannot be on one network segment",
+        )
+
+
+def _take_name(state: BringupState, entry: LabBoard) -> None:
+    if entry.host_key not in (None, state.session.host_key) and not state.trust.retrust:
         raise InfrastructureError(
-            f"this board is {twin.name} by its MAC address, but its host key has changed",
-            "if you reflashed its card, add --retrust",
+            f"this board is {entry.name} by its MAC address, but its host key has changed",
+            "if you reflashed its card, add --retrust; if it is another board, add --name NEW",
             kind="host-key-changed",
         )
-    state.name = twin.name
-
-
-def _entry_for(state: BringupState, lab: Lab) -> LabBoard | None:
-    """By MAC; failing that, one at this address that no MAC could be told apart from."""
-    facts = state.board.facts
-    by_mac = [each for each in lab.boards if each.mac in facts.macs]
-    here = [each for each in lab.boards if each.host and each.host == state.request.host]
-    return next(iter(by_mac + [each for each in here if not (each.mac and facts.mac)]), None)
+    state.name = entry.name
 
 
 def _choose_profile(state: BringupState) -> None:

@@ -26,7 +26,7 @@ def record(state: BringupState) -> str:
     values = {
         "host": str(Address(endpoint.user, endpoint.host, endpoint.port)),
         "host_key": state.session.host_key,
-        "mac": state.board.facts.mac,
+        "mac": state.mac,
         "identity": _written(options.ssh.identity, lab),
         "bitstream": _written(options.ssh.bitstream, lab),
         "config": _written(options.config, lab),
@@ -35,7 +35,8 @@ def record(state: BringupState) -> str:
     if request.lab_board is None:
         kind = profile.name if is_builtin else _written(profile.table.path, lab)
         values = {"profile": kind} | values
-    update_board(lab.path, name, {key: value for key, value in values.items() if value})
+    outdated = {"mac"}  # One that the board no longer has.
+    update_board(lab.path, name, {k: v for k, v in values.items() if v or k in outdated})
     return f"saved as {name} in {lab.path}; next: vta-harness bench --board {name}"
 
 

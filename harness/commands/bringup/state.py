@@ -42,6 +42,8 @@ class BringupState:
     # Each of these is set by one step, for the steps that need that one.
     session: Session = field(init=False)
     board: Board = field(init=False)
+    mac: str | None = field(init=False)
+    """What the lab file is to know the board by."""
     survey: dict[str, Any] = field(init=False)
     libraries: Libraries = field(init=False)
     bitstream: Bitstream = field(init=False)

@@ -8,10 +8,10 @@ from typing import Any
 from harness.core.errors import InfrastructureError, RefusedError
 from harness.core.resources import PACKAGE
 from harness.core.tools import tail
-from harness.targets.lab_file import load_lab
 from harness.targets.request import Request
 from harness.targets.ssh.endpoint import Endpoint
 from harness.targets.ssh.facts import gather_facts
+from harness.targets.ssh.identity import check_identity
 from harness.targets.ssh.session import Session
 from harness.targets.ssh.shell import run_script
 from harness.targets.ssh.spec import BoardSpec, machine_of
@@ -25,7 +25,7 @@ class Board:
         self.request, self.endpoint, self.session = request, endpoint, session
         self.spec, self.root = BoardSpec.of(request.profile), endpoint.root
         self.facts = gather_facts(session, self.root, self.spec.python)
-        self._check_identity()
+        self.warnings = check_identity(request.lab_board, self.facts.macs, session.address)
         session.remember_keys()
         self.system = BoardSystem(session, f"board {endpoint.identity or session.title}", self.root)
 
@@ -67,19 +67,4 @@ class Board:
             f"{self.python} on {self.session.title} cannot run our code:\n{tail(done.log, 5)}",
             "it must be Python 3.6 or later; write a PYNQ image, 2.5 or later, to the card",
             kind="pynq-missing",
-        )
-
-    def _check_identity(self) -> None:
-        """Cards cloned from one image share a host key and an address, but not a MAC."""
-        board, found = self.request.lab_board, self.facts
-        if board is None or board.mac is None or board.mac in found.macs:
-            return
-        other = load_lab(board.file).with_mac(found.mac) if found.mac else None
-        raise InfrastructureError(
-            f"the board at {self.session.address} is {other.name if other else 'another one'}, "
-            f"not {board.name}: its MAC address is {found.mac or 'unknown'}, and {board.file} "
-            f"has {board.mac}",
-            "check which board is plugged in; `vta-harness bringup --host ADDRESS --name NEW` adds "
-            f"another, and removing the `mac` line lets it replace {board.name}",
-            kind="wrong-board",
         )

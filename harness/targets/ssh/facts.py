@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from harness.core.errors import InfrastructureError
 from harness.core.tools import tail
+from harness.targets.ssh.identity import is_distinctive
 from harness.targets.ssh.session import Session
 from harness.targets.ssh.shell import run_script
 
@@ -42,7 +43,7 @@ class Facts:
     python: str | None
     macs: list[str]
     mac: str | None
-    """The one to know the board by: it comes from the hardware, and not from the card."""
+    """The one to know the board by, if it has one that is its own and outlasts a restart."""
 
 
 def gather_facts(session: Session, root: str, pythons: Sequence[str]) -> Facts:
@@ -62,6 +63,7 @@ def gather_facts(session: Session, root: str, pythons: Sequence[str]) -> Facts:
         for name, mac, origin in _MAC.findall(parts["interfaces"].lower())
         if mac.strip("0:")
     )
+    burnt_in = [mac for _, _, mac, origin in interfaces if origin == _BURNT_IN]
     free = re.search(r"\s(\d+)\s+\d+%", parts["disk"])
     return Facts(
         home=parts["home"],
@@ -70,5 +72,5 @@ def gather_facts(session: Session, root: str, pythons: Sequence[str]) -> Facts:
         model=parts["model"] or None,
         python=next(iter(parts["pythons"].splitlines()), None),
         macs=[mac for _, _, mac, _ in interfaces],
-        mac=next((mac for _, _, mac, origin in interfaces if origin == _BURNT_IN), None),
+        mac=next(filter(is_distinctive, burnt_in), None),
     )

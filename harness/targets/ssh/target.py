@@ -176,10 +176,11 @@ class SshTarget(Target):
     def _record(self, facts: dict[str, Any]) -> None:
         self.facts = facts
         self.provenance.place["system"] = {key: facts[key] for key in facts if key != "warnings"}
-        for warning in facts["warnings"]:
-            if warning["message"] not in self._warned:
-                self._warned.add(warning["message"])
-                self.warn(Finding(severity="warning", **warning))
+        reported = [Finding(severity="warning", **warning) for warning in facts["warnings"]]
+        for warning in [*self.board.warnings, *reported]:
+            if warning.message not in self._warned:
+                self._warned.add(warning.message)
+                self.warn(warning)
 
 
 @contextlib.contextmanager

@@ -108,7 +108,7 @@ def test_only_retrust_accepts_a_reflashed_board(desk):
 
 
 def test_one_board_cannot_get_a_second_name(desk):
-    desk.lab.write_text(desk.board.lab_entry("desk", host="old.invalid"))
+    desk.lab.write_text(desk.board.lab_entry("desk", host=desk.host))
     report = bringup(desk.options(), name="other")
     assert (report.exit_code, kinds(report), steps(report, "FAIL")) == (
         2,

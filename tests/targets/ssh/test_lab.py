@@ -123,7 +123,7 @@ def test_a_broken_lab_file_does_not_stop_a_simulator(lab):
         ('"zcu104"', '"zcu105"', "boards.big.profile is 'zcu105'"),
         ("00-00-01", "00-01", "boards.left.mac"),
         ("big.invalid", "left.invalid", "two names for one board"),
-        ('registers = "chisel"', 'mac = "0018.3e00.0001"', "two names for one board"),
+        ('host = "big.invalid"', 'host = "left.invalid"\nmac = "0018.3e00.0001"', "two names"),
         ("boards.big", "boards.Left", "differ only in case"),
         ("boards.big", 'boards."../big"', "cannot be the name"),
     ],
