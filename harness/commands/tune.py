@@ -45,9 +45,7 @@ class Trial:
     def run_on(self, runner: Runner) -> Result:
         plan = plan_layer(self.layer, runner.target.request.config, self.tiling)
         run = LayerRun(self.layer, plan, self.seed, self.workload, None, pinned=True)
-        result = run.measure(runner, self.repeat)
-        result.details["estimated_cycles"] = plan.estimated_cycles
-        return result
+        return run.measure(runner, self.repeat)
 
 
 RunTrials = Callable[[Sequence[Trial]], Iterable[Result]]

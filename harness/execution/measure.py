@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from harness.core.errors import Finding, InputError
 from harness.core.results import Result
 from harness.execution.compare import Locate
+from harness.execution.estimate import add_estimate
 from harness.execution.runner import Runner
 from harness.isa.program import Program
 from harness.isa.survey import Stream
@@ -71,10 +72,12 @@ def measure(runner: Runner, case: Case, repeat: int) -> Result:
             "bytes_read": stream.bytes_read(),
             "peak_ops_per_cycle": request.config.ops_per_micro_op,
             "bus_bits": runner.target.bus_bits,
+            "estimated_cycles": None,
         },
     )
     if runs:
         _add_figures(result, runs, runner)
+        add_estimate(result, stream, runner.target)
     return result
 
 

@@ -9,7 +9,7 @@ from harness.core.results import Report, Result
 from harness.core.version import VERSION
 from harness.report.charts import Point, Roofline
 from harness.report.comparison import comparison, legend
-from harness.report.table import caveat, columns_for, device_heading
+from harness.report.table import caveats, columns_for, device_heading
 from harness.report.terminal import summary, verdict
 
 _MAX_PASSES_SHOWN = 300
@@ -36,7 +36,7 @@ def to_html(report: Report) -> str:
 
 
 def _device(heading: str, results: Sequence[Result]) -> dict[str, Any]:
-    notes = [caveat(results[0])] if results[0].seconds is not None else []
+    notes = caveats(results[0]) if results[0].seconds is not None else []
     if len(results) > _MAX_PASSES_SHOWN:
         notes.append(f"{sum(result.passed for result in results)} passes are not listed")
         results = [result for result in results if not result.passed]

@@ -17,13 +17,29 @@ class Column(NamedTuple):
         return "-" if value is None else format(value, self.style)
 
 
+def _milliseconds(seconds: float | None) -> float | None:
+    return None if seconds is None else seconds * 1e3
+
+
+def _estimate(result: Result, key: str) -> float | None:
+    """In the unit of what the device measures, and in every unit where it measures nothing."""
+    if result.cycles is not None:
+        shown = key == "estimated_cycles"
+    else:
+        shown = result.simulated or key == "estimated_seconds"
+    return result.details.get(key) if shown else None
+
+
 _WIDTH = 12
-_WALL = Column("wall ms", lambda r: None if r.seconds is None else r.seconds * 1e3, ",.2f", True)
+_WALL = Column("wall ms", lambda r: _milliseconds(r.seconds), ",.2f", True)
 _COLUMNS = (
     Column("Mops", lambda r: None if r.ops is None else r.ops / 1e6, ",.1f", True),
     Column("cycles", lambda r: r.cycles, ",", True),
+    Column("est. cycles", lambda r: _estimate(r, "estimated_cycles"), ",", True),
     Column("GEMM busy", lambda r: r.details.get("utilisation"), ".1%"),
     Column("GOPS", lambda r: r.details.get("gops"), ".1f"),
+    Column("est. GOPS", lambda r: _estimate(r, "estimated_gops"), ".1f"),
+    Column("est. ms", lambda r: _milliseconds(_estimate(r, "estimated_seconds")), ",.2f", True),
     _WALL,
 )
 
@@ -36,14 +52,19 @@ def device_heading(result: Result) -> str:
     return f"{result.board}{' (simulated)' if result.simulated else ''}: {result.config}"
 
 
-def caveat(result: Result) -> str:
-    """What a simulator's figures do and do not mean."""
-    if not result.simulated:
-        return ""
-    if "gops" not in result.details:
-        return "wall ms is the simulator's own time, and says nothing about hardware"
-    clock = result.details["clock_mhz"]
-    return f"GOPS is from simulated cycles at {clock:g} MHz; wall ms is the simulator's own time"
+def caveats(result: Result) -> list[str]:
+    """What estimates and a simulator's figures do and do not mean."""
+    notes = []
+    if design := result.details.get("estimated_for"):
+        notes.append(f"est. is an estimate, from a cost model of {design}")
+    if result.simulated and "gops" in result.details:
+        clock = f"{result.details['clock_mhz']:g} MHz"
+        notes.append(
+            f"GOPS is from simulated cycles at {clock}; wall ms is the simulator's own time"
+        )
+    elif result.simulated:
+        notes.append("wall ms is the simulator's own time, and says nothing about hardware")
+    return notes
 
 
 class FigureTable(Terminal):
@@ -58,7 +79,7 @@ class FigureTable(Terminal):
         if heading != self._heading or not set(columns) <= set(self._columns):
             self._show_total()
             self._heading, self._columns = heading, list(dict.fromkeys([*columns, _WALL]))
-            for line in filter(None, (heading, caveat(result))):
+            for line in (heading, *caveats(result)):
                 self.line(line)
             self.line(self._row("name", [column.title for column in self._columns]), " " * 4)
         self._rows.append(result)

@@ -1,0 +1,76 @@
+"""What a program should take on the design that a device is, or stands for."""
+
+from dataclasses import replace
+
+from harness.core.errors import Finding
+from harness.core.results import Result
+from harness.isa.costs import HLS_COSTS, MemoryPort, costs_of
+from harness.isa.survey import Stream
+from harness.isa.timing import Timeline, estimate_timeline
+from harness.targets.base import Target
+
+_PYNQ_CLOCK_MHZ = 100
+# A board's time is suspect only if no memory between these latencies could explain it.
+_LATENCIES = (1, 80)
+_TOLERANCE = 1.15
+_HOST_SECONDS = 0.5e-3  # Allowed for starting the run, and for noticing its end.
+
+
+def memory_port(target: Target) -> MemoryPort:
+    port = MemoryPort(bits=target.bus_bits or MemoryPort.bits)
+    if bench := target.request.bench:
+        return replace(port, latency=bench.mem_latency, outstanding=bench.mem_outstanding)
+    return port
+
+
+def timeline_on(target: Target, stream: Stream, port: MemoryPort | None = None) -> Timeline:
+    """`port` asks what another memory would do."""
+    return estimate_timeline(stream, costs_of(target.request.dialect), port or memory_port(target))
+
+
+def add_estimate(result: Result, stream: Stream, target: Target) -> None:
+    """For a program that ran to its end, which bounds the work of following it."""
+    cycles = result.details["estimated_cycles"] = timeline_on(target, stream).cycles
+    if cycles is None:
+        return
+    costs, clock_mhz = costs_of(target.request.dialect), _clock_mhz(target)
+    design = f"upstream's {costs.design} design at {clock_mhz:g} MHz"
+    if (costs, clock_mhz, memory_port(target)) == (HLS_COSTS, _PYNQ_CLOCK_MHZ, MemoryPort()):
+        design += ", as on a PYNQ-Z1"
+    seconds = cycles / (clock_mhz * 1e6)
+    result.details |= {
+        "estimated_for": design,
+        "estimated_seconds": seconds,
+        "estimated_gops": (result.ops or 0) / seconds / 1e9,
+    }
+    if result.passed and not result.simulated and target.request.profile.clock_mhz:
+        result.findings += _far_from_estimate(result, stream, target)
+
+
+def _clock_mhz(target: Target) -> float:
+    return target.request.profile.clock_mhz or _PYNQ_CLOCK_MHZ
+
+
+def _far_from_estimate(result: Result, stream: Stream, target: Target) -> list[Finding]:
+    assert result.seconds is not None
+    ports = (replace(memory_port(target), latency=latency) for latency in _LATENCIES)
+    least, most = (
+        (timeline_on(target, stream, port).cycles or 0) / (_clock_mhz(target) * 1e6)
+        for port in ports
+    )
+    if least / _TOLERANCE <= result.seconds <= most * _TOLERANCE + _HOST_SECONDS:
+        return []
+    estimate = result.details["estimated_seconds"]
+    ratio = result.seconds / estimate
+    return [
+        Finding(
+            "far-from-estimate",
+            f"{result.name}: it took {result.seconds * 1e3:,.2f} ms, {ratio:.2f} times the "
+            f"estimate of {estimate * 1e3:,.2f} ms for {result.details['estimated_for']}",
+            f"a clock of about {_clock_mhz(target) / ratio:.0f} MHz would explain it: check the "
+            "profile's clock_mhz and fclk_mhz against the bitstream. A busy board, or another "
+            "design, can also be the cause",
+            "warning",
+            details={"name": result.name},
+        )
+    ]

@@ -1,0 +1,118 @@
+"""What each step takes on upstream's two designs, in cycles.
+
+The structure is that of their sources. The constants are read off `benchmarks/step_costs.py`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from harness.isa.dialects import Dialect
+from harness.isa.instructions import Memory, Queue
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemoryPort:
+    """One in-order AXI port. The defaults are tsim's, and its width is a PYNQ's."""
+
+    latency: int = 20
+    bits: int = 64
+    outstanding: int = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransferCosts:
+    """Beyond the memory's latency and one cycle for each beat."""
+
+    instruction: int
+    row: int = 0
+    beat: int = 1
+    """Cycles that the buffer takes for a beat. More than 1 leaves the bus partly free."""
+    max_bits: int = 1 << 30
+    """The most that a beat carries, however wide the bus."""
+    rank: int = 0
+    """The lowest gets the bus first, and equals take turns."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Costs:
+    design: str
+    start_and_finish: int
+    no_op: Mapping[Queue, int]
+    token: int
+    """From a push until the pop can happen."""
+    gemm: int
+    """For each instruction: decoding it, and filling and draining the pipeline."""
+    alu: int
+    alu_immediate_micro_op: int
+    """A micro-op with two operands takes 2 on both designs, and a GEMM's takes 1."""
+
+    transfers: Mapping[int, TransferCosts]
+    burst_beats: int
+    bursts_ahead: int
+    """How many bursts a reader may have asked for and not yet used."""
+    rows_overlap: bool
+    """Whether a load asks for the next row, and writes padding, while it waits for data."""
+    store_waits_each_burst: bool
+    """For the write response. Otherwise it waits once a row."""
+    store_entry: int
+
+    fetch_block: int
+    """Instructions in one read. None of them is dispatched before all have come."""
+    fetch_blocks_ahead: int
+    fetch_delay: int
+
+
+CHISEL_COSTS = Costs(
+    design="Chisel",
+    start_and_finish=0,
+    no_op=dict.fromkeys(Queue, 2),
+    token=0,
+    gemm=7,
+    alu=7,
+    alu_immediate_micro_op=1,
+    transfers={
+        Memory.UOP: TransferCosts(instruction=4, rank=1),
+        Memory.INP: TransferCosts(instruction=5, rank=2),
+        Memory.WGT: TransferCosts(instruction=5, rank=3),
+        Memory.ACC: TransferCosts(instruction=5, rank=4),
+        Memory.OUT: TransferCosts(instruction=1, row=1),
+    },
+    burst_beats=256,
+    bursts_ahead=16,
+    rows_overlap=True,
+    store_waits_each_burst=True,
+    store_entry=1,
+    fetch_block=128,
+    fetch_blocks_ahead=1,
+    fetch_delay=3,
+)
+
+HLS_COSTS = Costs(
+    design="HLS",
+    start_and_finish=40,
+    no_op={Queue.LOAD: 8, Queue.COMPUTE: 6, Queue.STORE: 4},
+    token=2,
+    gemm=20,
+    alu=20,
+    alu_immediate_micro_op=2,
+    transfers={
+        Memory.UOP: TransferCosts(instruction=20, max_bits=32),
+        Memory.INP: TransferCosts(instruction=12, row=20),
+        Memory.WGT: TransferCosts(instruction=6, row=16, beat=2),
+        Memory.ACC: TransferCosts(instruction=10, row=20),
+        Memory.OUT: TransferCosts(instruction=4, row=14),
+    },
+    burst_beats=16,
+    bursts_ahead=16,
+    rows_overlap=False,
+    store_waits_each_burst=False,
+    store_entry=0,
+    fetch_block=16,
+    fetch_blocks_ahead=16,
+    fetch_delay=8,
+)
+
+
+def costs_of(dialect: Dialect) -> Costs:
+    """A functional simulator stands for a PYNQ, whose bitstreams are of the HLS design."""
+    return CHISEL_COSTS if dialect is Dialect.CHISEL else HLS_COSTS
