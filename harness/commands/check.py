@@ -4,14 +4,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from harness.bitstreams.header import die_of
+from harness.bitstreams.manifest import published_bitstreams
+from harness.core.errors import Finding
 from harness.core.progress import SILENT, Progress
 from harness.core.results import Report, Result, reporting
 from harness.isa.check import check_program
+from harness.isa.dialects import Dialect
 from harness.isa.listing import Listing
 from harness.isa.operations import Operations
+from harness.isa.program import Program
 from harness.isa.program_file import Source, load_programs
-from harness.lab.resolve import resolve_basics
+from harness.lab.resolve import BOARD_KINDS, resolve_basics
 from harness.targets.options import DeviceOptions
+from harness.targets.request import Request
+from harness.targets.ssh.spec import BoardSpec
 
 
 def check(
@@ -29,11 +36,14 @@ def check(
         options = DeviceOptions(board=board, dialect=dialect, lab=lab, operations=operations)
         request = resolve_basics(options)
         report.run["dialect"] = request.dialect.value
+        either_build = dialect is None and _may_pad_accumulators(request)
         loaded = load_programs(programs)
         progress.planned([program.name for program in loaded])
         for program in loaded:
             progress.status(f"checking {program.name}")
             findings = check_program(program, request.dialect, request.operations)
+            if either_build:
+                findings = _with_padded_build(findings, program, request)
             result = Result(
                 name=program.name,
                 passed=not any(finding.severity == "error" for finding in findings),
@@ -45,3 +55,26 @@ def check(
                 result.details["listing"] = list(Listing(program, request.operations).lines())
             report.add(result)
     return report
+
+
+def _may_pad_accumulators(request: Request) -> bool:
+    """Whether a board said to be hls runs the user's own bitstream, which may be a later build."""
+    if request.dialect is not Dialect.HLS or request.profile.kind not in BOARD_KINDS:
+        return False
+    spec, entry = BoardSpec.of(request.profile), request.lab_board
+    published = any(each.die == die_of(spec.die) for each in published_bitstreams())
+    return bool(spec.bitstream or (entry and entry.bitstream) or not published)
+
+
+def _with_padded_build(
+    findings: list[Finding], program: Program, request: Request
+) -> list[Finding]:
+    """Adds the errors of instructions that only hls-padded gets wrong."""
+    faulted = {each.details.get("instruction") for each in findings if each.severity == "error"}
+    advice = f"if the bitstream of {request.name} is from before December 2020, give --for hls"
+    more = [
+        replace(each, fix=f"{each.fix}; or, {advice}")
+        for each in check_program(program, Dialect.HLS_PADDED, request.operations)
+        if each.severity == "error" and each.details.get("instruction") not in faulted
+    ]
+    return more + findings

@@ -1,6 +1,6 @@
 """The implementations of VTA, and the limits and costs in which they differ."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 INSTRUCTION_QUEUE_DEPTH = 512
@@ -56,6 +56,7 @@ _HLS = Traits(
     token_limit=1024,  # A push then waits for room.
     extras=("fetch-crosses-page", "high-micro-ops"),
 )
+_HLS_PADDED = replace(_HLS, extras=(*_HLS.extras, "pad-acc"))
 _CHISEL = Traits(
     shifts=range(-31, 32),
     shifts_from_memory=range(32),
@@ -63,8 +64,8 @@ _CHISEL = Traits(
     token_limit=255,  # A push is then lost.
     micro_op_limit=2048,
     extras=(
-        *_HLS.extras,
-        *("pad-acc", "pad-wgt", "uop-rows", "shift-left", "shift-wide"),
+        *_HLS_PADDED.extras,
+        *("pad-wgt", "uop-rows", "shift-left", "shift-wide"),
         *("gemm-back-to-back", "alu-back-to-back"),
     ),
 )
@@ -80,14 +81,26 @@ class Dialect(StrEnum):
 
     SIM = "sim"
     HLS = "hls"
+    """The HLS design as the published bitstreams have it."""
+    HLS_PADDED = "hls-padded"
+    """The HLS design since December 2020, which pads loads of accumulators too."""
     CHISEL = "chisel"
 
     @property
     def traits(self) -> Traits:
         return _TRAITS[self]
 
+    @property
+    def is_hls(self) -> bool:
+        return self in (Dialect.HLS, Dialect.HLS_PADDED)
 
-_TRAITS = {Dialect.SIM: _SIM, Dialect.HLS: _HLS, Dialect.CHISEL: _CHISEL}
+
+_TRAITS = {
+    Dialect.SIM: _SIM,
+    Dialect.HLS: _HLS,
+    Dialect.HLS_PADDED: _HLS_PADDED,
+    Dialect.CHISEL: _CHISEL,
+}
 
 # What a program must keep to if it is to run on every design.
 PORTABLE_SPACING = max(max(each.gemm_spacing, each.alu_spacing) for each in _TRAITS.values())

@@ -80,8 +80,7 @@ def resolve_basics(
         profile=profile,
         config=config if isinstance(config, Config) else Config.load(config),
         config_stated=stated is not None,
-        # Each register layout comes from the design of the same name, and so do its quirks.
-        dialect=Dialect(options.dialect or _stated_layout(options, entry) or profile.dialect),
+        dialect=_dialect(options, entry, profile),
         timeout=timeout,
         declared_operations=options.operations or profile.operations,
         runtime=options.runtime,
@@ -112,6 +111,14 @@ def _with_board(request: Request) -> Request:
             host=host, key_file=Path(key_file) if key_file else None, root=_root(spec, entry)
         ),
     )
+
+
+def _dialect(options: DeviceOptions, entry: LabBoard | None, profile: Profile) -> Dialect:
+    """Each register layout comes from the design of the same name, and so do its quirks."""
+    layout = _stated_layout(options, entry)
+    if layout == "hls" and profile.dialect.is_hls:
+        layout = None  # Both builds have that layout, and the profile says which.
+    return Dialect(options.dialect or layout or profile.dialect)
 
 
 def _stated_layout(options: DeviceOptions, entry: LabBoard | None) -> str | None:

@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from harness.core.errors import Finding, RefusedError
 from harness.isa.config import Config
+from harness.isa.dialects import Dialect
 from harness.rpc.device import Device
 from harness.symbols.gate import GateResult
 from harness.symbols.system import HOST, File, System
@@ -66,6 +68,20 @@ class Target(ABC):
     @abstractmethod
     def with_bitstream(self, path: Path) -> AbstractContextManager["Target"]:
         """This device as it would be with --bitstream."""
+
+    def adopt_dialect(self, found: Dialect, design: str) -> None:
+        """Go on with the HLS build that `design` turned out to be, unless --dialect forbids."""
+        stated = self.request.options.dialect
+        if not self.request.dialect.is_hls or found is self.request.dialect:
+            return
+        if stated is not None:
+            pads = "pads" if found is Dialect.HLS_PADDED else "does not pad"
+            raise RefusedError(
+                f"--dialect is {stated}, but {design} {pads} loads of ACC, so it is {found}",
+                f"give --dialect {found}, or leave the flag out",
+                kind="wrong-dialect",
+            )
+        self.request = replace(self.request, dialect=found)
 
     def describe(self) -> dict[str, Any]:
         """Its entry among the "devices" of the result file."""

@@ -60,13 +60,12 @@ class Fpga:
         self.erase(self.register_base, self.register_bytes)
         if design is None:
             return
-        chisel = design["layout"] == "chisel"
         for offset, value in design["after_reset"]:
             self._word(self.register_base + offset).value = value
         run_fpga = ctypes.CDLL(design["library"]).run_fpga
         self.pid = os.fork()
         if not self.pid:
-            self._become_fpga(run_fpga, chisel)
+            self._become_fpga(run_fpga, design["dialect"])
 
     def erase(self, address: int, size: int) -> None:
         try:
@@ -91,13 +90,14 @@ class Fpga:
     def _word(self, address: int) -> ctypes.c_uint32:
         return ctypes.c_uint32.from_buffer(self._memory, address)
 
-    def _become_fpga(self, run_fpga: Any, chisel: bool) -> None:
+    def _become_fpga(self, run_fpga: Any, dialect: str) -> None:
         try:
             die_with_parent()
             signal.set_wakeup_fd(-1)
             os.closerange(3, os.sysconf("SC_OPEN_MAX"))
             run_fpga(
-                ctypes.c_bool(chisel),
+                ctypes.c_bool(dialect == "chisel"),
+                ctypes.c_bool(dialect == "hls-padded"),
                 ctypes.byref(self._word(self.register_base)),
                 ctypes.byref(self.wires),
                 ctypes.byref(self._word(self.chip.pool_base)),

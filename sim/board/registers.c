@@ -143,12 +143,14 @@ static void serve_chisel(Fpga *fpga) {
 }
 
 /* Never returns. The registers already hold their values from reset. */
-__attribute__((visibility("default"))) void run_fpga(bool chisel, uint32_t *registers, Wires *wires,
+__attribute__((visibility("default"))) void run_fpga(bool chisel, bool pads_accumulators,
+                                                     uint32_t *registers, Wires *wires,
                                                      uint8_t *pool, uint32_t pool_base,
                                                      uint32_t pool_bytes) {
   Fpga fpga = {registers, wires, pool, pool_base, pool_bytes, NULL, false};
-  fpga.core = fsim_create(&(FsimSetup){
-      .dialect = chisel ? FSIM_CHISEL : FSIM_HLS, .translate = translate, .context = &fpga});
+  FsimDialect dialect = chisel ? FSIM_CHISEL : pads_accumulators ? FSIM_HLS_PADDED : FSIM_HLS;
+  fpga.core =
+      fsim_create(&(FsimSetup){.dialect = dialect, .translate = translate, .context = &fpga});
   if (!fpga.core) jam("the host is out of memory");
   srandom((unsigned)getpid());
   for (;;) (chisel ? serve_chisel : serve_hls)(&fpga);

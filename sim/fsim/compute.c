@@ -51,7 +51,8 @@ bool run_gemm(Fsim *sim, const Instruction *insn) {
 }
 
 /* False if the dialect has no such operation. */
-static bool decode_alu(FsimDialect dialect, const Instruction *insn, AluOperation *operation) {
+static bool decode_alu(const Fsim *sim, const Instruction *insn, AluOperation *operation) {
+  FsimDialect dialect = sim->setup.dialect;
   int32_t sign = 1 << (VTA_ALU_IMM_BITS - 1);
   operation->immediate = ((int32_t)FIELD(insn, ALU_IMM) ^ sign) - sign;
   operation->use_immediate = FIELD(insn, ALU_USE_IMM);
@@ -65,7 +66,7 @@ static bool decode_alu(FsimDialect dialect, const Instruction *insn, AluOperatio
       if (dialect == FSIM_CHISEL)
         operation->function = operation->immediate < 0 ? ALU_LEFT_5 : ALU_RIGHT_5;
       else
-        operation->function = dialect == FSIM_HLS ? ALU_SHIFT_SIGNED_5 : ALU_SHIFT;
+        operation->function = is_hls(sim) ? ALU_SHIFT_SIGNED_5 : ALU_SHIFT;
       return true;
   }
   return false;
@@ -74,8 +75,8 @@ static bool decode_alu(FsimDialect dialect, const Instruction *insn, AluOperatio
 bool run_alu(Fsim *sim, const Instruction *insn) {
   FsimDialect dialect = sim->setup.dialect;
   AluOperation operation;
-  bool known = decode_alu(dialect, insn, &operation);
-  if (!known && dialect != FSIM_HLS)
+  bool known = decode_alu(sim, insn, &operation);
+  if (!known && !is_hls(sim))
     return fail(sim, FSIM_UNKNOWN_OPERATION, "is no operation that the %s dialect has",
                 fsim_dialect_name(dialect));
   Loop loop = DECODE_LOOP(insn, ALU);

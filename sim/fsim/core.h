@@ -122,6 +122,10 @@ static inline const Fetched *queued(const Queue *queue, uint32_t position) {
   return &queue->slots[(queue->first + position) & (queue->capacity - 1)];
 }
 
+static inline bool is_hls(const Fsim *sim) {
+  return sim->setup.dialect == FSIM_HLS || sim->setup.dialect == FSIM_HLS_PADDED;
+}
+
 static inline bool has_out_buffer(const Fsim *sim) { return sim->setup.dialect != FSIM_SIM; }
 
 /* Counts work, in micro-ops or entries, so that the clock is read only now and then. */

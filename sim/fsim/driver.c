@@ -86,8 +86,8 @@ static int set_dialect(const char *value) {
     setup.dialect = dialect;
     return 0;
   }
-  return fault_record(misuse("bad-option", "use sim, hls or chisel"), "fsim has no dialect '%s'",
-                      value);
+  return fault_record(misuse("bad-option", "use sim, hls, hls-padded or chisel"),
+                      "fsim has no dialect '%s'", value);
 }
 
 static int set_portable(const char *value) {

@@ -35,8 +35,10 @@ const char *fsim_status_kind(FsimStatus status) { return STATUSES[status].kind; 
 const char *fsim_status_fix(FsimStatus status) { return STATUSES[status].fix; }
 
 const char *fsim_dialect_name(FsimDialect dialect) {
-  static const char *const NAMES[] = {
-      [FSIM_SIM] = "sim", [FSIM_HLS] = "hls", [FSIM_CHISEL] = "chisel"};
+  static const char *const NAMES[] = {[FSIM_SIM] = "sim",
+                                      [FSIM_HLS] = "hls",
+                                      [FSIM_HLS_PADDED] = "hls-padded",
+                                      [FSIM_CHISEL] = "chisel"};
   return NAMES[dialect];
 }
 

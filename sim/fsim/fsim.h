@@ -7,7 +7,7 @@
 
 typedef struct Fsim Fsim;
 
-typedef enum { FSIM_SIM, FSIM_HLS, FSIM_CHISEL } FsimDialect;
+typedef enum { FSIM_SIM, FSIM_HLS, FSIM_HLS_PADDED, FSIM_CHISEL } FsimDialect;
 
 typedef struct {
   FsimDialect dialect;

@@ -64,7 +64,7 @@ INLINE void hls_reset_step(Context context, Indices at) {
 }
 
 TARGET static bool reset(Fsim *sim, const Loop *loop) {
-  if (sim->setup.dialect == FSIM_HLS) return walk(sim, *loop, hls_reset_step, context_of(sim));
+  if (is_hls(sim)) return walk(sim, *loop, hls_reset_step, context_of(sim));
   return walk(sim, *loop, reset_step, context_of(sim));
 }
 

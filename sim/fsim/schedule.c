@@ -13,7 +13,7 @@ Blockage blockage_of(const Fsim *sim, QueueId id) {
   if (!queue->first_has_run) {
     if (TO_PREV(id, insn, POP) && !sim->tokens[id - 1][id]) return (Blockage){NEEDS_TOKEN, id - 1};
     if (TO_NEXT(id, insn, POP) && !sim->tokens[id + 1][id]) return (Blockage){NEEDS_TOKEN, id + 1};
-  } else if (sim->setup.dialect == FSIM_HLS) {
+  } else if (is_hls(sim)) {
     if (TO_PREV(id, insn, PUSH) && sim->tokens[id][id - 1] == VTA_HLS_TOKEN_LIMIT)
       return (Blockage){NEEDS_ROOM, id - 1};
     if (TO_NEXT(id, insn, PUSH) && sim->tokens[id][id + 1] == VTA_HLS_TOKEN_LIMIT)
@@ -41,8 +41,7 @@ static bool execute(Fsim *sim, const Instruction *insn) {
     case VTA_OPCODE_ALU: return run_alu(sim, insn);
     case VTA_OPCODE_FINISH: return run_finish(sim);
   }
-  return sim->setup.dialect == FSIM_HLS ||
-         fail(sim, FSIM_UNKNOWN_OPERATION, "is no operation that VTA has");
+  return is_hls(sim) || fail(sim, FSIM_UNKNOWN_OPERATION, "is no operation that VTA has");
 }
 
 static bool check_neighbours(Fsim *sim, QueueId id, const Instruction *insn) {

@@ -103,9 +103,11 @@ static void put_narrow_sums(void *to, const int8_t *from, size_t entries) {
   for (size_t i = 0; i < entries * LANES; i++) ((int32_t *)to)[i] = from[i];
 }
 
-/* The published bitstreams pad inputs alone, and read one row of micro-ops whatever y_size is. */
-static void restrict_to_hls(Transfer *t, uint32_t memory) {
-  if (memory != VTA_MEMORY_INP) drop_padding(t);
+/* HLS pads inputs, and in later builds accumulators. It reads one row of micro-ops whatever
+ * y_size is. */
+static void restrict_to_hls(Transfer *t, uint32_t memory, FsimDialect dialect) {
+  bool pads = memory == VTA_MEMORY_INP || (memory == VTA_MEMORY_ACC && dialect == FSIM_HLS_PADDED);
+  if (!pads) drop_padding(t);
   if (memory == VTA_MEMORY_UOP) t->rows = 1;
 }
 
@@ -135,12 +137,12 @@ bool run_load(Fsim *sim, const Instruction *insn) {
         (Port){BUFFER(sim, acc, ACC), .memory_bytes = VTA_ACC_8BIT_BYTES, .put = put_narrow_sums};
     counters->acc_load_nbytes += count * VTA_ACC_BYTES; /* Upstream counts the widened bytes. */
   } else {
-    return dialect == FSIM_HLS || (dialect == FSIM_SIM && !t.columns) ||
+    return is_hls(sim) || (dialect == FSIM_SIM && !t.columns) ||
            fail(sim, FSIM_UNKNOWN_OPERATION, "is no load that the %s dialect has",
                 fsim_dialect_name(dialect));
   }
-  if (dialect == FSIM_HLS)
-    restrict_to_hls(&t, memory);
+  if (is_hls(sim))
+    restrict_to_hls(&t, memory, dialect);
   else if (!t.columns)
     return true;
   return load(sim, &port, &t);

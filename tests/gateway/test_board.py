@@ -50,7 +50,7 @@ def test_a_board_gets_only_what_has_been_checked(board):
             RpcError, match=r"(?s)kernel script.*no token orders them.*not sent to desk"
         ):
             script.run(m.load(1, 4), ADD_ONE, m.store(2, 4), SYNC)
-        with pytest.raises(RpcError, match="pads, which the hls bitstreams do for INP alone"):
+        with pytest.raises(RpcError, match="pads, which hls does for INP alone"):
             script.run(m.load(1, 3, pad=1), ADD_ONE, OUTPUT, SYNC)
         assert_adds_five(remote, script.module)
     assert_nothing_is_held(board)

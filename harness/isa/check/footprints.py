@@ -67,7 +67,10 @@ class Footprints:
             fix = "load UOP, WGT, INP, ACC or ACC_8BIT, and check the ISA version"
             self._report(index, "unknown-operation", "names no buffer that can be loaded", fix)
         elif isinstance(instruction, Load) and instruction.x_size:
-            buffer, (rows, width) = _BUFFER_LOADED[instruction.memory_type], _padded(instruction)
+            buffer, (rows, width) = (
+                _BUFFER_LOADED[instruction.memory_type],
+                padded_shape(instruction),
+            )
             written = self._span(index, buffer, instruction.sram_base, rows * width)
             if buffer is Memory.UOP and written:
                 self._load_micro_ops(instruction)
@@ -131,7 +134,7 @@ class Footprints:
         self._loaded.cache_clear()
         dram = self.listing.program.dram
         words = dram[: len(dram) // 4 * 4].view("<u4")
-        rows, width = _padded(load)
+        rows, width = padded_shape(load)
         tile: NDArray[np.int64] = np.zeros((rows, width), np.int64)
         for row in range(load.y_size):
             source = words[load.dram_base + row * load.x_stride :][: load.x_size]
@@ -151,7 +154,7 @@ def about(
     return Finding(kind, message, fix, severity, {"instruction": index, **more})
 
 
-def _padded(load: Transfer) -> tuple[int, int]:
+def padded_shape(load: Transfer) -> tuple[int, int]:
     return load.y_pad_0 + load.y_size + load.y_pad_1, load.x_pad_0 + load.x_size + load.x_pad_1
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from harness.core.errors import Finding, Severity
 from harness.isa.check import entries
-from harness.isa.check.footprints import Footprints, about
+from harness.isa.check.footprints import Footprints, about, padded_shape
 from harness.isa.check.ordering import Ordering, destinations, sources
 from harness.isa.dialects import Dialect
 from harness.isa.instructions import Alu, AluOp, Gemm, Load, Loop, Memory, MicroOp, Queue, Store
@@ -13,6 +13,7 @@ from harness.isa.listing import Listing
 
 _Difference = tuple[Severity, str, str]
 """An error is certain to go wrong; a warning depends on the data, or on the build."""
+_PADDED_BUFFERS = {Dialect.HLS: (Memory.INP,), Dialect.HLS_PADDED: (Memory.INP, Memory.ACC)}
 
 
 def portability(
@@ -49,17 +50,26 @@ class _Rules:
 
     def _of_load(self, load: Load) -> Iterator[_Difference]:
         padded = any((load.y_pad_0, load.y_pad_1, load.x_pad_0, load.x_pad_1))
+        rows, width = padded_shape(load)
+        writes_padding, pads = padded and rows * width, _PADDED_BUFFERS.get(self._dialect, ())
         if load.memory_type == Memory.ACC_8BIT:
             yield "error", f"is not implemented by {self._dialect}", "load 32-bit values into ACC"
         elif self._dialect is Dialect.CHISEL:
             if load.x_size and not load.y_size:
                 yield "warning", "has no rows, which hangs upstream's Chisel design", "set x_size 0"
-        elif padded and not load.x_size and load.memory_type == Memory.INP:
-            yield "error", "moves no data, yet hls writes its padding", "set its pads to 0"
-        elif padded and load.x_size and load.memory_type != Memory.INP:
-            yield "error", "pads, which the hls bitstreams do for INP alone", "pad it in memory"
+        elif writes_padding and not load.x_size and load.memory_type in pads:
+            cause = f"moves no data, yet {self._dialect} writes its padding"
+            yield "error", cause, "set its pads to 0"
+        elif padded and load.x_size and load.memory_type not in pads:
+            buffers = " and ".join(memory.name for memory in pads)
+            cause = f"pads, which {self._dialect} does for {buffers} alone"
+            yield "error", cause, "pad it in memory"
         elif load.memory_type == Memory.UOP and load.x_size and load.y_size != 1:
-            yield "error", f"has {load.y_size} rows; hls loads one", "load one row at a time"
+            yield (
+                "error",
+                f"has {load.y_size} rows; {self._dialect} loads one",
+                "load one row at a time",
+            )
 
     def _of_alu(self, alu: Alu, micro_ops: Sequence[MicroOp]) -> Iterator[_Difference]:
         shifts = self._dialect.traits.shifts

@@ -17,17 +17,18 @@ from typing import Any, Self
 
 from harness.bitstreams.manifest import published_bitstreams
 from harness.core.cache import cache_root, cached, fingerprint
-from harness.core.errors import InfrastructureError
+from harness.core.errors import InfrastructureError, InputError
 from harness.core.files import sha256_of
 from harness.core.progress import SILENT, Progress, Status
 from harness.core.tools import kill_group, run_tool, tail
 from harness.isa.config import Config
+from harness.isa.dialects import Dialect
 from harness.isa.registers import REGISTER_LAYOUTS
 from harness.targets.profile import load_profile
 from harness.targets.ssh.endpoint import Endpoint
 from harness.targets.ssh.spec import BoardSpec, machine_of
 from harness.targets.virtual import card
-from harness.targets.virtual.design import build_register_model, synthetic_bitstream
+from harness.targets.virtual.design import build_register_model, dialect_behind, synthetic_bitstream
 from harness.targets.virtual.faults import Faults
 from harness.targets.virtual.sshd import USER, Sshd, new_key
 from harness.targets.virtual.userland import Userland, prepare_userland
@@ -63,6 +64,8 @@ class VirtualBoard:
     config: Config = dataclasses.field(default_factory=Config)
     layout: str = ""
     """hls or chisel; by default, the profile's."""
+    dialect: str = ""
+    """With the hls layout, hls or hls-padded; by default, the profile's."""
     mac: str = dataclasses.field(default_factory=lambda: "02:" + os.urandom(5).hex(":"))
     password: str = dataclasses.field(default_factory=secrets.token_hex, repr=False)
     """Whoever knows it can run commands as you: leave it random on a shared machine."""
@@ -74,8 +77,10 @@ class VirtualBoard:
     user = USER
 
     def __post_init__(self) -> None:
-        self.spec = BoardSpec.of(load_profile(str(self.profile)))
+        profile = load_profile(str(self.profile))
+        self.spec = BoardSpec.of(profile)
         self.layout = self.layout or self.spec.registers
+        self.dialect = _checked_dialect(self.layout, self.dialect, profile.dialect)
         native = self.spec.architecture == machine_of(platform.machine())
         self.machine = "host" if native else self.spec.architecture
 
@@ -160,24 +165,31 @@ class VirtualBoard:
             self.host_key = like.host_key
 
     def make_bitstream(
-        self, config: Config | None = None, layout: str | None = None, die: str | None = None
+        self,
+        config: Config | None = None,
+        layout: str | None = None,
+        die: str | None = None,
+        dialect: str = "",
     ) -> Path:
         """A synthetic bitstream that differs from the board's own as told."""
         config, layout = config or self.config, layout or self.layout
+        dialect = _checked_dialect(layout, dialect, self.dialect)
         path = Path(tempfile.mkdtemp(dir=self.folder), "virtual.bit")
-        path.write_bytes(synthetic_bitstream(die or self.spec.die, config, layout))
-        self.teach(path, config, layout)
+        path.write_bytes(synthetic_bitstream(die or self.spec.die, config, layout, dialect))
+        self.teach(path, config, layout, dialect)
         return path
 
-    def teach(self, bitstream: Path, config: Config, layout: str) -> None:
+    def teach(self, bitstream: Path, config: Config, layout: str, dialect: str = "") -> None:
         """Say which VTA a bitstream holds. One that the board was not taught holds none."""
-        self._add_design(sha256_of(bitstream), build_register_model(config, self.progress), layout)
+        dialect = _checked_dialect(layout, dialect, self.dialect)
+        model = build_register_model(config, self.progress)
+        self._add_design(sha256_of(bitstream), model, layout, dialect)
 
-    def _add_design(self, sha256: str, model: Path, layout: str) -> None:
+    def _add_design(self, sha256: str, model: Path, layout: str, dialect: str) -> None:
         hls = REGISTER_LAYOUTS["hls"]
         cores = ("control", "load", "compute", "store") if layout == "hls" else ()
         idle = [(hls.offsets[core], hls.control_bits["idle"]) for core in cores]
-        design = {"library": str(model), "layout": layout, "after_reset": idle}
+        design = {"library": str(model), "dialect": dialect, "after_reset": idle}
         (self.folder / "designs" / sha256).write_text(json.dumps(design))
 
     def _start(self, stack: contextlib.ExitStack) -> None:
@@ -207,7 +219,7 @@ class VirtualBoard:
             (self.folder / name).mkdir()
         for published in published_bitstreams():
             if published.fits(self.config):
-                self._add_design(published.sha256, model, published.layout)
+                self._add_design(published.sha256, model, published.layout, Dialect.HLS)
         self.bitstream = self.make_bitstream()
         self._boot(stack)
         self.set_faults()
@@ -283,3 +295,15 @@ def _switch_off(init: subprocess.Popen[bytes]) -> None:
         init.communicate(timeout=_REPLY_SECONDS)
     except subprocess.TimeoutExpired:
         kill_group(init)
+
+
+def _checked_dialect(layout: str, asked: str, default: str) -> str:
+    if layout not in REGISTER_LAYOUTS:
+        raise InputError(f"the layout is {layout!r}", f"use {' or '.join(REGISTER_LAYOUTS)}")
+    dialect = dialect_behind(layout, asked or default).value
+    if asked not in ("", dialect):
+        raise InputError(
+            f"a virtual board with the {layout} layout cannot have the dialect {asked!r}",
+            "use hls or hls-padded with the hls layout, and chisel with the chisel layout",
+        )
+    return dialect

@@ -9,6 +9,7 @@ from harness.bitstreams.header import MAGIC, SYNC_WORD
 from harness.core.progress import Progress
 from harness.core.resources import resource
 from harness.isa.config import Config
+from harness.isa.dialects import Dialect
 from harness.runtime.build import build_library
 from harness.runtime.libraries import fsim_core_sources
 
@@ -17,7 +18,12 @@ _PAYLOAD_START = b"\xff" * 48 + SYNC_WORD
 _PAYLOAD_BYTES = 1 << 14
 
 
-def synthetic_bitstream(die: str, config: Config, layout: str) -> bytes:
+def dialect_behind(layout: str, wanted: str) -> Dialect:
+    """Each register layout belongs to one design; `wanted` only picks between the HLS builds."""
+    return Dialect(wanted if layout == "hls" and wanted == Dialect.HLS_PADDED else layout)
+
+
+def synthetic_bitstream(die: str, config: Config, layout: str, dialect: str = "") -> bytes:
     """A .bit file with a true header. The same design always gives the same bytes."""
     package = "clg400" if die.removeprefix("xc").startswith("7z") else "-sbva484-1-e"
     fields = {
@@ -30,17 +36,20 @@ def synthetic_bitstream(die: str, config: Config, layout: str) -> bytes:
         key + struct.pack(">H", len(text) + 1) + text.encode() + b"\0"
         for key, text in fields.items()
     )
-    design = json.dumps({"config": dataclasses.asdict(config), "layout": layout}).encode()
-    payload = (_PAYLOAD_START + design).ljust(_PAYLOAD_BYTES, b"\0")
+    design = {"config": dataclasses.asdict(config), "layout": layout}
+    if dialect_behind(layout, dialect) != layout:
+        design["dialect"] = dialect
+    payload = (_PAYLOAD_START + json.dumps(design).encode()).ljust(_PAYLOAD_BYTES, b"\0")
     return MAGIC + header + b"e" + struct.pack(">I", len(payload)) + payload
 
 
-def synthetic_design(content: bytes) -> tuple[Config, str] | None:
-    """The config and layout in a synthetic bitstream, or None for any other file."""
+def synthetic_design(content: bytes) -> tuple[Config, str, str] | None:
+    """The config, layout and dialect in a synthetic bitstream, or None for any other file."""
     text = content.partition(_PAYLOAD_START)[2].rstrip(b"\0")
     try:
         design = json.loads(text)
-        return Config(**design["config"]), str(design["layout"])
+        layout = str(design["layout"])
+        return Config(**design["config"]), layout, dialect_behind(layout, design.get("dialect", ""))
     except (ValueError, LookupError, TypeError):
         return None
 

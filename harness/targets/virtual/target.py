@@ -11,7 +11,7 @@ from harness.targets.request import Request
 from harness.targets.ssh.endpoint import Endpoint
 from harness.targets.ssh.target import open_board
 from harness.targets.virtual.board import VirtualBoard
-from harness.targets.virtual.design import synthetic_design
+from harness.targets.virtual.design import dialect_behind, synthetic_design
 
 
 @contextlib.contextmanager
@@ -21,6 +21,7 @@ def open_endpoint(request: Request) -> Iterator[Endpoint]:
         profile=request.profile.table.path,
         config=request.config,
         layout=request.design.layout,
+        dialect=dialect_behind(request.design.layout, request.dialect),
         kept_home=cache_root() / "virtual-homes" / request.profile.name,
         progress=request.progress,
     )
@@ -28,7 +29,7 @@ def open_endpoint(request: Request) -> Iterator[Endpoint]:
         if given := request.design.bitstream:
             # A real bitstream cannot be run, so the model acts as what the user says it holds.
             design = synthetic_design(read_bytes(given, "bitstream", MAX_BYTES))
-            board.teach(given, *design or (board.config, board.layout))
+            board.teach(given, *design or (board.config, board.layout, board.dialect))
         yield board.endpoint
 
 

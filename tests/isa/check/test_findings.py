@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from harness import api
+from harness.core.resources import resource
 from harness.isa.check import check_program
 from harness.isa.dialects import Dialect
 from harness.isa.instructions import Alu, Finish, Memory, Queue, Unknown, no_op
@@ -11,6 +12,8 @@ from tests.support import RELEASED, cli, recorded, rewritten
 
 GOOD = api.load_program(RELEASED / "program.npz")
 LOAD_UOP, LOAD_ACC, LOAD_INP, LOAD_WGT, GEMM, SHIFT, STORE, AWAIT_STORE, FINISH = range(9)
+HLS = ("hls", "hls-padded")
+EMPTY_PADDED_LOAD = {"memory_type": Memory.ACC, "y_size": 1, "x_pad_0": 1}
 LISTED = {
     "race-read-before-load": ("race", "instructions", [17, 19]),
     "race-store-before-compute": ("race", "instructions", [74, 76]),
@@ -85,18 +88,36 @@ def test_each_fault_is_found(changes, kind, severity, words):
     [
         ({LOAD_ACC: {"x_pad_1": 1}}, {"hls"}),
         ({LOAD_INP: {"x_pad_1": 1}}, set()),
-        ({LOAD_UOP: {"y_size": 2, "x_size": 1}}, {"hls"}),
-        ({LOAD_ACC: {"memory_type": Memory.ACC_8BIT}}, {"hls", "chisel"}),
-        ({SHIFT: {"alu_opcode": 4}}, {"hls", "chisel"}),
-        ({SHIFT: {"imm": 16}}, {"hls"}),
-        ({SHIFT: {"imm": 32}}, {"hls", "chisel"}),
-        ({GEMM: {"reset": True}, SHIFT: {"uop_end": 0}}, {"hls", "chisel"}),
+        ({LOAD_WGT: {"x_pad_1": 1}}, {*HLS}),
+        ({AWAIT_STORE: EMPTY_PADDED_LOAD}, {"hls-padded"}),
+        ({AWAIT_STORE: EMPTY_PADDED_LOAD | {"y_size": 0}}, set()),
+        ({LOAD_UOP: {"y_size": 2, "x_size": 1}}, {*HLS}),
+        ({LOAD_ACC: {"memory_type": Memory.ACC_8BIT}}, {*HLS, "chisel"}),
+        ({SHIFT: {"alu_opcode": 4}}, {*HLS, "chisel"}),
+        ({SHIFT: {"imm": 16}}, {*HLS}),
+        ({SHIFT: {"imm": 32}}, {*HLS, "chisel"}),
+        ({GEMM: {"reset": True}, SHIFT: {"uop_end": 0}}, {*HLS, "chisel"}),
     ],
 )
 def test_what_each_hardware_does_differently(changes, failing):
     for dialect in Dialect:
         kinds = {f.kind for f in findings(changes, dialect) if f.severity == "error"}
         assert kinds == ({"not-portable"} if dialect in failing else set())
+
+
+def test_a_board_with_no_published_bitstream_is_checked_for_accumulator_padding(tmp_path):
+    steps = GOOD.instructions()
+    steps[AWAIT_STORE] = replace(steps[AWAIT_STORE], **EMPTY_PADDED_LOAD)
+    program, drafted = rewritten(GOOD, steps), tmp_path / "drafted.toml"
+    drafted.write_text(resource("boards/zcu104.toml").read_text().replace("hls-padded", "hls"))
+    lab = tmp_path / "lab.toml"
+    lab.write_text('[boards.own]\nprofile = "pynq-z1"\nhost = "127.0.0.1"\nbitstream = "own.bit"')
+    for board in ("zcu104", "ultra96", "virtual-ultra96", drafted, "own"):
+        report = api.check([program], board=board, lab=lab)
+        assert report.exit_code == 1, board
+        assert "hls-padded writes its padding" in report.findings[0].message
+    assert api.check([program], board="pynq-z2", lab=lab).ok
+    assert api.check([program], board="own", lab=lab, dialect="hls").ok
 
 
 def test_back_to_back_accumulation_is_a_warning_on_hls_alone():

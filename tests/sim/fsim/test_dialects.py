@@ -78,6 +78,7 @@ CASES = [
         [0xFF, 0x23, REFUSED],
     ),
     case("acc-padding", [load(Memory.ACC, SUMS + 1, x_pad_0=1), KEEP], [0, SECOND, 0]),
+    case("acc-padding-with-no-columns", [load(Memory.ACC, SUMS, 0, x_pad_1=1), KEEP], [0x45] * 3),
     case(
         "inp-padding",
         [load(Memory.INP, INPUTS, y_pad_0=1), Gemm(uop_end=1)],
@@ -116,22 +117,29 @@ CASES = [
 ]
 
 
+def outcome(dialect, instructions, store, portable=False):
+    with Device(Config(), dialect, portable=portable) as device:
+        device.put(Memory.UOP, 0, UOPS)
+        device.put(Memory.ACC, SUMS, np.repeat(ACC_VALUES, 16))
+        device.put(Memory.INP, INPUTS, [2] * 16)
+        device.put(Memory.WGT, WEIGHTS, [3] * 256)
+        device.put(Memory.ACC_8BIT, NARROW, [-5] * 16)
+        if fault := device.run(then_store(*PRELUDE, *instructions, dram_base=OUTPUT, **store)):
+            return fault["kind"]
+        (value,) = set(device.memory[OUTPUT * 16 :][:16].tolist())
+        return value
+
+
 @pytest.mark.parametrize("portable", [False, True])
 @pytest.mark.parametrize(("instructions", "store", "expected"), CASES)
 def test_dialects(instructions, store, expected, portable):
-    def outcome(dialect):
-        with Device(Config(), dialect, portable=portable) as device:
-            device.put(Memory.UOP, 0, UOPS)
-            device.put(Memory.ACC, SUMS, np.repeat(ACC_VALUES, 16))
-            device.put(Memory.INP, INPUTS, [2] * 16)
-            device.put(Memory.WGT, WEIGHTS, [3] * 256)
-            device.put(Memory.ACC_8BIT, NARROW, [-5] * 16)
-            if fault := device.run(then_store(*PRELUDE, *instructions, dram_base=OUTPUT, **store)):
-                return fault["kind"]
-            (value,) = set(device.memory[OUTPUT * 16 :][:16].tolist())
-            return value
+    assert [outcome(dialect, instructions, store, portable) for dialect in DIALECTS] == expected
 
-    assert [outcome(dialect) for dialect in DIALECTS] == expected
+
+def test_the_hls_builds_differ_in_accumulator_padding_alone():
+    found = {case.id: outcome("hls-padded", *case.values[:2]) for case in CASES}
+    changed = {case.id: found[case.id] for case in CASES if found[case.id] != case.values[2][1]}
+    assert changed == {"acc-padding": 0, "acc-padding-with-no-columns": 0}
 
 
 def outcomes(instructions):

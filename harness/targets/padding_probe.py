@@ -1,0 +1,83 @@
+"""Tell the two HLS dialects apart, by whether a LOAD of accumulators writes its padding."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from harness.core.errors import DeviceError
+from harness.isa.config import Config
+from harness.isa.dialects import Dialect
+from harness.isa.instructions import (
+    Alu,
+    AluOp,
+    Finish,
+    Instruction,
+    Load,
+    Memory,
+    MicroOp,
+    Queue,
+    Store,
+    no_op,
+)
+from harness.isa.program import POISON, Bytes
+from harness.isa.survey import Stream
+from harness.rpc.device import Device
+
+Run = Callable[[bytes, int, bytes], Bytes]
+"""Takes instructions, their number, and the data at `dram_base` 0. Gives that memory afterwards."""
+
+_OLD, _NEW = 0x11, 0x22
+_ANSWERS = {Dialect.HLS: (_NEW, _OLD), Dialect.HLS_PADDED: (0, _NEW)}
+
+
+def probe_padding(device: Device, config: Config) -> Dialect:
+    """The dialect of a connected HLS design of that config. It leaves no token queued."""
+    return find_padding(partial(_run_on, device, config), config)
+
+
+def find_padding(run: Run, config: Config) -> Dialect:
+    """Load two entries, and then over them one entry with one of padding before it."""
+    slot, lanes = 2 * config.alignment, config.batch * config.block
+    blocks = [
+        config.encoding.encode_micro_ops([MicroOp()]).ljust(slot, b"\0"),
+        np.repeat([_OLD, _OLD, _NEW], lanes).astype("<i4").tobytes().ljust(2 * slot, b"\0"),
+        bytes([POISON]) * slot,
+    ]
+    sums, out = slot // config.element_bytes(Memory.ACC), 3 * slot
+    add_zero = Alu(alu_opcode=AluOp.ADD, use_imm=True, uop_end=1, iter_in=2, push_next=True)
+    add_zero.dst_factor_in = add_zero.src_factor_in = 1
+    store = Store(dram_base=out // config.element_bytes(Memory.OUT), y_size=1, x_size=2)
+    store.pop_prev = store.push_prev = True
+    await_store = no_op(Queue.COMPUTE)
+    await_store.pop_next = True
+    instructions: list[Instruction] = [
+        Load(memory_type=Memory.UOP, y_size=1, x_size=1),
+        Load(memory_type=Memory.ACC, dram_base=sums, y_size=1, x_size=2),
+        Load(memory_type=Memory.ACC, dram_base=sums + 2, x_pad_0=1, y_size=1, x_size=1),
+        *(add_zero, store, await_store, Finish()),
+    ]
+    after = run(config.encoding.encode(instructions), len(instructions), b"".join(blocks))
+    stored = after[out:][: 2 * lanes]
+    for dialect, answer in _ANSWERS.items():
+        if np.array_equal(stored, np.repeat(answer, lanes)):
+            return dialect
+    raise DeviceError(
+        "the design neither pads a LOAD of ACC nor ignores the padding: two entries that should "
+        f"start with 0x00 and {_NEW:#04x}, or with {_NEW:#04x} and {_OLD:#04x}, were stored as "
+        f"{stored.tobytes().hex(' ', -lanes)}",
+        f"check that it was built for {config}; if it was, its LOAD of ACC or its ALU is faulty",
+        kind="wrong-padding",
+    )
+
+
+def _run_on(device: Device, config: Config, code: bytes, count: int, data: bytes) -> Bytes:
+    memory = device.allocate(config.alignment + len(data) + len(code))
+    start = -memory.address % config.alignment
+    base = memory.address + start
+    image = bytes(start) + data + Stream(config, code).relocated(base)
+    device.write(memory, memoryview(image.ljust(memory.size, b"\0")))
+    device.run(base + len(data), count)  # After a fault the device may still write: no free.
+    after = np.frombuffer(device.read(memory), np.uint8)[start:]
+    device.free(memory)
+    return after
