@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -72,16 +72,31 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
         blocking, warnings = precheck(program, self.target, device) if check else ([], [])
         if blocking or (strays and not device.catches_strays):
             return Outcome(None, None, blocking or strays)
+        races = [warning for warning in warnings if warning.kind == "race"]
+        stream = Stream.of(program)
         try:
-            outcome = self._execute(device, program, locate)
+            figures, before, after, start = self._execute(device, program, stream)
+            output = after[start:][program.output_span]
+            findings = compare_output(program, output, locate)
+            findings += compare_surroundings(program, before, after, start)
+            self._clean_up(device, stream, suspect=bool(findings or races))
         except DeviceError as error:
-            races = [warning for warning in warnings if warning.kind == "race"]
             return Outcome(None, None, error.findings, races)
         # A stray that lands in the guard band is invisible to the device.
-        return replace(outcome, findings=strays or outcome.findings, warnings=warnings)
+        return Outcome(figures, output, strays or findings, warnings)
 
-    def _execute(self, device: Device, program: Program, locate: Locate | None) -> Outcome:
-        stream, alignment = Stream.of(program), program.config.alignment
+    def observe(self, program: Program) -> tuple[Figures, Bytes]:
+        """The image after a run, unverified, of a program known to be safe. A fault raises."""
+        device, stream = self.connect(), Stream.of(program)
+        figures, _, after, start = self._execute(device, program, stream)
+        self._clean_up(device, stream, suspect=True)
+        return figures, after[start:][: len(program.dram)]
+
+    def _execute(
+        self, device: Device, program: Program, stream: Stream
+    ) -> tuple[Figures, Bytes, Bytes, int]:
+        """With the whole allocation before and after, and where the image starts in it."""
+        alignment = program.config.alignment
         with self._allocated(device, len(program.dram) + 2 * GUARD_BYTES + alignment) as memory:
             start = GUARD_BYTES + -(memory.address + GUARD_BYTES) % alignment
             base = memory.address + start
@@ -89,11 +104,17 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
             device.write(memory, before.data)
             figures = device.run(base + program.insn_addr, program.insn_count)
             after = np.frombuffer(device.read(memory), np.uint8)
-        self._drain(device, stream)
-        output = after[start:][program.output_span]
-        findings = compare_output(program, output, locate)
-        findings += compare_surroundings(program, before, after, start)
-        return Outcome(figures, output, findings)
+        return figures, before, after, start
+
+    def _clean_up(self, device: Device, stream: Stream, *, suspect: bool) -> None:
+        """A simulator's clock stops at done, so work in flight would go on in the next run.
+
+        A board's clock has let such work end by now, and its only reset is reprogramming.
+        """
+        if suspect and device.catches_strays:
+            self._recover(device)
+        else:
+            self._drain(device, stream)
 
     def _drain(self, device: Device, stream: Stream) -> None:
         tokens = stream.tokens_left()
