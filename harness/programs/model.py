@@ -1,8 +1,10 @@
-"""A plain reference model of VTA, one micro-op at a time. It shares no code with fsim."""
+"""A plain reference model of VTA, one instruction at a time. It shares no code with fsim."""
 
+import copy
+import math
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +19,6 @@ from harness.isa.instructions import (
     Load,
     Loop,
     Memory,
-    MicroOp,
     Queue,
     Store,
 )
@@ -26,6 +27,10 @@ from harness.isa.program import Bytes, Program
 
 _ANY_SHIFT = Dialect.SIM.traits.shifts_from_memory
 _DTYPES: dict[int, str] = {Memory.UOP: "<u4", Memory.ACC: "<i4"}
+_BATCH_WEIGHTS = 1 << 18
+
+Steps = NDArray[np.int64]
+"""A row of (dst, src, wgt) for each micro-op that a loop runs."""
 
 
 def run_model(
@@ -41,18 +46,31 @@ def run_model(
 def in_token_order(
     instructions: list[Instruction], priority: Sequence[Queue] = tuple(Queue)
 ) -> Iterator[Instruction]:
-    """At each step, the next instruction of the first queue in `priority` that can move."""
-    queues = {here: deque(each for each in instructions if each.queue is here) for here in priority}
+    return (instructions[index] for index in token_order(instructions, priority))
+
+
+def token_order(
+    instructions: list[Instruction], priority: Sequence[Queue] | None = None
+) -> Iterator[int]:
+    """The indices in an order that the tokens allow.
+
+    Of those that can move, the next is in the first queue of `priority`, or else the lowest.
+    """
+    queues = {here: deque[int]() for here in Queue}
+    for index, instruction in enumerate(instructions):
+        queues[instruction.queue].append(index)
     tokens = Counter[tuple[int, int]]()
     while True:
-        for here, queue in queues.items():
-            sides = [(here - 1, queue[0].pop_prev), (here + 1, queue[0].pop_next)] if queue else []
+        waiting = [here for here in priority or Queue if queues[here]]
+        for here in waiting if priority else sorted(waiting, key=lambda here: queues[here][0]):
+            head = instructions[queues[here][0]]
+            sides = (here - 1, head.pop_prev), (here + 1, head.pop_next)
             pops = [(there, here) for there, wanted in sides if wanted and 0 <= there <= 2]
-            if queue and all(tokens[link] for link in pops):
+            if all(tokens[link] for link in pops):
                 tokens.subtract(pops)
-                tokens[here, here - 1] += queue[0].push_prev
-                tokens[here, here + 1] += queue[0].push_next
-                yield queue.popleft()
+                tokens[here, here - 1] += head.push_prev
+                tokens[here, here + 1] += head.push_next
+                yield queues[here].popleft()
                 break
         else:
             return
@@ -65,6 +83,7 @@ class Model:
         self.memory = program.dram.copy()
         self._config = config = program.config
         self._shifts = shifts
+        self._declared = {operation.opcode for operation in operations}
         row = (config.batch, config.block)
         shapes = {Memory.UOP: (), Memory.INP: row, Memory.WGT: (config.block,) * 2, Memory.ACC: row}
         self.buffers: dict[int, NDArray[Any]] = {
@@ -112,37 +131,63 @@ class Model:
             row[:] = values.astype(np.uint8).ravel()
 
     def _gemm(self, gemm: Gemm) -> None:
-        acc, inp, wgt = (self.buffers[each] for each in (Memory.ACC, Memory.INP, Memory.WGT))
-        for dst, src, weight in self.micro_ops(gemm, gemm.wgt_factor_out, gemm.wgt_factor_in):
+        acc = self.buffers[Memory.ACC]
+        for steps in self.steps(gemm):
             if gemm.reset:
-                acc[dst] = 0
-            else:
-                acc[dst] += inp[src].astype(np.int32) @ wgt[weight].astype(np.int32).T
+                acc[steps[:, 0]] = 0
+            else:  # Sums that wrap are the same in any order.
+                np.add.at(acc, steps[:, 0], self.products(steps))
+
+    def products(self, steps: Steps) -> Lanes:
+        """What each step of a GEMM adds to its accumulator entry."""
+        inputs = self.buffers[Memory.INP][steps[:, 1]].astype(np.int32)
+        weights = self.buffers[Memory.WGT][steps[:, 2]].astype(np.int32)
+        return np.asarray(np.einsum("sbi,soi->sbo", inputs, weights))
 
     def _alu(self, alu: Alu) -> None:
-        acc, function = self.buffers[Memory.ACC], self._functions[alu.alu_opcode]
-        immediate = np.full_like(acc[0], alu.imm)
-        shifts_by_data = alu.alu_opcode == AluOp.SHR and not alu.use_imm
-        for dst, src, _ in self.micro_ops(alu, 0, 0):
-            operand = immediate if alu.use_imm else acc[src]
-            if shifts_by_data and not np.isin(operand, self._shifts).all():
+        for steps in self.steps(alu):
+            dst, src = steps[:, 0], steps[:, 0 if alu.use_imm else 1]
+            independent = (
+                len(np.unique(dst)) == len(dst) and not np.isin(src[src != dst], dst).any()
+            )
+            # A user's function is promised one entry at a time.
+            if independent and alu.alu_opcode not in self._declared:
+                self._operate(alu, dst, src)
+            else:
+                for one_dst, one_src in zip(dst, src, strict=True):
+                    self._operate(alu, one_dst, one_src)
+
+    def _operate(self, alu: Alu, dst: Steps, src: Steps) -> None:
+        acc = self.buffers[Memory.ACC]
+        operand = np.full_like(acc[dst], alu.imm) if alu.use_imm else acc[src]
+        if alu.alu_opcode == AluOp.SHR and not alu.use_imm:
+            disputed = ~np.isin(operand, self._shifts).all(axis=(-2, -1))
+            if disputed.any():
                 raise InputError(
-                    f"ACC entry {src} holds shift amounts on which devices do not agree",
+                    f"ACC entry {np.extract(disputed, src)[0]} holds shift amounts "
+                    "on which devices do not agree",
                     f"shift by {self._shifts[0]} to {self._shifts[-1]}",
                 )
-            acc[dst] = function(acc[dst], operand)
+        acc[dst] = self._functions[alu.alu_opcode](acc[dst], operand)
 
-    def micro_ops(self, loop: Loop, wgt_out: int, wgt_in: int) -> Iterator[MicroOp]:
+    def steps(self, loop: Loop) -> Iterator[Steps]:
+        """The entries that `loop` uses, in order, in batches of a bounded size."""
         encoded = self.buffers[Memory.UOP][loop.uop_bgn : loop.uop_end].tolist()
-        body = [self._config.encoding.decode_micro_op(bits) for bits in encoded]
-        for outer in range(loop.iter_out):
-            for inner in range(loop.iter_in):
-                for op in body:
-                    yield MicroOp(
-                        op.dst + outer * loop.dst_factor_out + inner * loop.dst_factor_in,
-                        op.src + outer * loop.src_factor_out + inner * loop.src_factor_in,
-                        op.wgt + outer * wgt_out + inner * wgt_in,
-                    )
+        body = np.array([self._config.encoding.decode_micro_op(bits) for bits in encoded])
+        weights = (loop.wgt_factor_out, loop.wgt_factor_in) if isinstance(loop, Gemm) else (0, 0)
+        per_outer = loop.dst_factor_out, loop.src_factor_out, weights[0]
+        per_inner = loop.dst_factor_in, loop.src_factor_in, weights[1]
+        shape = loop.iter_out, loop.iter_in, len(body)
+        count, batch = math.prod(shape), _BATCH_WEIGHTS // self._config.block**2
+        for first in range(0, count, batch):
+            outer, inner, place = np.unravel_index(range(first, min(first + batch, count)), shape)
+            yield body[place] + np.outer(outer, per_outer) + np.outer(inner, per_inner)
+
+    def copy(self) -> Self:
+        other = copy.copy(self)
+        other.memory = self.memory.copy()
+        other.buffers = {memory: values.copy() for memory, values in self.buffers.items()}
+        return other
 
 
 def _shift(value: Lanes, amount: Lanes) -> Lanes:

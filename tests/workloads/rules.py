@@ -36,6 +36,6 @@ def _assert_plain(instruction, model):
     if isinstance(instruction, Load) and instruction.memory_type == Memory.UOP:
         assert instruction.x_size % 2 == instruction.dram_base % 2 == instruction.sram_base % 2 == 0
     if isinstance(instruction, Alu):
-        dst, src, _ = zip(*model.micro_ops(instruction, 0, 0), strict=True)
+        dst, src, _ = np.concatenate([*model.steps(instruction)]).T.tolist()
         assert len(set(dst)) == len(dst)
         assert src == dst if instruction.use_imm else not set(src) & set(dst)
