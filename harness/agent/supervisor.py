@@ -9,13 +9,16 @@ import socket
 import sys
 import time
 import traceback
-from typing import Any, Mapping, Optional
+from typing import TYPE_CHECKING, Any, Mapping, Optional, cast
 
 from .errors import INFRASTRUCTURE, AgentError
 from .relay import CLIENT_LEFT, WORKER_ENDED, relay
 from .site import Site, log
 from .wire import EVENT_MARKER
 from .worker import CLEAN, work
+
+if TYPE_CHECKING:
+    from .board.hold import Hold
 
 _GOODBYE_SECONDS = 3
 _SIGNAL_SECONDS = 10
@@ -38,7 +41,10 @@ def main() -> None:
     try:
         facts = site.acquire(lambda kind, text: announce(kind, text=text))
         announce("ready", facts=facts)
-        _supervise(site, client_in, client_out, settings.get("silence_seconds"))
+        if "lock" in settings:
+            cast("Hold", site).keep(client_in, settings["silence_seconds"])
+        else:
+            _supervise(site, client_in, client_out, settings.get("silence_seconds"))
     except AgentError as error:
         with contextlib.suppress(OSError):
             announce("failed", error=error.to_text())
@@ -52,6 +58,10 @@ def main() -> None:
 
 
 def _make_site(settings: Mapping[str, Any]) -> Site:
+    if "lock" in settings:
+        from .board.hold import Hold
+
+        return Hold(**settings["lock"])
     if "board" not in settings:
         return Site()
     from .board.settings import BoardSettings

@@ -105,6 +105,7 @@ class Server:
         backend = Served(runner.target, self.report, self._opened)
         runner.connect()  # A board that cannot be used is better known now than at the first call.
         runner.disconnect()
+        runner.target.release()
         return backend
 
     def _reach(self) -> Served:
@@ -125,6 +126,7 @@ class Server:
             cause = f"a connection ended on {type(error).__name__}: {error}"
             self._log.warn(Finding("bug", cause, "report it with the lines above"))
         finally:
+            self._backend.target.release()
             if self._registration and pending.from_tracker:
                 self._registration.release()
 

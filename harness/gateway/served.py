@@ -35,7 +35,6 @@ class Served:
 
     def connect(self) -> AbstractContextManager[Device]:
         """A worker of its own, with a clean device."""
-        self.target.renew_wait()
         return self.target.connect()
 
     def gate(self, module: Path) -> None:

@@ -54,8 +54,8 @@ class Target(ABC):
     def reachable(self) -> bool:
         return True
 
-    def renew_wait(self) -> None:  # noqa: B027
-        """Allow all of --wait again, as a server does for each of its clients."""
+    def release(self) -> None:  # noqa: B027
+        """Let others have the device until the next `connect`, which has all of --wait again."""
 
     def with_config(self, config: Config) -> AbstractContextManager["Target"]:
         """This device in another shape, where it can take one."""

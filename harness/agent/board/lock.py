@@ -4,10 +4,12 @@ The kernel holds the lock for as long as one of the agent's processes lives, so 
 Both files are under /run: after a reboot nothing is left to finish.
 """
 
+import array
 import contextlib
 import fcntl
 import json
 import os
+import socket
 import time
 from typing import Callable, Iterator, Optional
 
@@ -18,6 +20,9 @@ from .waiting import wait_while
 FORMAT = 1
 # Whoever only asks who holds the lock has it for an instant.
 _SHORTEST_WAIT_SECONDS = 0.5
+HOLD_PREFIX = "hold-"
+# The command's last agent may still be reprogramming the FPGA.
+_BORROW_SECONDS = 60
 
 
 class BoardLock:
@@ -25,10 +30,31 @@ class BoardLock:
         self._system = system
         self._holder = holder
         self._fd: Optional[int] = None
+        self._lender: Optional[socket.socket] = None
         self._record = b""
 
+    def fileno(self) -> int:
+        assert self._fd is not None
+        return self._fd
+
+    def borrow(self, hold: str) -> bool:
+        """Get the lock from the command's hold. False if that has ended."""
+        lender, fds = socket.socket(socket.AF_UNIX), array.array("i")
+        lender.settimeout(_BORROW_SECONDS)
+        with contextlib.suppress(OSError):
+            os.chdir(self._system.path(STATE_FOLDER))  # A socket's path has only about 100 bytes.
+            lender.connect(HOLD_PREFIX + hold)
+            for _, _, data in lender.recvmsg(1, socket.CMSG_SPACE(fds.itemsize))[1]:
+                fds.frombytes(data[: fds.itemsize])
+        if not fds:
+            lender.close()
+            return False
+        self._fd, self._lender, self._record = fds[0], lender, self._new_record()
+        os.set_inheritable(self._fd, False)
+        return True
+
     def acquire(self, seconds: float, status: Callable[[str, str], None]) -> None:
-        with self._writing():
+        with self.writing():
             folder = self._system.path(STATE_FOLDER)
             os.makedirs(folder, exist_ok=True)
             fd = os.open(self._system.path(LOCK), os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW)
@@ -46,32 +72,39 @@ class BoardLock:
                 "run again later, or wait longer with --wait SECONDS",
                 holder=holder,
             )
-        self._fd = fd
-        record = {"format": FORMAT, "holder": self._holder, "pid": os.getpid()}
-        record.update(since=time.time(), uptime=self._system.uptime())
-        self._record = json.dumps(record).encode() + b"\n"
-        with self._writing():
+        self._fd, self._record = fd, self._new_record()
+        with self.writing():
             os.ftruncate(fd, 0)
             os.write(fd, self._record)
 
     def release(self) -> None:
-        if self._fd is not None:
+        if self._fd is None:
+            return
+        if self._lender is not None:
+            # Closing is not enough: a worker that is stuck in the kernel has a copy.
+            self._lender.shutdown(socket.SHUT_RDWR)
+        else:
             os.ftruncate(self._fd, 0)  # The next holder may be a script that writes no name.
             fcntl.flock(self._fd, fcntl.LOCK_UN)
-            os.close(self._fd)
-            self._fd = None
+        os.close(self._fd)
+        self._fd = None
 
     def begin_work(self) -> Optional[Record]:
         """Returns the earlier holder whose work was never ended, if there is one."""
         earlier = self._system.holder_in(UNFINISHED)
         if earlier is None:
-            with self._writing(), open(self._system.path(UNFINISHED), "wb") as file:
+            with self.writing(), open(self._system.path(UNFINISHED), "wb") as file:
                 file.write(self._record)
         return earlier
 
     def end_work(self) -> None:
         with contextlib.suppress(FileNotFoundError):
             os.remove(self._system.path(UNFINISHED))
+
+    def _new_record(self) -> bytes:
+        record = {"format": FORMAT, "holder": self._holder, "pid": os.getpid()}
+        record.update(since=time.time(), uptime=self._system.uptime())
+        return json.dumps(record).encode() + b"\n"
 
     def _try(self, fd: int) -> Optional[str]:
         try:
@@ -81,7 +114,7 @@ class BoardLock:
         return None
 
     @contextlib.contextmanager
-    def _writing(self) -> Iterator[None]:
+    def writing(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:

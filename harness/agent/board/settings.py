@@ -15,6 +15,7 @@ class BoardSettings(NamedTuple):
     memory_limit: int = 1 << 32  # The first address that VTA's memory port cannot reach.
     alignment: int = 1
     holder: str = "someone"
+    hold: str = ""  # The name of the hold that has the lock for this command, if there is one.
     wait_seconds: float = 0
     boot_wait_seconds: float = 120
     root: str = ""  # Goes before the paths of system files.

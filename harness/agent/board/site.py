@@ -39,7 +39,8 @@ class BoardSite(Site):
         self._unproven: Optional[Library] = None
 
     def acquire(self, status: Callable[[str, str], None]) -> Dict[str, Any]:
-        self._lock.acquire(self._settings.wait_seconds, status)
+        if not (self._settings.hold and self._lock.borrow(self._settings.hold)):
+            self._lock.acquire(self._settings.wait_seconds, status)
         os.chdir(self._system.path(STATE_FOLDER))  # From 3.1, a download writes a file here.
         self._await_boot(status)
         status("step", "loading pynq")

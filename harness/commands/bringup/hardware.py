@@ -36,6 +36,7 @@ def bitstream(state: BringupState) -> str:
 def deploy(state: BringupState) -> str:
     state.target = target = SshTarget(state.board, state.bitstream, state.libraries)
     target.warn = lambda finding: state.findings.append(finding)
+    state.stack.callback(target.release)
     state.runner = state.stack.enter_context(Runner(target))
     sent = ", ".join(target.provenance.place["uploaded"])
     return f"sent {sent} to ~/{STORE}" if sent else f"all our files are already in ~/{STORE}"

@@ -60,6 +60,10 @@ class BoardLink(Link):
         server = f"the server on {self._session.title}"
         super().__init__(stream, server, self._end, HEARTBEAT_SECONDS)
 
+    @property
+    def running(self) -> bool:
+        return not (self._ended or self._process.channel.exit_status_ready())
+
     def await_ready(self, timeout: float, progress: Progress) -> dict[str, Any]:
         try:
             return super().await_ready(timeout, progress)
@@ -81,7 +85,7 @@ class BoardLink(Link):
         return self._with_evidence(error) if failed else error
 
     def _end(self) -> str:
-        """Waits for the agent, so that the board is unlocked when this returns."""
+        """Waits for the agent, so that it has cleared up when this returns."""
         if not self._ended:
             self._ended = True
             with contextlib.suppress(OSError, EOFError), self._session.deadline(_EXIT_SECONDS):

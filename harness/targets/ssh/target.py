@@ -7,7 +7,6 @@ import json
 import os
 import shlex
 import socket
-import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -31,6 +30,7 @@ from harness.targets.ssh.board import Board
 from harness.targets.ssh.deploy import Upload, deploy, hashes_of, verification
 from harness.targets.ssh.endpoint import Endpoint
 from harness.targets.ssh.facts import START_UP_FILES
+from harness.targets.ssh.hold import BoardHold
 from harness.targets.ssh.link import BoardLink
 from harness.targets.ssh.probe import probe
 from harness.targets.ssh.session import MIN_PATIENCE_SECONDS, Session
@@ -44,8 +44,14 @@ _ZYNQ_PORT_BITS = 64
 class SshTarget(Target):
     checks_first = True
 
-    def __init__(self, board: Board, bitstream: Bitstream, libraries: choice.Libraries) -> None:
-        """Uploads what the board lacks. The FPGA is not touched until `connect`."""
+    def __init__(
+        self,
+        board: Board,
+        bitstream: Bitstream,
+        libraries: choice.Libraries,
+        hold: BoardHold | None = None,
+    ) -> None:
+        """Uploads what the board lacks. The board is ours from `connect` until `release`."""
         super().__init__(board.request)
         self.board, self.bitstream, self.gate = board, bitstream, libraries.gate
         self.system, self.machine, self._chosen = board.system, board.machine, libraries
@@ -56,7 +62,7 @@ class SshTarget(Target):
         self.programmed = False
         """Whether we have programmed the FPGA, or begun to."""
         self._warned: set[str] = set()
-        self._wait_left = self.request.options.ssh.wait  # All connections share it.
+        self._hold = hold or BoardHold(board, holder_name())
         users_own = bool(self.request.design and self.request.design.bitstream)
         self._must_probe = users_own and bitstream.published is None
         self._deploy(libraries)
@@ -68,8 +74,8 @@ class SshTarget(Target):
         with self.start() as device:
             yield device
 
-    def renew_wait(self) -> None:
-        self._wait_left = self.request.options.ssh.wait
+    def release(self) -> None:
+        self._hold.release()
 
     def reachable(self) -> bool:
         return self.board.session.responds()
@@ -79,7 +85,7 @@ class SshTarget(Target):
         assert design
         board.request = replace(self.request, design=replace(design, bitstream=path))
         bitstream = choice.choose_bitstream(board.request, board.endpoint)
-        return contextlib.nullcontext(SshTarget(board, bitstream, self._chosen))
+        return contextlib.nullcontext(SshTarget(board, bitstream, self._chosen, self._hold))
 
     def probe(self) -> None:
         """Refuse a bitstream whose ISA or shape is not the one that was stated."""
@@ -130,11 +136,10 @@ class SshTarget(Target):
         """Lock the board, program the FPGA and load the library. Unlike `connect`, no probe."""
         request = self.request
         request.progress.status("starting the server")
+        self._hold.take(self._agent)
         link = BoardLink(self.board, self._script())
         try:
-            began = time.monotonic()
             self._record(link.await_ready(_START_SECONDS, request.progress))
-            self._wait_left = max(0, self._wait_left - (time.monotonic() - began))
             with contextlib.closing(Client(link, self.board.session.patience)) as client:
                 *preload, library = self._probe_paths if probing else self._paths
                 link.expects_faults = probing
@@ -167,9 +172,7 @@ class SshTarget(Target):
             "port_bits": spec.port_bits,
             "memory_limit": spec.memory_reach,
             "alignment": self.request.config.alignment,
-            "holder": holder_name(),
-            "wait_seconds": self._wait_left,
-            "root": self.board.root,
+            **self._hold.settings,
         }
         return {"silence_seconds": MIN_PATIENCE_SECONDS, "board": board}
 
@@ -222,7 +225,11 @@ def open_board(request: Request, endpoint: Endpoint) -> Iterator[SshTarget]:
         board.check_architecture()
         libraries = choice.choose_libraries(board)
         bitstream = bitstream or choice.choose_bitstream(request, endpoint)
-        yield SshTarget(board, bitstream, libraries)
+        target = SshTarget(board, bitstream, libraries)
+        try:
+            yield target
+        finally:
+            target.release()
 
 
 def holder_name() -> str:

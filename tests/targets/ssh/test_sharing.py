@@ -1,18 +1,27 @@
+import os
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
+
+from harness.api import serving
+from harness.commands.bringup.run import bringup
 from harness.commands.replay import replay
 from harness.core.progress import Progress
 from harness.lab.opening import open_target
 from harness.lab.resolve import resolve
 from harness.programs.known_answer import known_answer
 from harness.targets.options import as_flags
+from harness.targets.ssh.target import SshTarget
+from tests.gateway.client import Remote
 from tests.processes import eventually
 from tests.support import COMMAND
 from tests.targets.ssh.desk import kinds
+from tests.targets.virtual.cable import Cable
+from tests.targets.virtual.lab import Lab
 
 
 class Statuses(Progress):
@@ -30,6 +39,7 @@ def test_a_second_user_waits_for_as_long_as_asked(desk):
             refused = desk.run(wait=0.2)
             patient = pool.submit(replay, [program], desk.options(wait=600), progress=statuses)
             eventually(lambda: "waiting" in str(statuses.seen) or patient.done(), "the wait")
+        target.release()
         assert patient.result().exit_code == 0
     assert (refused.exit_code, kinds(refused)) == (5, ["busy"])
     assert "(process " in refused.findings[0].message
@@ -49,6 +59,70 @@ def test_a_cancelled_wait_leaves_no_one_in_the_queue(desk):
         eventually(lambda: set(desk.board.state().processes) <= holders, "the waiter to go")
 
 
+@pytest.fixture
+def lab(desk, home):
+    return Lab(desk.board, home)
+
+
+@pytest.fixture
+def locked_before_each_start(lab, monkeypatch):
+    seen, start = [], SshTarget.start
+
+    def watched(target, **keywords):
+        seen.append(lab.locked())
+        return start(target, **keywords)
+
+    monkeypatch.setattr(SshTarget, "start", watched)
+    return seen
+
+
+def test_the_lock_lasts_across_a_probe_and_a_recovery(desk, lab, locked_before_each_start):
+    lab.afflict_the_program(never_finishes=True)
+    programs = [replace(known_answer(desk.board.config), name=name) for name in ("one", "two")]
+    report = replay(programs, desk.options(timeout=1))
+    assert (report.exit_code, kinds(report)) == (1, ["hang", "hang"])
+    first, *later = locked_before_each_start
+    assert (first, len(later) >= 2, all(later), lab.locked()) == (False, True, True, False)
+    lab.assert_clean()
+
+
+@pytest.mark.slow
+def test_the_lock_lasts_across_the_steps_of_bringup(desk, lab, locked_before_each_start):
+    assert bringup(desk.options(), soak=0).exit_code == 0
+    first, *later = locked_before_each_start
+    assert (first, len(later) >= 2, all(later), lab.locked()) == (False, True, True, False)
+
+
+@pytest.mark.parametrize("mishap", ["cut", pytest.param("stall", marks=pytest.mark.slow)])
+def test_a_board_that_is_held_between_connections_frees_itself(desk, lab, mishap):
+    with (
+        Cable(desk.board.port) as cable,
+        open_target(resolve(desk.options(host=f"127.0.0.1:{cable.port}"))) as target,
+    ):
+        with target.start():
+            pass
+        assert lab.locked()
+        getattr(cable, mishap)()
+        eventually(lambda: not lab.agents() and not lab.locked(), "the board to free itself")
+        cable.cut()
+
+
+@pytest.mark.slow
+def test_a_hold_that_is_killed_frees_no_running_board_and_is_taken_again(desk, lab):
+    with open_target(resolve(desk.options())) as target:
+        with target.start():
+            hold = lab.agents()[0]
+            os.kill(hold, signal.SIGKILL)
+            eventually(lambda: hold not in lab.agents(), "the hold to end")
+            assert lab.locked()
+        assert not lab.locked()
+        with target.start():
+            pass
+        assert lab.locked()
+    lab.assert_clean()
+    assert not list((desk.board.root / "run/vta-harness").glob("hold-*"))
+
+
 def test_a_failure_brings_home_the_log_and_dmesg(desk):
     desk.board.set_faults(programming_fails=True)
     (desk.board.folder / "dmesg").write_text("fpga_manager fpga0: it went wrong\n")
@@ -59,3 +133,11 @@ def test_a_failure_brings_home_the_log_and_dmesg(desk):
     saved = Path(finding.fix.split()[-1]).read_text()
     assert finding.details["dmesg"] in saved
     assert finding.details["log"] in saved
+
+
+def test_serve_holds_the_board_only_for_a_client(desk, lab):
+    with serving(desk.options()) as server:
+        assert not lab.locked()
+        with Remote(server.port):
+            assert lab.locked()
+        eventually(lambda: not lab.locked(), "the board to come free")

@@ -61,7 +61,7 @@ class Lab:
                 process.kill()
 
     def agents(self):
-        """The supervisor first, then its children in the order in which they started."""
+        """The hold, the supervisor, then its children in the order in which they started."""
         processes = self.board.state().processes.items()
         python = str(self.board.python)
         return [pid for pid, command in processes if command.startswith(python)]

@@ -109,7 +109,7 @@ def test_link_that_stalls_without_closing(lab):
 @pytest.mark.parametrize("victim", ["worker", pytest.param("supervisor", marks=slow)])
 def test_server_killed(lab, victim):
     with lab.mid_run() as command:
-        supervisor, _keeper, worker = lab.agents()
+        _hold, supervisor, _keeper, worker = lab.agents()
         os.kill(worker if victim == "worker" else supervisor, signal.SIGKILL)
         outcome = command.outcome()
     assert_fails(outcome, 4, "server-died", "SIGKILL" if victim == "worker" else "killed")
