@@ -5,10 +5,17 @@ BIN := .venv/bin
 unexport PYTHONDONTWRITEBYTECODE
 
 # conda exports HOST and PYNQ images export BOARD, so these count only on make's command line.
-given = $(if $(filter command line,$(origin $(1))),$(value $(1)))
+is_given = $(filter command line,$(origin $(1)))
+given = $(if $(call is_given,$(1)),$(value $(1)))
 quoted = '$(subst ','\'',$(1))'
-flag = $(if $(call given,$(2)),$(1) $(call quoted,$(call given,$(2))))
+flag = $(if $(call is_given,$(2)),$(1) $(call quoted,$(value $(2))))
 FLAGS = $(strip $(call flag,--board,BOARD) $(call flag,--host,HOST) $(call given,ARGS))
+
+# make would take any other name too, and run on the default device. Settings for the commands
+# that it starts, such as VTA_HARNESS_CACHE or CXX, do arrive, so only the likely slips are refused.
+SLIPS = board host args Board Host Args BOARDS CONFIG BITSTREAM RTL TOP WORKLOAD LAYER LAB RUNTIME
+$(foreach name,$(SLIPS),$(if $(call is_given,$(name)),\
+  $(error $(name)= would be ignored: use BOARD=, HOST=, and ARGS="--flag value" for the rest)))
 
 .PHONY: bench bringup conform test test-all lint synth mutation lock
 

@@ -1,4 +1,4 @@
-"""Tests of your own, on any device: `pytest examples --board tsim`."""
+"""Tests of your own, on any device: `pytest examples --vta-board tsim`."""
 
 import numpy as np
 import pytest

@@ -1,14 +1,13 @@
-"""`pytest --board NAME`: a device and a program builder for users' own tests.
+"""`pytest --vta-board NAME`: a device and a program builder for users' own tests.
 
 Every pytest run in the environment imports this, so it imports little until a fixture is used.
 """
 
 from __future__ import annotations
 
-import argparse
 import contextlib
 import shlex
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -27,7 +26,7 @@ _SHARED_BOARD_WAIT_SECONDS = 600
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("vta-harness")
-    group.addoption("--board", metavar="NAME|FILE.toml", help="the VTA device (default: fsim)")
+    group.addoption("--vta-board", metavar="NAME|FILE.toml", help="the VTA device (default: fsim)")
     group.addoption(
         "--vta",
         metavar='"FLAGS"',
@@ -36,23 +35,32 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Generator[None]:
+    """--board is ours only if it is used, and no conftest or other plugin has claimed it."""
+    yield
+    unclaimed = parser.parse_known_and_unknown_args(args)[1]
+    if any(word.partition("=")[0] == "--board" for word in unclaimed):
+        parser.getgroup("vta-harness").addoption("--board", dest="vta_board", help="as --vta-board")
+
+
 @pytest.fixture(scope="session")
 def vta_options(pytestconfig: pytest.Config) -> DeviceOptions:
     """The device that the flags choose. Override this to choose it in Python."""
     from harness.cli.device_flags import add_device_flags, device_options
+    from harness.cli.parser import Parser
 
-    parser = argparse.ArgumentParser(allow_abbrev=False, add_help=False, exit_on_error=False)
+    parser, board = (
+        Parser("vta-harness replay", add_help=False),
+        pytestconfig.getoption("vta_board"),
+    )
     add_device_flags(parser)
-    board = pytestconfig.getoption("board")
-    try:
-        words = shlex.split(pytestconfig.getoption("vta")) + (["--board", board] if board else [])
-        args, unknown = parser.parse_known_args(words)
-    except (argparse.ArgumentError, ValueError) as error:
-        unknown = [f"({error})"]
-    if unknown:
-        advice = "`vta-harness replay --help` lists the device flags"
-        pytest.fail(f"--vta does not take {' '.join(unknown)}\nfix: {advice}", pytrace=False)
-    return device_options(args)
+    with _explained():
+        try:
+            words = shlex.split(pytestconfig.getoption("vta"))
+        except ValueError as error:
+            parser.error(f"--vta cannot be split into flags: {error}")
+        return device_options(parser.parse(words if board is None else [*words, "--board", board]))
 
 
 @pytest.fixture(scope="session")

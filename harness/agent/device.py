@@ -7,7 +7,7 @@ import threading
 from typing import Any, Callable, Dict, Iterator, Optional
 
 from .arrays import Arrays
-from .errors import WRONG, AgentError, RequestError
+from .errors import INFRASTRUCTURE, WRONG, AgentError, RequestError
 from .library import Library
 from .site import Site
 from .wire import CALL_PREFIX
@@ -23,7 +23,7 @@ class OpenDevice:
         self._interrupt = interrupt
         self._library: Optional[Library] = None
         self._arrays: Optional[Arrays] = None
-        self._unfinished = False
+        self._unfinished = self._judges_hangs = False
 
     @property
     def library(self) -> Library:
@@ -79,7 +79,9 @@ class OpenDevice:
         self._site.attach(library)
         library.open_device()
         self._library = library
-        return json.dumps(dict(library.describe(), python=platform.python_version()))
+        description = library.describe()
+        self._judges_hangs = bool(description.get("simulated"))
+        return json.dumps(dict(description, python=platform.python_version()))
 
     @contextlib.contextmanager
     def _watchdog(self, timeout: float) -> Iterator[None]:
@@ -90,6 +92,10 @@ class OpenDevice:
             "`vta-harness check` finds deadlocks; if the device is only slow, raise --timeout",
             connection_lost=True,
         )
+        if self._judges_hangs:  # Our simulators know a stuck design by its work, not by the clock.
+            cause = f"the simulator did not answer within {timeout:g} s"
+            fix = "check this machine's load, or raise --timeout"
+            hang = AgentError(INFRASTRUCTURE, "timeout", cause, fix, connection_lost=True)
         grace = _DEADLINE_GRACE_SECONDS if self.library.extended else 0
         timer = threading.Timer(timeout + grace, lambda: self._interrupt(self._site.explain(hang)))
         timer.daemon = True

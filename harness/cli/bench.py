@@ -6,6 +6,14 @@ from harness.core.progress import Progress
 from harness.core.results import Report
 from harness.report.table import FigureTable
 
+EXAMPLES = """
+vta-harness bench                            # ResNet-18 on fsim
+vta-harness bench --board tsim --layer C7    # one layer, cycle by cycle
+vta-harness bench --board pynq-z1 --html report.html
+"""
+USUAL_FLAGS = ("--board", "--workload", "--layer", "--html")
+
+
 Display = FigureTable
 
 

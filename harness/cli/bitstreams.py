@@ -5,6 +5,13 @@ from harness.commands.bitstreams import identify, list_bitstreams, prefetch
 from harness.core.errors import InputError
 from harness.core.progress import Progress
 from harness.core.results import Report
+from harness.report.terminal import ListDisplay
+
+EXAMPLES = """
+vta-harness bitstreams prefetch
+vta-harness bitstreams identify design.bit
+"""
+Display = ListDisplay
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

@@ -4,23 +4,22 @@ from collections import Counter
 from harness.commands.boards import boards
 from harness.core.progress import Progress
 from harness.core.results import Report, Result
-from harness.report.terminal import Terminal, summary
+from harness.report.terminal import ListDisplay
 
 
-class Display(Terminal):
+class Display(ListDisplay):
     def show_result(self, result: Result) -> None:
         if state := result.details.get("state"):
             self.line(f"{state:<12} {result.name:<{self.name_width}}  {result.note}".rstrip())
         else:
             super().show_result(result)
 
-    def finish(self, report: Report) -> None:
-        """A listing passes nothing, so it ends with a count of the states."""
+    def finish(self, report: Report, counts: str = "") -> None:
         states = Counter(result.details.get("state") for result in report.results)
-        counts = [f"{n} {state}" for state, n in states.items() if state not in (None, "profile")]
-        ending = summary(Report("boards", exit_code=report.exit_code))
-        text = "; ".join(filter(None, [", ".join(counts), ending]))
-        self.line(text, "" if report.ok else "FAILED", ": ")
+        of_boards = [
+            f"{n} {state}" for state, n in states.items() if state not in (None, "profile")
+        ]
+        super().finish(report, ", ".join(of_boards))
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

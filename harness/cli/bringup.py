@@ -1,10 +1,34 @@
 import argparse
+from collections import Counter
 
 from harness.cli.device_flags import add_device_flags, device_options
 from harness.cli.keywords import keywords_for
 from harness.commands.bringup.run import DEFAULT_SOAK_RUNS, bringup
 from harness.core.progress import Progress
-from harness.core.results import Report
+from harness.core.results import Report, Result
+from harness.report.terminal import Terminal
+
+EXAMPLES = """
+vta-harness bringup --board pynq-z1 --host 192.0.2.7
+vta-harness bringup --board virtual-pynq-z1    # with no hardware
+"""
+USUAL_FLAGS = ("--board", "--host", "--name")
+
+
+class Display(Terminal):
+    """The steps that a failure has blocked get one line in all."""
+
+    def show_result(self, result: Result) -> None:
+        if "blocked_by" not in result.details:
+            super().show_result(result)
+
+    def finish(self, report: Report) -> None:
+        causes = Counter(
+            r.details["blocked_by"] for r in report.results if "blocked_by" in r.details
+        )
+        for cause, count in causes.items():
+            self.line(f"{count} more step(s), until {cause} passes", "skip")
+        super().finish(report)
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +43,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help=f"back-to-back runs at the end (default: {DEFAULT_SOAK_RUNS})",
     )
-    add_device_flags(parser)
+    add_device_flags(parser, tsim=False)
 
 
 def run(args: argparse.Namespace, terminal: Progress) -> Report:

@@ -1,12 +1,16 @@
 import argparse
 
 from harness.cli.keywords import keywords_for
-from harness.cli.once import Once
 from harness.commands.check import check
 from harness.core.progress import Progress
 from harness.core.results import Report, Result
 from harness.isa.dialects import Dialect
 from harness.report.terminal import Terminal
+
+EXAMPLES = """
+vta-harness check programs/C7.npz --dialect hls
+"""
+USUAL_FLAGS = ("--dialect", "--list")
 
 
 class Display(Terminal):
@@ -20,12 +24,12 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("programs", nargs="+", metavar="PROGRAM", help="a program file (.npz)")
     add(
+        "--dialect",
         "--for",
-        dest="dialect",
         choices=list(map(str, Dialect)),
         help="add what this hardware does differently",
     )
-    add("--board", action=Once, metavar="NAME|FILE.toml", help="take --for from this profile")
+    add("--board", metavar="NAME|FILE.toml", help="take the dialect from this profile")
     add("--lab", metavar="FILE", help="the lab file")
     add("--operations", metavar="FILE.py", help="ALU operations that your hardware adds")
     add("--list", dest="listing", action="store_true", help="disassemble each program")

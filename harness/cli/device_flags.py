@@ -4,7 +4,6 @@ import argparse
 from typing import Any, TypeVar
 
 from harness.cli.keywords import keywords_for
-from harness.cli.once import Once
 from harness.isa.dialects import Dialect
 from harness.isa.registers import REGISTER_LAYOUTS
 from harness.targets.options import DeviceOptions
@@ -14,18 +13,27 @@ from harness.targets.tsim.options import TsimOptions
 _Options = TypeVar("_Options", DeviceOptions, SshOptions, TsimOptions)
 
 
-def add_device_flags(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
-    """With `several`, --board and --config repeat, and are left to `matrix_flags`."""
-    add = parser.add_argument_group("device").add_argument
+def add_device_flags(
+    parser: argparse.ArgumentParser, *, several: bool = False, tsim: bool = True
+) -> None:
+    """With `several`, --board and --config repeat, and are left to `matrix_flags`.
+
+    Without `tsim` its flags are left out of the help, but are still known, to be refused by name.
+    """
+    add = parser.add_argument_group("any device").add_argument
     for name, metavar, meaning in (
-        ("board", "NAME|FILE.toml", "a profile or a lab's board (default: fsim)"),
+        (
+            "board",
+            "NAME|FILE.toml",
+            f"a profile or a lab's board{' (default: fsim)' if tsim else ''}",
+        ),
         ("config", "FILE", "a vta_config.json (default: upstream's 1x16)"),
     ):
         if several:
             meaning += "; may repeat"
             add(f"--{name}", action="append", dest=f"{name}s", metavar=metavar, help=meaning)
         else:
-            add(f"--{name}", action=Once, metavar=metavar, help=meaning)
+            add(f"--{name}", metavar=metavar, help=meaning)
     add("--runtime", metavar="LIB", help="your own runtime library, in place of ours")
     add("--preload", action="append", metavar="LIB", help="a library to load before it")
     add("--timeout", type=float, metavar="SECONDS", help="how long one run may take")
@@ -33,12 +41,14 @@ def add_device_flags(parser: argparse.ArgumentParser, *, several: bool = False) 
     add("--operations", metavar="FILE.py", help="ALU operations that your hardware adds")
     add("--lab", metavar="FILE", help="the lab file")
     add("--skip-check", action="store_true", help="run programs without checking them first")
-    _add_tsim_flags(parser)
+    for action in _add_tsim_flags(parser)._group_actions:
+        action.help = action.help if tsim else argparse.SUPPRESS
     _add_ssh_flags(parser)
 
 
-def _add_tsim_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("tsim").add_argument
+def _add_tsim_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group("RTL in simulation (--board tsim)")
+    add = group.add_argument
     add("--rtl", nargs="+", action="extend", metavar="FILE", help="your own RTL: files or folders")
     add("--top", metavar="NAME", help="its top module")
     add("--include", action="append", metavar="DIR", help="a folder of included files")
@@ -57,6 +67,7 @@ def _add_tsim_flags(parser: argparse.ArgumentParser) -> None:
     }
     for flag, meaning in numbers.items():
         add(flag, type=int, metavar="N", help=meaning)
+    return group
 
 
 def _add_ssh_flags(parser: argparse.ArgumentParser) -> None:
@@ -68,7 +79,7 @@ def _add_ssh_flags(parser: argparse.ArgumentParser) -> None:
 
 def add_login_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     """The flags of a command that only looks at a board."""
-    group = parser.add_argument_group("SSH boards")
+    group = parser.add_argument_group("boards over SSH")
     add = group.add_argument
     add("--host", metavar="[USER@]HOST[:PORT]", help="the board's address")
     add("--identity", metavar="FILE", help="a private key to log in with")

@@ -33,7 +33,7 @@ class Outputs:
     """Read from the raw words, so that a run with a bad flag still replaces an old pass."""
 
     def __init__(self, words: Sequence[str]) -> None:
-        self._paths: dict[str, Path] = {}
+        self._paths: list[tuple[str, Path]] = []
         self._inputs: list[tuple[str, str]] = []
         flag = ""
         for word in words:
@@ -42,7 +42,8 @@ class Outputs:
                 if not equals:
                     continue
             if flag[2:] in FORMATS:
-                self._paths[flag[2:]] = Path(word)
+                if word.strip() and (flag[2:], Path(word)) not in self._paths:
+                    self._paths.append((flag[2:], Path(word)))
             elif flag not in _NOT_PATHS:
                 self._inputs.append((flag or "an input", word))
             flag = ""
@@ -53,12 +54,12 @@ class Outputs:
         """Mark every file as unfinished. One that cannot be ours is left alone, and raises."""
         unfinished = Report(command, findings=[_UNFINISHED], exit_code=ExitCode.INFRASTRUCTURE)
         errors, taken = [], list(self._inputs)
-        for name, path in list(self._paths.items()):
+        for name, path in list(self._paths):
             try:
                 _refuse_clash(f"--{name}", path, taken)
                 _replace(f"--{name}", path, render(unfinished, name))
             except HarnessError as error:
-                del self._paths[name]
+                self._paths.remove((name, path))
                 errors.append(error)
             taken.append((f"--{name}", str(path)))
         if errors:
@@ -69,9 +70,9 @@ class Outputs:
 
     def write(self, report: Report) -> None:
         # The result file goes last, so that it tells of a failure to write the others.
-        for name in sorted(self._paths, key=lambda name: name == "json"):
+        for name, path in sorted(self._paths, key=lambda output: output[0] == "json"):
             try:
-                write_atomically(self._paths[name], render(report, name))
+                write_atomically(path, render(report, name))
             except HarnessError as error:
                 report.fail(error)
 

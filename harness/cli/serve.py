@@ -9,6 +9,11 @@ from harness.core.progress import Progress, StatusKind, kind_of
 from harness.core.results import Report
 from harness.report.terminal import Terminal
 
+EXAMPLES = """
+vta-harness serve --board fsim    # then point a TVM script at 127.0.0.1:9091
+"""
+USUAL_FLAGS = ("--board", "--port")
+
 
 class Display(Terminal):
     """Once it listens, the server's output is a log."""

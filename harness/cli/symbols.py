@@ -2,12 +2,17 @@ import argparse
 
 from harness.cli.device_flags import add_login_flags, options_from
 from harness.cli.keywords import keywords_for
-from harness.cli.once import Once
 from harness.commands.symbols import symbols
 from harness.core.progress import Progress
 from harness.core.results import Report
 from harness.targets.options import DeviceOptions
 from harness.targets.ssh.options import SshOptions
+
+EXAMPLES = """
+vta-harness symbols libvta.so
+vta-harness symbols board:/home/xilinx/tvm/build/libvta.so --board pynq-z1
+"""
+USUAL_FLAGS = ("--preload", "--board")
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +24,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--build-dir", metavar="DIR", help="a TVM build folder, whose settings are checked too")
     add = parser.add_argument_group("where it will be loaded (default: this host)").add_argument
     add("--sysroot", metavar="DIR", help="the root of a mounted or unpacked image")
-    add("--board", action=Once, metavar="NAME|FILE.toml", help="a board; a path may be board:/path")
+    add("--board", metavar="NAME|FILE.toml", help="a board; a path may be board:/path")
     add("--lab", metavar="FILE", help="the lab file")
     add_login_flags(parser)
 

@@ -11,6 +11,13 @@ from harness.core.progress import Progress
 from harness.core.results import Report
 from harness.report.table import FigureTable
 
+EXAMPLES = """
+vta-harness tune --board tsim --layer C10
+vta-harness bench --board tsim --tuning vta-tuning.json
+"""
+USUAL_FLAGS = ("--board", "--workload", "--layer", "--trials")
+
+
 Display = FigureTable
 
 

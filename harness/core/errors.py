@@ -1,6 +1,7 @@
 """Findings, exit codes, and the exceptions that carry them to the user."""
 
 import contextlib
+import os
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -96,6 +97,17 @@ def errors_about(source: str, kind: str = "") -> Iterator[None]:
     except InputError as error:
         cause = error.findings[0]
         raise InputError(f"{source}: {cause.message}", cause.fix, kind=kind) from None
+
+
+def empty_value(name: str) -> InputError:
+    """What a script passes for an unset variable must not quietly mean the default."""
+    return InputError(f"{name} is empty", "give it a value, or leave it out", kind="bad-flag")
+
+
+def refuse_empty_variables() -> None:
+    for name in ("CACHE", "LAB", "KEY", "BITSTREAM_MIRROR", "AGENT_PYTHON", "APT_SOURCES"):
+        if not os.environ.get(f"VTA_HARNESS_{name}", "unset").strip():
+            raise empty_value(f"the variable VTA_HARNESS_{name}")
 
 
 def error_type(exit_code: int) -> type[HarnessError]:

@@ -1,6 +1,5 @@
 """The entry point of the process that `child.py` starts."""
 
-import _thread
 import contextlib
 import os
 import pickle
@@ -10,6 +9,7 @@ import threading
 from typing import BinaryIO
 
 from harness.core.errors import InputError, explained
+from harness.core.interrupts import signal_main_thread
 from harness.core.progress import SILENT, Progress
 from harness.core.results import Report, Result
 from harness.jobs.job import Event, Job, failed_report
@@ -68,10 +68,7 @@ def _receive() -> Job:
 def _watch_parent() -> None:
     while os.read(0, 1):
         pass
-    if hasattr(signal, "pthread_kill"):  # Only a real signal ends a blocking call.
-        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
-    else:
-        _thread.interrupt_main()
+    signal_main_thread(signal.SIGINT)
 
 
 def _interrupt(number: int, frame: object) -> None:

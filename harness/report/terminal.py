@@ -7,6 +7,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Sequence
+from typing import TextIO
 
 from harness.core.errors import ExitCode, Finding
 from harness.core.progress import Progress, StatusKind, kind_of
@@ -43,7 +44,7 @@ class Terminal(Progress):
             count = f"[{len(self.seen.results)}/{self._planned}] " if self._planned else ""
             self._show_status(f"{count}{text} ..."[: shutil.get_terminal_size().columns - 1])
         elif kind is StatusKind.SLOW:
-            print(f"{text} ...", file=sys.stderr, flush=True)
+            _print(f"{text} ...\n", sys.stderr)
 
     def result(self, result: Result) -> None:
         self.seen.results.append(result)
@@ -68,12 +69,30 @@ class Terminal(Progress):
             self._show_status("")
         colour = _COLOURS.get({"PASSED": "pass", "FAILED": "FAIL"}.get(label, label))
         shown = f"\x1b[1;{colour}m{label}\x1b[0m" if colour and self._colour else label
-        # A reader that has gone, as after `| head`, or a full disk must not cost the result file.
-        with contextlib.suppress(OSError):
-            print(f"{shown}{separator if label else ''}{_CONTROL.sub('?', text)}", flush=True)
+        _print(f"{shown}{separator if label else ''}{_CONTROL.sub('?', text)}\n", sys.stdout)
 
     def _show_status(self, text: str) -> None:
-        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
+        _print(f"\r\x1b[K{text}", sys.stderr)
+
+
+def _print(text: str, stream: TextIO) -> None:
+    """A reader that has gone, as after `| head`, or a full disk must not cost the result file."""
+    with contextlib.suppress(OSError):
+        print(text, end="", file=stream, flush=True)
+
+
+class ListDisplay(Terminal):
+    """For a command that only lists things, and so passes nothing."""
+
+    def show_result(self, result: Result) -> None:
+        failed = not result.passed and not result.skipped
+        self.line(
+            f"{result.name:<{self.name_width}}  {result.note}".rstrip(), "FAIL" if failed else ""
+        )
+
+    def finish(self, report: Report, counts: str = "") -> None:
+        ending = summary(Report(report.command, exit_code=report.exit_code))
+        self.line("; ".join(filter(None, [counts, ending])), "" if report.ok else "FAILED", ": ")
 
 
 def verdict(result: Result) -> str:

@@ -1,10 +1,12 @@
 """Which device to use, and how."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
+from harness.core.errors import InputError, empty_value, refuse_empty_variables
 from harness.core.results import Result
 from harness.isa.config import Config
 from harness.isa.operations import Operations
@@ -53,6 +55,18 @@ class DeviceOptions:
     def failures(self) -> Path:
         """Where failed programs and logs are kept."""
         return self.job.failures if self.job else FAILURES
+
+    def check(self) -> None:
+        """Refuse what would otherwise be ignored."""
+        refuse_empty_variables()
+        for flag, value in itertools.pairwise(as_flags(self)):
+            if not value.strip():
+                raise empty_value(flag)
+        macros: dict[str, str] = {}
+        for define in self.tsim.define:
+            if (first := macros.setdefault(define.partition("=")[0], define)) != define:
+                raise InputError(f"--define is given as {first} and as {define}", "keep one")
+        self.ssh.check()
 
 
 def as_flags(options: Any) -> list[str]:

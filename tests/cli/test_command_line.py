@@ -7,10 +7,11 @@ from xml.etree import ElementTree
 import pytest
 
 from harness import api
-from harness.cli.main import COMMANDS, main
+from harness.cli import COMMANDS
+from harness.cli.main import main
 from harness.programs.known_answer import known_answer
 from tests.execution.foreign import foreign_library
-from tests.support import COMMAND, CONFIGS, ROOT, cli
+from tests.support import COMMAND, CONFIGS, RELEASED, ROOT, cli
 
 
 @pytest.mark.parametrize(
@@ -139,3 +140,29 @@ def test_a_report_can_go_to_redirected_stdout():
         subprocess.run([*COMMAND, "bench", "--layer", "C10", "--json", "/dev/stdout"], stdout=log)
     assert [path.name for path in Path().iterdir()] == ["log"]
     assert all(words in Path("log").read_text() for words in ("pass  C10", '"ok": true'))
+
+
+def test_no_words_at_all_list_the_commands(capsys):
+    assert main([]) == 2
+    shown = capsys.readouterr().out
+    assert all(f"\n    {command}" in shown for command in COMMANDS)
+
+
+def test_help_opens_with_an_example_and_leaves_out_what_cannot_apply(capsys):
+    with pytest.raises(SystemExit):
+        main(["bringup", "--help"])
+    shown = capsys.readouterr().out
+    assert (
+        shown.index("vta-harness bringup --board") < shown.index("--host [") < shown.index("--soak")
+    )
+    assert "--rtl" not in shown
+
+
+def test_a_listing_passes_nothing(capsys):
+    assert main(["bitstreams"]) == 0
+    assert "pass" not in capsys.readouterr().out.lower()
+
+
+@pytest.mark.parametrize("flag", ["--dialect", "--for"])
+def test_check_takes_a_dialect_under_either_name(flag):
+    assert cli("check", RELEASED / "program.npz", flag, "chisel").report["dialect"] == "chisel"

@@ -94,6 +94,18 @@ def test_the_example_passes_under_xdist():
     assert "4 passed" in done.stdout, done.stdout
 
 
+def test_a_suite_keeps_a_board_option_of_its_own():
+    theirs = """
+def pytest_addoption(parser):
+    parser.addoption("--board")
+def pytest_report_collectionfinish(config):
+    return f"theirs is {config.getoption('board')}"
+"""
+    Path("conftest.py").write_text(theirs)
+    done = run_pytest("--board", "arduino", "--vta-board", "fsim")
+    assert all(words in done.stdout for words in ("theirs is arduino", "4 passed")), done.stdout
+
+
 def test_the_plugin_explains_a_bad_board_without_a_traceback():
     done = run_pytest("--board", "nowhere", "-x")
     assert "there is no board named 'nowhere'" in done.stdout

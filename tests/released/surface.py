@@ -8,7 +8,7 @@ import inspect
 import json
 
 from harness import api
-from harness.cli.main import COMMANDS
+from harness.cli import COMMANDS
 from harness.cli.outputs import add_output_flags
 
 _PLAIN = (type(None), bool, int, float, str, tuple)

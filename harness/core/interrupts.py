@@ -1,0 +1,98 @@
+"""Ctrl-C, SIGTERM and SIGHUP unwind the command, so that boards and locks are given back."""
+
+import _thread
+import contextlib
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+_RETRY_SECONDS = 0.02
+_MOST_DELAY_SECONDS = 5
+
+
+class Interrupted(KeyboardInterrupt):
+    """Its argument is the signal's number."""
+
+
+class Interrupts(contextlib.AbstractContextManager["Interrupts"]):
+    """Outside `raising`, one signal is held, and a second ends the process."""
+
+    def __enter__(self) -> "Interrupts":
+        self._held: int | None = None
+        self._held_since = 0.0
+        self._raising = False
+        self._retry = threading.Timer(0, int)
+        names = [name for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+        self._handlers = {
+            number: signal.signal(number, self._handle)
+            for number in (getattr(signal, name) for name in names)
+            if signal.getsignal(number) != signal.SIG_IGN  # As under nohup.
+        }
+        self._hook, sys.unraisablehook = sys.unraisablehook, self._on_unraisable
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._retry.cancel()
+        sys.unraisablehook = self._hook
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+
+    @contextlib.contextmanager
+    def raising(self) -> Iterator[None]:
+        try:
+            self._raising = True
+            self._raise_held()
+            yield
+            self._raise_held()
+        finally:
+            self._raising = False
+            self._retry.cancel()
+
+    def _handle(self, number: int, frame: FrameType | None) -> None:
+        if self._held is None:
+            self._held, self._held_since = number, time.monotonic()
+        elif not self._raising:
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+        # An import can swallow the exception, or turn it into an ImportError.
+        patient = time.monotonic() < self._held_since + _MOST_DELAY_SECONDS
+        if self._raising and patient and _is_importing(frame):
+            self._send_again(number)
+        elif self._raising:
+            self._raise_held()
+
+    def _raise_held(self) -> None:
+        number, self._held = self._held, None
+        if number is not None:
+            self._retry.cancel()
+            raise Interrupted(number)
+
+    def _on_unraisable(self, failure: Any) -> None:
+        """Python only prints what a finalizer or a weak reference's callback raises."""
+        if isinstance(failure.exc_value, Interrupted):
+            self._held = failure.exc_value.args[0]
+            self._send_again(failure.exc_value.args[0])
+        else:
+            self._hook(failure)
+
+    def _send_again(self, number: int) -> None:
+        self._retry.cancel()
+        self._retry = threading.Timer(_RETRY_SECONDS, signal_main_thread, [number])
+        self._retry.start()
+
+
+def signal_main_thread(number: int) -> None:
+    if hasattr(signal, "pthread_kill"):  # Only a real signal ends a blocking call.
+        signal.pthread_kill(threading.main_thread().ident or 0, number)
+    else:
+        _thread.interrupt_main(signal.Signals(number))
+
+
+def _is_importing(frame: FrameType | None) -> bool:
+    while frame and not frame.f_code.co_filename.startswith("<frozen importlib"):
+        frame = frame.f_back
+    return frame is not None
