@@ -10,6 +10,7 @@ from harness.commands.check import check
 from harness.commands.conform import conform
 from harness.commands.matrix.run import matrix
 from harness.commands.replay import replay
+from harness.commands.report import report
 from harness.commands.serve import ServeOptions, serve, serving
 from harness.commands.symbols import symbols
 from harness.commands.tune import tune
@@ -62,6 +63,7 @@ __all__ = [
     "open_device",
     "prefetch_bitstreams",
     "replay",
+    "report",
     "save_program",
     "serve",
     "serving",

@@ -14,6 +14,7 @@ COMMANDS = {
     "conform": "Test a device with directed and random programs, and shrink failures",
     "serve": "Offer a device to stock TVM clients",
     "tune": "Search tilings by measuring them on a device",
+    "report": "Show saved results, and since when a board has been slow",
     "boards": "List profiles, and the lab's boards with their state",
     "bitstreams": "List the known bitstreams, or fetch them for an offline lab",
 }

@@ -25,6 +25,7 @@ def dispatch(words: list[str], interrupts: Interrupts) -> int:
     # The reference multiplies small matrices, for which more threads only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     outputs, terminal = Outputs(words[1:] if command in COMMANDS else words), Terminal()
+    label = None
     try:
         if not {"-h", "--help", "--version"} & set(words):
             outputs.claim(command)
@@ -33,12 +34,15 @@ def dispatch(words: list[str], interrupts: Interrupts) -> int:
                 top_parser().parse_args(words[:1])
             module = importlib.import_module(f"harness.cli.{command}")
             args = command_parser(command, module).parse(words[1:])
+            label = args.label
             refuse_empty_variables()
             is_matrix = "is_matrix" in args and args.is_matrix(args)
             terminal = MatrixDisplay() if is_matrix else getattr(module, "Display", Terminal)()
             report: Report = module.run(args, terminal)
     except (Exception, KeyboardInterrupt) as error:
         report = _salvage(command, terminal, error)
+    if label is not None:
+        report.relabel(label)
     report.progress = terminal
     outputs.write(report)
     terminal.finish(report)

@@ -17,7 +17,7 @@ _UNFINISHED = Finding(
     "wait for it to end, or run it again",
 )
 # Their values are names and numbers, which may by chance be the name of a file too.
-_NOT_PATHS = {"--layer", "--top", "--key", "--seed", "--repeat", "--require", "--jobs"}
+_NOT_PATHS = {"--layer", "--top", "--key", "--seed", "--repeat", "--require", "--jobs", "--label"}
 _OTHER_OUTPUTS = {"--waves", "--sim-log"}
 _INPUT_SUFFIXES = {".npz", ".csv", ".toml", ".bit", ".so", ".py", ".v", ".sv", ".vh", ".svh"}
 _INPUT_MARKS = (b"\0", b'"log_batch"', b'"records"')
@@ -27,6 +27,7 @@ def add_output_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("report files, written on failure too")
     for name, description in FORMATS.items():
         group.add_argument(f"--{name}", metavar="FILE", help=description)
+    group.add_argument("--label", metavar="TEXT", help="names the run (default: the CI's commit)")
 
 
 class Outputs:

@@ -1,12 +1,28 @@
 """What a command found: one result for each layer, program or step, and the findings."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 from harness.core.errors import ExitCode, Finding, HarnessError, InputError
 from harness.core.progress import SILENT, Progress
+
+# GitHub, GitLab, Jenkins, Buildkite, CircleCI and Azure each name the commit under test.
+_COMMIT_VARIABLES = (
+    *("GITHUB_SHA", "CI_COMMIT_SHA", "GIT_COMMIT"),
+    *("BUILDKITE_COMMIT", "CIRCLE_SHA1", "BUILD_SOURCEVERSION"),
+)
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+def _commit_under_test() -> str | None:
+    return next(filter(None, map(os.environ.get, _COMMIT_VARIABLES)), None)
 
 
 @dataclass(kw_only=True)
@@ -27,6 +43,9 @@ class Result:
     findings: list[Finding] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)
     """Further keys of this result in the result file."""
+    started: str | None = field(default=None, compare=False)
+    """When its command began, in ISO 8601."""
+    label: str | None = field(default=None, compare=False)
 
 
 @dataclass
@@ -38,6 +57,8 @@ class Report:
     run: dict[str, Any] = field(default_factory=dict)
     """What reproduces the run: the seed, and under "devices" each config and its hashes."""
     progress: Progress = field(default=SILENT, repr=False, compare=False)
+    started: str = field(default_factory=_now, compare=False)
+    label: str | None = field(default_factory=_commit_under_test, compare=False)
 
     @property
     def ok(self) -> bool:
@@ -45,12 +66,18 @@ class Report:
 
     def add(self, result: Result, failure: int = ExitCode.WRONG) -> None:
         """Record a result with its findings. `failure` is the exit code if it did not pass."""
+        result.started, result.label = result.started or self.started, result.label or self.label
         self.results.append(result)
         self.progress.result(result)
         for finding in result.findings:
             self.note(finding)
         if not result.passed and not result.skipped:
             self.worsen(failure)
+
+    def relabel(self, label: str) -> None:
+        self.label = label
+        for result in self.results:
+            result.label = label
 
     def note(self, finding: Finding) -> None:
         self.findings.append(finding)

@@ -4,15 +4,21 @@ from pathlib import Path
 
 from harness.core.files import write_atomically
 from harness.core.results import Report
+from harness.report.csv_file import to_csv
 from harness.report.json_file import to_json
 from harness.report.junit import to_junit
 from harness.report.page import to_html
 
-FORMATS = {"json": "the result file", "junit": "JUnit XML, for CI", "html": "a page to read"}
+FORMATS = {
+    "json": "the result file",
+    "junit": "JUnit XML, for CI",
+    "html": "a page to read",
+    "csv": "a row for each result",
+}
 
 
 def render(report: Report, kind: str) -> str:
-    return {"json": to_json, "junit": to_junit, "html": to_html}[kind](report)
+    return {"json": to_json, "junit": to_junit, "html": to_html, "csv": to_csv}[kind](report)
 
 
 def write_report(
@@ -21,8 +27,12 @@ def write_report(
     json: str | Path | None = None,
     junit: str | Path | None = None,
     html: str | Path | None = None,
+    csv: str | Path | None = None,
+    label: str | None = None,
 ) -> None:
     """Write the files that the flags of the same names would."""
-    for kind, path in {"json": json, "junit": junit, "html": html}.items():
+    if label is not None:
+        report.relabel(label)
+    for kind, path in {"json": json, "junit": junit, "html": html, "csv": csv}.items():
         if path is not None:
             write_atomically(Path(path), render(report, kind))

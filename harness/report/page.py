@@ -11,6 +11,7 @@ from harness.report.charts import Point, Roofline
 from harness.report.comparison import comparison, legend
 from harness.report.table import caveats, columns_for, device_heading
 from harness.report.terminal import summary, verdict
+from harness.report.trends import histories, latest_runs, when
 
 _MAX_PASSES_SHOWN = 300
 
@@ -21,17 +22,30 @@ def to_html(report: Report) -> str:
     loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
     templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
     devices: dict[str, list[Result]] = {}
-    for result in report.results:
+    saved = report.command == "report" and report.ok
+    shown = latest_runs(report.results) if saved else report.results
+    for result in shown:
         devices.setdefault(device_heading(result) if result.board else "", []).append(result)
+    outcome = "PASSED" if report.ok else "FAILED"
     return templates.get_template("page.html").render(
-        title=f"{'PASSED' if report.ok else 'FAILED'}: vta-harness {report.command}",
+        title="Saved results" if saved else f"{outcome}: vta-harness {report.command}",
+        style="saved" if saved else outcome,
+        histories=histories(report.results) if len(shown) < len(report.results) else [],
+        when=when,
         report=report,
-        summary=summary(report),
-        comparison=comparison(report),
+        summary=_span(report) if saved else summary(report),
+        comparison=[] if saved else comparison(report),
         legend=legend(report),
         devices=[_device(heading, results) for heading, results in devices.items()],
         provenance=json.dumps({"vta-harness": VERSION, **report.run}, indent=2, default=str),
         verdict=verdict,
+    )
+
+
+def _span(report: Report) -> str:
+    ends = dict.fromkeys(map(when, report.results[:1] + report.results[-1:]))
+    return (
+        f"{len(report.run['files'])} file(s), from {' to '.join(ends) or 'no run'}; times are UTC"
     )
 
 

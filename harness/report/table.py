@@ -77,7 +77,7 @@ class FigureTable(Terminal):
     def show_result(self, result: Result) -> None:
         columns, heading = columns_for([result]), device_heading(result)
         if heading != self._heading or not set(columns) <= set(self._columns):
-            self._show_total()
+            self.show_total()
             self._heading, self._columns = heading, list(dict.fromkeys([*columns, _WALL]))
             for line in (heading, *caveats(result)):
                 self.line(line)
@@ -87,10 +87,10 @@ class FigureTable(Terminal):
         self.line(self._row(result.name, cells) + f"  {result.note}".rstrip(), verdict(result))
 
     def finish(self, report: Report) -> None:
-        self._show_total()
+        self.show_total()
         super().finish(report)
 
-    def _show_total(self) -> None:
+    def show_total(self) -> None:
         rows, self._rows = self._rows, []
         if len(rows) > 1 and all(row.passed for row in rows):
             cells = [

@@ -1,0 +1,153 @@
+"""How each layer's figure has moved over the runs of one device."""
+
+import bisect
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from harness.core.results import Result
+
+# Wall time varies from run to run. Cycles do not.
+_WALL_TOLERANCE = {"ms": 0.2, "simulator ms": 0.2}
+_SHAPE = ("batch", "height", "width", "in_channels", "out_channels", "kernel", "stride", "pad")
+
+
+class Slowdown(NamedTuple):
+    first: Result
+    change: float
+
+
+@dataclass
+class Trend:
+    """One layer's results, oldest first."""
+
+    name: str
+    unit: str
+    results: list[Result] = field(default_factory=list)
+
+    @property
+    def figures(self) -> list[float | None]:
+        """None where the run was wrong or was not made."""
+        return [_figure(result, self.unit) for result in self.results]
+
+    def show(self, figure: float | None) -> str:
+        return (
+            "-"
+            if figure is None
+            else f"{figure:,.2f}"
+            if self.unit in _WALL_TOLERANCE
+            else f"{figure:,.0f}"
+        )
+
+    @property
+    def slowdown(self) -> Slowdown | None:
+        """The earliest run from which every one is slower than the median of those before it."""
+        timed = [pair for pair in zip(self.figures, self.results, strict=True) if pair[0]]
+        figures = [figure or 0 for figure, _ in timed]
+        fastest_from = [*itertools.accumulate(reversed(figures), min)][::-1]
+        earlier: list[float] = []
+        for at in range(1, len(figures)):
+            bisect.insort(earlier, figures[at - 1])
+            usual = earlier[at // 2]
+            if fastest_from[at] > usual * (1 + _WALL_TOLERANCE.get(self.unit, 0)):
+                return Slowdown(timed[at][1], figures[-1] / usual - 1)
+        return None
+
+    @property
+    def is_worse(self) -> bool:
+        return bool(self._failing or self.slowdown)
+
+    @property
+    def _failing(self) -> list[Result]:
+        """The latest results, newest first, back to the last that was right."""
+        made = [result for result in reversed(self.results) if not result.skipped]
+        return [*itertools.takewhile(lambda result: not _was_right(result), made)]
+
+    @property
+    def verdict(self) -> str:
+        made = [result for result in self.results if not result.skipped]
+        if failing := self._failing:
+            return f"failing since {when(failing[-1])}"
+        if slowdown := self.slowdown:
+            return f"{slowdown.change:.1%} slower since {when(slowdown.first)}"
+        if not made:
+            return "not run"
+        return "no slower" if len(made) > 1 and self.unit else ""
+
+
+@dataclass
+class DeviceHistory:
+    title: str
+    unit: str
+    trends: list[Trend]
+
+
+def histories(results: Iterable[Result]) -> list[DeviceHistory]:
+    """Figures share a trend only if the board, its settings, the config and the layer all agree."""
+    devices: dict[str, list[Result]] = {}
+    for result in results:
+        devices.setdefault(_title(result), []).append(result)
+    found = []
+    for title, own in devices.items():
+        units = list(dict.fromkeys(filter(None, map(_unit, own)))) or [""]
+        for unit in units:
+            # A run with no figure, such as a hang, goes with the latest that have one.
+            in_unit = [result for result in own if (_unit(result) or units[-1]) == unit]
+            found.append(DeviceHistory(title, unit, _trends(in_unit, unit)))
+    return found
+
+
+def when(result: Result) -> str:
+    """In UTC, to the minute. A commit is cut as git cuts it."""
+    label = result.label or ""
+    is_commit = len(label) in (40, 64) and set(label) <= set("0123456789abcdef")
+    time = (result.started or "")[:16].replace("T", " ")
+    return f"{time} ({label[:7] if is_commit else label})" if label else time
+
+
+def _trends(results: list[Result], unit: str) -> list[Trend]:
+    trends: dict[tuple[str, int | None, str], Trend] = {}
+    for result in results:
+        layer = result.details.get("layer")
+        shape = [layer.get(key) for key in _SHAPE] if isinstance(layer, dict) else None
+        key = (result.name, result.ops, str(shape))
+        trends.setdefault(key, Trend(result.name, unit)).results.append(result)
+    return list(trends.values())
+
+
+def _title(result: Result) -> str:
+    identity = result.details.get("identity")
+    settings = f" [{identity}]" if identity not in (None, result.board) else ""
+    title = f"{result.board or 'no board'}{settings}{' (simulated)' if result.simulated else ''}"
+    return f"{title}: {result.config}" if result.config else title
+
+
+def _unit(result: Result) -> str:
+    if result.cycles is not None:
+        return "cycles"
+    if result.simulated and result.details.get("estimated_cycles"):
+        return "estimated cycles"
+    return "" if result.seconds is None else "simulator ms" if result.simulated else "ms"
+
+
+def _was_right(result: Result) -> bool:
+    """A result that failed only its baseline is right, and its figure is what a trend is for."""
+    baseline = result.details.get("baseline")
+    return result.passed or (isinstance(baseline, dict) and bool(baseline.get("regressed")))
+
+
+def _figure(result: Result, unit: str) -> float | None:
+    if not _was_right(result) or not unit or _unit(result) != unit:
+        return None
+    if unit in _WALL_TOLERANCE:
+        return (result.seconds or 0) * 1e3
+    return result.cycles if unit == "cycles" else result.details["estimated_cycles"]
+
+
+def latest_runs(results: Iterable[Result]) -> list[Result]:
+    """Of results that are oldest first, those from each device's last file."""
+    results = list(results)
+    last = {_title(result): result.details["file"] for result in results}
+    latest = [result for result in results if last[_title(result)] == result.details["file"]]
+    return sorted(latest, key=_title)
