@@ -9,6 +9,18 @@ from pathlib import Path
 
 from harness.core.errors import InfrastructureError
 
+PASSWORD_VARIABLE = "VTA_HARNESS_PASSWORD"
+"""Every variable that holds a board's password has a name that starts so."""
+
+
+def password_variables() -> dict[str, str]:
+    return {name: v for name, v in os.environ.items() if name.startswith(PASSWORD_VARIABLE)}
+
+
+def tool_environment() -> dict[str, str]:
+    """Ours without the boards' passwords. Every process that we start is given this."""
+    return {name: v for name, v in os.environ.items() if not name.startswith(PASSWORD_VARIABLE)}
+
 
 def run_tool(
     command: Sequence[str | Path],
@@ -18,8 +30,9 @@ def run_tool(
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
     fix: str | None = None,
+    separate_stderr: bool = False,
 ) -> subprocess.CompletedProcess[str]:
-    """Run `command` with `env` added to ours; its stdout and stderr come back as `stdout`.
+    """Run `command` with `env` added to ours. Unless separate, its stderr is in `stdout` too.
 
     `doing` completes "cannot ...". Given a `fix`, a non-zero status is an error too.
     """
@@ -28,8 +41,8 @@ def run_tool(
             command,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env={**os.environ, **(env or {})},
+            stderr=subprocess.PIPE if separate_stderr else subprocess.STDOUT,
+            env={**tool_environment(), **(env or {})},
             cwd=cwd,
             text=True,
             errors="replace",
@@ -43,7 +56,7 @@ def run_tool(
         ) from None
     with process:
         try:
-            output, _ = process.communicate(timeout=timeout)
+            output, log = process.communicate(timeout=timeout)
         except subprocess.TimeoutExpired:
             raise InfrastructureError(
                 f"cannot {doing}: {Path(command[0]).name} did not finish in {timeout:g} s",
@@ -53,8 +66,10 @@ def run_tool(
             if process.returncode is None:
                 kill_group(process)
     if process.returncode and fix is not None:
-        raise InfrastructureError(f"cannot {doing}:\n{tail(output)}", fix)
-    return subprocess.CompletedProcess(command, process.returncode, output)
+        raise InfrastructureError(
+            f"cannot {doing}:\n{tail(log if separate_stderr else output)}", fix
+        )
+    return subprocess.CompletedProcess(command, process.returncode, output, log)
 
 
 def kill_group(process: subprocess.Popen[str] | subprocess.Popen[bytes]) -> None:

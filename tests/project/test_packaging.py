@@ -51,7 +51,7 @@ def test_locks_are_hashed_and_hold_no_address(lock):
 
 def test_bench_on_fsim_imports_nothing_heavy():
     script = "import sys; from harness import api; api.bench(layers=['C10']); print(*sys.modules)"
-    heavy = {"paramiko", "fabric", "cocotb", "llvmlite", "pefile", "labgrid", "distributed"}
+    heavy = {"paramiko", "cocotb", "llvmlite", "pefile", "labgrid", "distributed"}
     assert not heavy & set(run(sys.executable, "-c", script).split())
 
 

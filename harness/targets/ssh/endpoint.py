@@ -16,6 +16,10 @@ class Endpoint:
     the user's SSH config, agent, keys and known hosts are then left alone."""
     password: str | None = field(default=None, repr=False)
     """For login and sudo. Without it, VTA_HARNESS_PASSWORD or a prompt supplies one."""
+    exporter: str | None = None
+    """The labgrid exporter to go through, whatever way ~/.ssh/config gives to `host`."""
+    interface: str | None = None
+    """The exporter's network interface, if the address holds only there."""
     root: str = ""
     """The folder that holds the board's /etc, /proc, /sys and libraries, if that is not /."""
     bitstream: Path | None = None

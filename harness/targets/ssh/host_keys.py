@@ -16,6 +16,7 @@ from harness.targets.lab_file import config_folder, update_board
 from harness.targets.options import as_flags
 from harness.targets.request import Request
 from harness.targets.ssh.asking import agrees
+from harness.targets.ssh.endpoint import Endpoint
 from harness.targets.ssh.user_config import Hop
 
 _KEY_TYPES = ("ssh-ed25519", "ssh-rsa", "ecdsa-sha2-nistp")
@@ -35,11 +36,16 @@ class Trust:
 class HostKeys:
     """The trust in one hop. Keys are lines of the form "TYPE BASE64"."""
 
-    def __init__(self, hop: Hop, request: Request, is_board: bool, pinned: str | None) -> None:
-        self._request = request
+    def __init__(self, hop: Hop, request: Request, board: Endpoint | None) -> None:
+        """`board` is None for a jump host."""
+        self._request, is_board, pinned = request, board is not None, board and board.host_key
         self._lab_board = request.lab_board if is_board else None
         self._is_board = is_board
         self._address = hop.host if hop.port == 22 else f"[{hop.host}]:{hop.port}"
+        self._openssh_name: str | None = hop.host_key_alias or self._address.lower()
+        if board and board.exporter:  # On another network, the same address is another machine.
+            self._address = "/".join(filter(None, [board.exporter, board.interface, self._address]))
+            self._openssh_name = hop.host_key_alias
         self._title = f"{request.name if is_board else 'the jump host'} at {hop.host}:{hop.port}"
         self.known, self._source = ([pinned], "its endpoint") if pinned else self._look_up(hop)
 
@@ -74,16 +80,17 @@ class HostKeys:
                     raise
         path = config_folder() / "known_hosts"
         with locked(path):
-            kept = [line for line in _lines(path) if line.split()[:1] != [self._address]]
+            ours = [self._address.lower()]
+            kept = [line for line in _lines(path) if line.lower().split()[:1] != ours]
             write_atomically(path, "\n".join([*kept, f"{self._address} {key}", ""]))
 
     def _look_up(self, hop: Hop) -> tuple[list[str], str]:
         if self._lab_board and self._lab_board.host_key:
             return [self._lab_board.host_key], str(self._lab_board.file)
-        theirs = hop.ssh_config.get("userknownhostsfile", "~/.ssh/known_hosts").split()
-        alias = hop.ssh_config.get("hostkeyalias", self._address)
         places = [(config_folder() / "known_hosts", self._address)]
-        for path, name in places + [(Path(file).expanduser(), alias) for file in theirs]:
+        if self._openssh_name:
+            places += [(path, self._openssh_name) for path in hop.known_hosts]
+        for path, name in places:
             if keys := _keys_in(path, name):
                 return keys, str(path)
         return [], ""
@@ -128,7 +135,7 @@ def _names_match(names: str, name: str) -> bool:
     if names.startswith("|1|"):
         with contextlib.suppress(ValueError, AssertionError):
             return paramiko.HostKeys.hash_host(name, names) == names
-    return name in names.split(",")
+    return name.lower() in names.lower().split(",")
 
 
 def _lines(path: Path) -> list[str]:

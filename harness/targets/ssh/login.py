@@ -1,5 +1,6 @@
 """Prove who we are: by a named key, the SSH agent, the usual key files, then a password."""
 
+import base64
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,20 +9,18 @@ import paramiko
 
 from harness.core.errors import InfrastructureError, InputError
 from harness.targets.ssh.asking import PASSWORD_VARIABLE, Password, ask_secret
+from harness.targets.ssh.key_agent import KeyAgent
 from harness.targets.ssh.user_config import Hop
 
-_USUAL_KEYS = ("id_ed25519", "id_ecdsa", "id_rsa")
 # sshd hangs up after six failures, and the password must have its turn.
 _MAX_KEYS = 4
 
 
 class Login:
-    def __init__(
-        self, hop: Hop, password: Password, key_file: Path | None, *, use_own_keys: bool
-    ) -> None:
+    def __init__(self, hop: Hop, password: Password, key_file: Path | None) -> None:
         self._hop, self._password = hop, password
         self._named = _load_named(key_file) if key_file else None
-        self._use_own_keys = use_own_keys
+        self._agent = KeyAgent(hop.agent)
         self._account = f"{hop.user}@{hop.host}"
 
     def authenticate(self, transport: paramiko.Transport) -> str:
@@ -30,8 +29,8 @@ class Login:
         if transport.is_authenticated():
             return "no credentials"
         tried = 0
-        with contextlib.closing(self._keys()) as keys:  # type: ignore[type-var]
-            for key in keys if "publickey" in methods else ():
+        with contextlib.closing(self._agent):
+            for key in self._keys() if "publickey" in methods else ():
                 tried += 1
                 if self._accepts_key(transport, key):
                     return "a key"
@@ -39,6 +38,8 @@ class Login:
                     break
         refused = f"none of your {tried} keys" if tried > 1 else "not your key"
         keys_tried = f"it takes {refused}" if tried else "you have no key"
+        if self._agent.failure:
+            keys_tried += f" (the SSH agent failed: {self._agent.failure})"
         if not {"password", "keyboard-interactive"} & set(methods):
             raise self._failure(f"{keys_tried}, and it allows no password", "give --identity KEY")
         if (password := self._password.get(self._account)) is None:
@@ -76,14 +77,12 @@ class Login:
     def _keys(self) -> Iterator[paramiko.PKey]:
         if self._named:
             yield self._named
-        if not self._use_own_keys:
-            return
-        configured = [Path(name) for name in self._hop.ssh_config.get("identityfile", [])]
-        yield from filter(None, map(_load_quietly, configured))
-        with contextlib.suppress(paramiko.SSHException), contextlib.closing(paramiko.Agent()) as at:
-            yield from at.get_keys()
-        usual = [] if configured else [Path.home() / ".ssh" / name for name in _USUAL_KEYS]
-        yield from filter(None, map(_load_quietly, usual))
+        hop = self._hop
+        yield from filter(None, map(_load_quietly, hop.key_files))
+        # A file may stand for a key that only the agent can use, which then goes first.
+        wanted = {_public_half(path) for path in hop.key_files + hop.usual_key_files}
+        yield from self._agent.offer(wanted, others=not hop.identities_only)
+        yield from filter(None, map(_load_quietly, hop.usual_key_files))
 
     def _failure(self, cause: str, fix: str) -> InfrastructureError:
         return InfrastructureError(f"cannot log in as {self._account}: {cause}", fix, kind="login")
@@ -99,6 +98,13 @@ def _load_quietly(path: Path) -> paramiko.PKey | None:
         return _load(path)
     except Exception:  # Each cryptographic backend has its own.
         return None
+
+
+def _public_half(path: Path) -> bytes | None:
+    with contextlib.suppress(OSError, ValueError, IndexError):
+        public = path if path.suffix == ".pub" else Path(f"{path}.pub")
+        return base64.b64decode(public.read_bytes().split()[1])
+    return None
 
 
 def _load_named(path: Path) -> paramiko.PKey:

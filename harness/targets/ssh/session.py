@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import logging
+import shlex
 import socket
 import threading
 from collections.abc import Iterator
@@ -10,18 +11,23 @@ from functools import cached_property
 from typing import Any, Self
 
 import paramiko
+from paramiko.common import OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED
 
 from harness.core.errors import InfrastructureError
+from harness.core.tools import tail
 from harness.targets.request import Request
 from harness.targets.ssh.asking import Password
 from harness.targets.ssh.endpoint import Endpoint
 from harness.targets.ssh.host_keys import HostKeys, Trust, as_line
 from harness.targets.ssh.login import Login
+from harness.targets.ssh.proxy_command import ProxyCommand
 from harness.targets.ssh.user_config import Hop, route_to
 
 MIN_PATIENCE_SECONDS = 15
 _PING_SECONDS = 10
 _FAILURES = (OSError, EOFError, paramiko.SSHException, paramiko.SFTPError)
+_RELAY = "labgrid-bound-connect"
+_RELAY_LOG_BYTES = 1 << 12
 _QUIET = logging.NullHandler()
 _REACH_FIX = (
     "check the board's power and cable, and the address; it answers about a minute after power-on"
@@ -35,6 +41,8 @@ class Session:
         self._request, self._endpoint, self._trust = request, endpoint, trust or Trust()
         self._hops = route_to(endpoint)
         self._transports: list[paramiko.Transport] = []
+        self._proxy: ProxyCommand | None = None
+        self._relay: paramiko.Channel | None = None
         self._new_keys: list[tuple[HostKeys, str]] = []
         self._silent_for: float | None = None
         board = self._hops[-1]
@@ -66,6 +74,8 @@ class Session:
             with contextlib.suppress(*_FAILURES):
                 transport.close()
                 transport.sock.close()
+        if self._proxy:
+            self._proxy.close()
 
     def remember_keys(self) -> None:
         """Write down the keys that were new, once the board has proved to be the right one."""
@@ -138,16 +148,18 @@ class Session:
 
     def _enter(self, hop: Hop) -> None:
         is_board, endpoint = hop is self._hops[-1], self._endpoint
-        title = self.title if is_board else f"the jump host {hop.host}:{hop.port}"
-        pinned = endpoint.host_key if is_board else None
-        keys = HostKeys(hop, self._request, is_board, pinned)
+        is_exporter = endpoint.exporter and hop is self._hops[-2]
+        role = "the labgrid exporter" if is_exporter else "the jump host"
+        title = self.title if is_board else f"{role} {hop.host}:{hop.port}"
+        keys = HostKeys(hop, self._request, endpoint if is_board else None)
         # A jump host is someone else's machine, and is not told the board's password.
         password = self.password if is_board else Password(from_environment=False)
-        login = Login(hop, password, endpoint.key_file, use_own_keys=not pinned)
+        login = Login(hop, password, endpoint.key_file)
         transport = self._shake_hands(hop, title, keys)
-        self.host_key = as_line(transport.get_remote_server_key())
-        if keys.verify(self.host_key, self._trust):
-            self._new_keys.append((keys, self.host_key))
+        key = as_line(transport.get_remote_server_key())
+        self.host_key = key if is_board else ""
+        if keys.verify(key, self._trust):
+            self._new_keys.append((keys, key))
         try:
             self.logged_in_by = login.authenticate(transport)
         except _FAILURES as error:
@@ -163,26 +175,54 @@ class Session:
             with self.deadline(seconds + _PING_SECONDS):
                 transport = paramiko.Transport(self._dial(hop, seconds))
                 self._transports.append(transport)
-                transport.banner_timeout = transport.auth_timeout = seconds
+                transport.banner_timeout = seconds
+                transport.auth_timeout = max(seconds, self.patience)
                 options, known = transport.get_security_options(), keys.preferred_types()
                 options.key_types = sorted(options.key_types, key=lambda name: name not in known)
                 transport.start_client(timeout=seconds)
                 transport.get_remote_server_key()
         except (*_FAILURES, UnicodeError) as error:
-            raise InfrastructureError(
-                f"cannot reach {title}: {_why_unreachable(error, seconds)}",
-                _REACH_FIX,
-                kind="unreachable",
-            ) from None
+            raise self._unreachable(hop, title, error, seconds) from None
         return transport
 
+    def _unreachable(
+        self, hop: Hop, title: str, error: BaseException, seconds: float
+    ) -> InfrastructureError:
+        cause, fix = _why_unreachable(error, seconds), _REACH_FIX
+        exporter, is_board = self._endpoint.exporter, hop is self._hops[-1]
+        forbidden = getattr(error, "code", None) == OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED
+        on_the_way = forbidden or not is_board
+        if self._proxy and hop is self._hops[0]:
+            self._proxy.close()
+            said = f", and it said:\n{tail(self._proxy.said, 5)}" if self._proxy.said else ""
+            cause = f"no SSH server answered through the ProxyCommand `{hop.proxy_command}`{said}"
+        elif self._relay and self._relay.recv_stderr_ready():
+            said = self._relay.recv_stderr(_RELAY_LOG_BYTES).decode(errors="replace")
+            cause = f"{_RELAY} on {exporter} said:\n{tail(said, 5)}"
+            on_the_way = "socat[" not in said  # It makes the connection, and signs its errors.
+        if on_the_way:
+            fix = "check that `ssh` can log in to the jump host, and that it allows forwarding"
+        if on_the_way and exporter:
+            needs = f"run `sudo {_RELAY}` with no password" if self._relay else "forward a port"
+            fix = f"check that `ssh {exporter}` logs in to the place's exporter, and may {needs}"
+        # An unreachable board has its power cycled, which would not mend its exporter.
+        kind = "labgrid" if on_the_way and exporter else "unreachable"
+        return InfrastructureError(f"cannot reach {title}: {cause}", fix, kind=kind)
+
     def _dial(self, hop: Hop, seconds: float) -> Any:
+        if (interface := self._endpoint.interface) and hop is self._hops[-1]:
+            self._relay = self._transports[-1].open_session(timeout=seconds)
+            words = ["sudo", "-n", _RELAY, interface, hop.host, str(hop.port)]
+            self._relay.exec_command(shlex.join(words))
+            return self._relay
         if self._transports:
             to = (hop.host, hop.port)
             return self._transports[-1].open_channel("direct-tcpip", to, ("", 0), timeout=seconds)
-        if isinstance(hop.gateway, str):
-            return hop.open_gateway()
-        stream = socket.create_connection((hop.host, hop.port), seconds)
+        if hop.proxy_command:
+            self._proxy = ProxyCommand(hop.proxy_command)
+            return self._proxy.stream(seconds, passes_socket=hop.proxy_passes_socket)
+        source = (hop.bind_address, 0) if hop.bind_address else None
+        stream = socket.create_connection((hop.host, hop.port), seconds, source)
         stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return stream
 

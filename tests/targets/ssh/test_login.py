@@ -1,9 +1,12 @@
+import contextlib
 import os
 import select
 import shutil
+import signal
 import socket
 import subprocess
 import sys
+import threading
 
 import paramiko
 import pytest
@@ -11,7 +14,7 @@ import pytest
 from harness.lab.opening import log_in
 from harness.lab.resolve import resolve
 from harness.targets.lab_file import load_lab
-from harness.targets.ssh import session
+from harness.targets.ssh import key_agent, session
 from harness.targets.virtual.board import VirtualBoard
 from harness.targets.virtual.sshd import new_key
 from tests.processes import eventually
@@ -40,16 +43,72 @@ def test_by_a_named_key_and_by_a_usual_one(desk, home):
     assert logged_in_by(desk) == "a key"
 
 
-@pytest.mark.skipif(not shutil.which("ssh-agent"), reason="needs OpenSSH's ssh-agent")
-def test_by_the_ssh_agent(desk, monkeypatch):
+@pytest.fixture
+def agent(monkeypatch):
+    if not shutil.which("ssh-agent"):
+        pytest.skip("needs OpenSSH's ssh-agent")
     monkeypatch.setenv("SSH_AUTH_SOCK", "agent")
-    with subprocess.Popen(["ssh-agent", "-D", "-a", "agent"], stdout=subprocess.PIPE) as agent:
+    nobody_confirms = os.environ | {"SSH_ASKPASS": "false", "SSH_ASKPASS_REQUIRE": "force"}
+    command = ["ssh-agent", "-D", "-a", "agent"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=nobody_confirms) as process:
         try:
-            agent.stdout.readline()
-            subprocess.run(["ssh-add", "-q", desk.board.key_file], check=True)
-            assert logged_in_by(desk) == "a key"
+            process.stdout.readline()
+            yield process
         finally:
-            agent.terminate()
+            process.kill()
+
+
+def test_by_the_ssh_agent_that_the_config_chooses(desk, home, agent, monkeypatch):
+    subprocess.run(["ssh-add", "-q", desk.board.key_file], check=True)
+    assert logged_in_by(desk) == "a key"
+    for line in ("IdentityAgent none", "IdentitiesOnly yes"):
+        (home / ".ssh/config").write_text(line)
+        assert logged_in_by(desk) == "a password"
+    monkeypatch.delenv("SSH_AUTH_SOCK")
+    (home / ".ssh/config").write_text("IdentityAgent agent")
+    assert logged_in_by(desk) == "a key"
+
+
+def test_a_public_key_in_the_config_picks_one_of_the_agents_many(desk, home, agent):
+    others = [home / f"key{number}" for number in range(6)]
+    for name in others:
+        new_key(name)
+    subprocess.run(["ssh-add", "-q", *others, desk.board.key_file], check=True)
+    (home / "lab.pub").write_bytes(subprocess.check_output(["ssh-add", "-L"]).splitlines()[-1])
+    (home / ".ssh/config").write_text("IdentityFile ~/lab.pub")
+    assert logged_in_by(desk) == "a key"
+
+
+def test_an_agent_that_refuses_hangs_or_dies_leaves_the_password_its_turn(desk, agent, monkeypatch):
+    subprocess.run(["ssh-add", "-q", "-c", desk.board.key_file], check=True)
+    assert logged_in_by(desk) == "a password"
+    with monkeypatch.context() as patch:
+        patch.delenv("VTA_HARNESS_PASSWORD")
+        assert "the SSH agent failed: it refused to sign" in desk.refusal()[1].message
+    monkeypatch.setattr(key_agent, "ANSWER_SECONDS", 0.2)
+    agent.send_signal(signal.SIGSTOP)
+    assert logged_in_by(desk) == "a password"
+    agent.kill()
+    agent.wait()
+    assert logged_in_by(desk) == "a password"
+
+
+def test_an_agent_that_talks_nonsense_or_stops_halfway(desk, monkeypatch):
+    key = paramiko.PKey.from_path(desk.board.key_file).asbytes()
+    listing = paramiko.Message().add_byte(b"\x0c").add_int(1).add_string(key).add_string("")
+    framed = paramiko.Message().add_string(listing.asbytes()).asbytes()
+    answers = [b"", b"HTTP/1.1 400\r\n", b"\0\0\0\x06\x0c\0\0\0\x01\xff", framed]
+
+    def serve():
+        for answer in answers:
+            with contextlib.suppress(OSError), listener.accept()[0] as client:
+                client.recv(64)
+                client.sendall(answer)
+
+    monkeypatch.setenv("SSH_AUTH_SOCK", "broken")
+    with socket.create_server("broken", family=socket.AF_UNIX) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        assert [logged_in_by(desk) for _ in answers] == ["a password"] * len(answers)
 
 
 def test_nothing_prompts_without_a_terminal(desk, monkeypatch):
@@ -152,6 +211,18 @@ def test_ssh_config_gives_the_address_and_a_jump_host(desk, home):
         eventually(lambda: not jump.state().processes, "the jump to end")
 
 
+def test_comments_and_match_final_do_not_stop_a_login(desk, home, monkeypatch):
+    entry = f"Host kit # Ann's\n HostName 127.0.0.1 # here\n Port {desk.board.port}\n"
+    (home / ".ssh/config").write_text(entry + "Match final all\n User xilinx # stock\n")
+    assert logged_in_by(desk, host=None) == "a password"
+    (home / ".ssh/config").write_text(entry + " Prot 22\n")
+    code, finding = desk.refusal(host=None)
+    assert (code, "config: line 4" in finding.message) == (2, True)
+    (home / ".ssh/config").write_text(entry)
+    monkeypatch.setenv("PATH", "")
+    assert logged_in_by(desk, host=None) == "a password"
+
+
 def test_a_jump_host_is_never_sent_the_boards_password(desk, home):
     with VirtualBoard(password=desk.board.password) as jump:
         (home / ".ssh/config").write_text(
@@ -170,9 +241,29 @@ def test_a_proxy_command(desk, home):
         "    os.write(1 if source else far, data)\n"
     )
     (home / ".ssh/config").write_text(
-        f"Host kit\n Port {desk.board.port}\n ProxyCommand {sys.executable} relay.py %p\n"
+        f"Host kit\n Port {desk.board.port}\n"
+        f" ProxyCommand {sys.executable} $HOME/relay.py %p 2>/dev/null # it's a shell's line\n"
     )
     assert logged_in_by(desk, host=None) == "a password"
+
+
+def test_a_proxy_command_that_hands_over_a_socket(desk, home):
+    (home / "dial.py").write_text(
+        f"import socket\nfar = socket.create_connection(('127.0.0.1', {desk.board.port}))\n"
+        "socket.send_fds(socket.socket(fileno=1), [b'0'], [far.fileno()])\n"
+    )
+    (home / ".ssh/config").write_text(
+        f"Host kit\n ProxyUseFdpass yes\n ProxyCommand {sys.executable} dial.py\n"
+    )
+    assert logged_in_by(desk, host=None) == "a password"
+
+
+def test_a_proxy_command_that_fails_is_quoted(desk, home):
+    (home / ".ssh/config").write_text(
+        "Host kit\n ProxyCommand sh -c 'echo no tunnel [$VTA_HARNESS_PASSWORD] >&2'\n"
+    )
+    code, finding = desk.refusal(host=None)
+    assert (code, finding.message.splitlines()[-1]) == (4, "  no tunnel []")
 
 
 @pytest.mark.parametrize(("listens", "cause"), [(False, "refused"), (True, "SSH server")])
