@@ -78,7 +78,7 @@ def _look_at_all(lab: Lab, progress: Progress) -> list[Result]:
         refused = [
             b for b in lab.boards if any(f.kind == "login" for f in seen[b.name][0].findings)
         ]
-        if refused and dispatcher.ask_password():
+        if dispatcher.ask_passwords(refused):
             look_at(refused)
     return [result for entry in lab.boards for result in seen[entry.name]]
 

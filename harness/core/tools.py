@@ -72,6 +72,10 @@ def run_tool(
     return subprocess.CompletedProcess(command, process.returncode, output, log)
 
 
+def shell_command(line: str) -> list[str]:
+    return ["cmd", "/c", line] if os.name == "nt" else ["sh", "-c", line]
+
+
 def kill_group(process: subprocess.Popen[str] | subprocess.Popen[bytes]) -> None:
     """End a process that was started in a session of its own, with all its children."""
     with contextlib.suppress(ProcessLookupError, PermissionError):

@@ -17,14 +17,15 @@ from pathlib import Path
 
 from harness.core.errors import InfrastructureError, InputError
 from harness.core.results import Report
-from harness.core.tools import kill_group, tail
+from harness.core.tools import kill_group, tail, tool_environment
 from harness.jobs.job import Job, Tell
 
 # A board may have to be reprogrammed, and a labgrid place released.
 _EXIT_SECONDS = 90
 _POLL_SECONDS = 0.1
 _START = (
-    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
+    "import os, pickle, sys; sys.path[:], passwords = pickle.load(sys.stdin.buffer); "
+    "os.environ.update(passwords); "
     "from harness.jobs.job_main import main; main()"
 )
 
@@ -33,11 +34,13 @@ _START = (
 class Children:
     """The engine for this machine."""
 
-    environment: Mapping[str, str] = field(default_factory=dict, repr=False)
+    passwords: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """By variable. They go down stdin, where a list of processes does not show them."""
     folder: Path | None = None
 
     def run(self, job: Job, tell: Tell, stop: threading.Event) -> Report:
-        payload = pickle.dumps([os.path.abspath(path) for path in sys.path]) + pack(job)
+        search_path = [os.path.abspath(path) for path in sys.path]
+        payload = pickle.dumps((search_path, dict(self.passwords))) + pack(job)
         with tempfile.TemporaryFile() as log:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-c", _START],
@@ -45,7 +48,7 @@ class Children:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 cwd=self.folder,
-                env={"OPENBLAS_NUM_THREADS": "1", **os.environ, **self.environment},
+                env={"OPENBLAS_NUM_THREADS": "1", **tool_environment()},
                 start_new_session=True,
             )
             ended = threading.Event()

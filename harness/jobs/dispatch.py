@@ -5,7 +5,7 @@ import os
 import queue
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +13,13 @@ from typing import Self
 
 from harness.core.progress import Progress
 from harness.core.results import Report
+from harness.core.tools import password_variables
 from harness.execution.measure import check_range
 from harness.jobs.attempts import Attempts, Design
 from harness.jobs.child import Children, pack
 from harness.jobs.job import Engine, Event, Job
-from harness.targets.ssh.asking import PASSWORD_VARIABLE, ask_secret
+from harness.targets.lab_file import LabBoard
+from harness.targets.ssh.asking import ask_secret, variable_of
 
 MAX_JOBS = 1024
 _POLL_SECONDS = 0.5  # On Windows, Ctrl-C does not end a wait that has no limit.
@@ -38,8 +40,8 @@ class Dispatcher(contextlib.AbstractContextManager["Dispatcher"]):
         if jobs is not None:
             check_range("--jobs", jobs, 1, MAX_JOBS)
         self._jobs, self._scheduler, self._progress = jobs, scheduler, progress
-        self._here = Children()
-        self._simulators: Engine = self._here
+        self._passwords = password_variables()
+        self._simulators: Engine = Children()
         self.width = jobs or _cores()
         """How many simulator jobs run at once."""
 
@@ -57,13 +59,18 @@ class Dispatcher(contextlib.AbstractContextManager["Dispatcher"]):
     def __exit__(self, *error: object) -> None:
         self._stack.close()
 
-    def ask_password(self) -> bool:
-        """A job has no terminal, so it cannot ask for itself."""
-        if PASSWORD_VARIABLE not in os.environ and (
-            password := ask_secret("password of the boards (Enter if none is needed): ")
-        ):
-            self._here = Children({PASSWORD_VARIABLE: password})
-        return bool(self._here.environment)
+    def ask_passwords(self, boards: Iterable[LabBoard | None]) -> bool:
+        """A job has no terminal, so it cannot ask for itself. True if any was typed."""
+        unset: dict[str, set[str]] = {}
+        for board in boards:
+            if (variable := variable_of(board)) and variable not in self._passwords:
+                unset.setdefault(variable, set()).add(board.name if board else "the board")
+        known = len(self._passwords)
+        for variable, names in unset.items():
+            prompt = f"password of {', '.join(sorted(names))} (Enter if none is needed): "
+            if password := ask_secret(prompt):
+                self._passwords[variable] = password
+        return len(self._passwords) > known
 
     def run(
         self, work: Sequence[tuple[Job, Lane | None]], hear: Callable[[int, Event | Report], None]
@@ -92,7 +99,7 @@ class Dispatcher(contextlib.AbstractContextManager["Dispatcher"]):
 
         try:
             for index, (job, lane) in enumerate(work):
-                engine = self._here if lane else self._simulators
+                engine = Children(self._passwords) if lane else self._simulators
                 design = Design()
                 if lane and (bitstream := job.device.ssh.bitstream):
                     design = designs.setdefault((bitstream, job.device.config), design)

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from harness.core.errors import InfrastructureError, InputError
+from harness.core.tools import tool_environment
 from harness.symbols.architecture import Architecture
 from harness.symbols.records import Unit
 from harness.symbols.source import Source, identify, need_extra
@@ -22,6 +23,7 @@ def read_bitcode(source: Source) -> Unit:
             [sys.executable, "-P", child, identify(source)],
             input=source.exactly(0, source.size),
             capture_output=True,
+            env=tool_environment(),
             timeout=_READ_SECONDS,
         )
     except subprocess.TimeoutExpired:

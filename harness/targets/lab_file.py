@@ -11,6 +11,7 @@ from harness.core.errors import InputError, errors_about
 from harness.core.files import read_text, write_atomically
 from harness.core.locks import locked
 from harness.core.tomlfile import Table
+from harness.core.tools import PASSWORD_VARIABLE
 from harness.isa.registers import REGISTER_LAYOUTS
 from harness.targets.profile import builtin_profiles
 from harness.targets.ssh.address import parse_address
@@ -19,6 +20,7 @@ FORMAT = 1
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
 _HOST_KEY = re.compile(r"\S+ [A-Za-z0-9+/]{16,}={0,2}")
 _TAG = re.compile(r"[a-z][a-z0-9_]+=[^\s=]+")
+_PASSWORD_ENV = re.compile(PASSWORD_VARIABLE + "[A-Za-z0-9_]*")
 _BOOT_SECONDS = 180
 
 
@@ -34,6 +36,8 @@ class LabBoard:
     host_key: str | None = None
     mac: str | None = None
     identity: Path | None = None
+    password_env: str | None = None
+    password_command: str | None = None
     root: str | None = None
     bitstream: Path | None = None
     config: Path | None = None
@@ -156,6 +160,8 @@ def _read_board(name: str, table: Table) -> LabBoard:
         host_key=_read_host_key(table),
         mac=_read_mac(table),
         identity=table.file("identity"),
+        password_env=table.text("password_env", None),
+        password_command=table.text("password_command", None),
         root=table.text("root", None),
         bitstream=table.file("bitstream"),
         config=table.file("config"),
@@ -165,9 +171,32 @@ def _read_board(name: str, table: Table) -> LabBoard:
         labgrid=table.text("labgrid", None),
         coordinator=table.text("coordinator", "").strip() or None,
     )
+    _check_password(board, table)
     table.refuse_unknown()
     _check_labgrid(board, table)
     return board
+
+
+def _check_password(board: LabBoard, table: Table) -> None:
+    """No message quotes a value, which may be the password itself."""
+    variable, command = board.password_env, board.password_command
+    example = f'password_env = "{PASSWORD_VARIABLE}_{re.sub("[.-]", "_", board.name).upper()}"'
+    if "password" in table.keys():  # noqa: SIM118
+        raise table.error(
+            "password",
+            "is not allowed, since a lab file holds no secret",
+            f"name a variable, as in {example}, or give a password_command that prints it",
+        )
+    if variable is not None and command is not None:
+        raise table.error("password_env", "and password_command are both given", "keep one")
+    if variable is not None and not _PASSWORD_ENV.fullmatch(variable):
+        raise table.error(
+            "password_env",
+            f"is not the name of a variable that starts with {PASSWORD_VARIABLE}",
+            f"write {example}; only such variables are kept from compilers and other tools",
+        )
+    if command is not None and not command.strip():
+        raise table.error("password_command", "is empty", "give one that prints the password")
 
 
 def _check_labgrid(board: LabBoard, table: Table) -> None:

@@ -19,7 +19,7 @@ from harness.bitstreams.resolve import resolve_bitstream
 from harness.core.cache import cache_root
 from harness.core.errors import InfrastructureError, InputError
 from harness.core.files import sha256_of
-from harness.core.tools import kill_group
+from harness.core.tools import kill_group, tool_environment
 from harness.isa.config import Config
 from harness.rpc.bundle import agent_bundle
 from harness.rpc.client import Client
@@ -113,6 +113,7 @@ def _start_agent(server: str) -> Iterator[Link]:
                     stdin=theirs.fileno(),
                     stdout=theirs.fileno(),
                     stderr=log,
+                    env=tool_environment(),
                     start_new_session=True,
                 )
             except OSError as error:

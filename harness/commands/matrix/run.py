@@ -59,8 +59,8 @@ def matrix(
         rows = [_Row(work, report) for work in plan_work(command, entries, arguments)]
         progress.planned([name for row in rows for name in row.work.names])
         with dispatcher:
-            if any(entry.request.shared for entry in entries):
-                dispatcher.ask_password()
+            shared = [entry.request for entry in entries if entry.request.shared]
+            dispatcher.ask_passwords(b for each in shared for b in each.pool or [each.lab_board])
             width = dispatcher.width if scheduler or jobs else 1
             parts = [
                 (row, job)

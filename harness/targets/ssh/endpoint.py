@@ -15,7 +15,7 @@ class Endpoint:
     """The only host key to accept, as "TYPE BASE64". It makes the endpoint self-contained:
     the user's SSH config, agent, keys and known hosts are then left alone."""
     password: str | None = field(default=None, repr=False)
-    """For login and sudo. Without it, VTA_HARNESS_PASSWORD or a prompt supplies one."""
+    """For login and sudo. Without it, the lab entry, a variable or a prompt supplies one."""
     exporter: str | None = None
     """The labgrid exporter to go through, whatever way ~/.ssh/config gives to `host`."""
     interface: str | None = None

@@ -8,7 +8,7 @@ from pathlib import Path
 import paramiko
 
 from harness.core.errors import InfrastructureError, InputError
-from harness.targets.ssh.asking import PASSWORD_VARIABLE, Password, ask_secret
+from harness.targets.ssh.asking import Password, ask_secret
 from harness.targets.ssh.key_agent import KeyAgent
 from harness.targets.ssh.user_config import Hop
 
@@ -45,7 +45,7 @@ class Login:
         if (password := self._password.get(self._account)) is None:
             raise self._failure(
                 f"{keys_tried}, and there is no terminal to ask for a password",
-                f"set {PASSWORD_VARIABLE}, or give --identity KEY",
+                f"{self._password.how_to_give}, or give --identity KEY",
             )
         return self._send_password(transport, password)
 
@@ -69,7 +69,7 @@ class Login:
         if not transport.is_authenticated():
             raise self._failure(
                 "the password is wrong",
-                f"check {PASSWORD_VARIABLE} or what you typed, and the user: --host USER@HOST",
+                f"check {self._password.source}, and the user: --host USER@HOST",
             )
         self._password.accepted = True
         return "a password"

@@ -50,7 +50,7 @@ class Session:
         self.address = f"{board.host}:{board.port}"
         self.title = f"{request.name} at {self.address}"
         self.patience = max(MIN_PATIENCE_SECONDS, request.timeout)
-        self.password = Password(endpoint.password)
+        self.password = Password(endpoint.password, request.lab_board)
         self.host_key = self.logged_in_by = ""
 
     def __enter__(self) -> Self:
@@ -153,7 +153,7 @@ class Session:
         title = self.title if is_board else f"{role} {hop.host}:{hop.port}"
         keys = HostKeys(hop, self._request, endpoint if is_board else None)
         # A jump host is someone else's machine, and is not told the board's password.
-        password = self.password if is_board else Password(from_environment=False)
+        password = self.password if is_board else Password(of_jump_host=True)
         login = Login(hop, password, endpoint.key_file)
         transport = self._shake_hands(hop, title, keys)
         key = as_line(transport.get_remote_server_key())

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import paramiko
 
 from harness.core.errors import InfrastructureError
-from harness.targets.ssh.asking import PASSWORD_VARIABLE
 from harness.targets.ssh.session import Session
 
 _LOG_BYTES = 1 << 16
@@ -95,12 +94,12 @@ class Process:
         if (password := session.password.get(f"{session.user} on {session.title}")) is None:
             raise self._refusal(
                 "it wants a password, and there is no terminal to ask for one",
-                f"set {PASSWORD_VARIABLE}",
+                session.password.how_to_give,
             )
         with session.step("answer sudo"):
             self.channel.sendall(password.encode(errors="surrogateescape") + b"\n")
         if self._await(prompt, started) == prompt:
-            raise self._refusal("the password is wrong", f"check {PASSWORD_VARIABLE}")
+            raise self._refusal("the password is wrong", f"check {session.password.source}")
         session.password.accepted = True
 
     def _await(self, *marks: bytes) -> bytes:

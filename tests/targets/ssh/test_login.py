@@ -22,6 +22,13 @@ from tests.support import COMMAND
 from tests.targets.ssh.desk import MAC
 from tests.targets.virtual.lab import PATIENCE_SECONDS
 
+RELAY = (
+    "import os, select, socket, sys\n"
+    "far = socket.create_connection(('127.0.0.1', int(sys.argv[1]))).detach()\n"
+    "while data := os.read(source := select.select([0, far], [], [])[0][0], 4096):\n"
+    "    os.write(1 if source else far, data)\n"
+)
+
 
 def logged_in_by(desk, **changes):
     with desk.log_in(**changes) as board:
@@ -234,12 +241,7 @@ def test_a_jump_host_is_never_sent_the_boards_password(desk, home):
 
 
 def test_a_proxy_command(desk, home):
-    (home / "relay.py").write_text(
-        "import os, select, socket, sys\n"
-        "far = socket.create_connection(('127.0.0.1', int(sys.argv[1]))).detach()\n"
-        "while data := os.read(source := select.select([0, far], [], [])[0][0], 4096):\n"
-        "    os.write(1 if source else far, data)\n"
-    )
+    (home / "relay.py").write_text(RELAY)
     (home / ".ssh/config").write_text(
         f"Host kit\n Port {desk.board.port}\n"
         f" ProxyCommand {sys.executable} $HOME/relay.py %p 2>/dev/null # it's a shell's line\n"
