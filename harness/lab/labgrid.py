@@ -15,6 +15,7 @@ from typing import Any, Self
 from harness.core.errors import Finding, InfrastructureError, InputError
 from harness.core.locks import locked, try_lock
 from harness.targets.lab_file import LabBoard, config_folder
+from harness.targets.ssh.address import parse_address
 
 _REPLY_SECONDS = 20
 _USUAL_PORT = 20408
@@ -168,11 +169,22 @@ class Coordinator(contextlib.AbstractContextManager["Coordinator"]):
         self._synced.put(False)
 
     def _failure(self, cause: str) -> InfrastructureError:
+        fix = f"check it with `labgrid-client -x {self.address} places`"
+        if os.environ.get("LG_PROXY"):
+            fix += "; LG_PROXY does not lead us to the coordinator, so forward its port with ssh -L"
         return InfrastructureError(
-            f"the labgrid coordinator at {self.address} {cause}",
-            f"check it with `labgrid-client -x {self.address} places`",
-            kind="labgrid",
+            f"the labgrid coordinator at {self.address} {cause}", fix, kind="labgrid"
         )
+
+
+def proxy_of(resource: Mapping[str, Any]) -> str | None:
+    """The SSH host through which labgrid's own client would reach a resource, if any."""
+    extra, forced = resource.get("extra", {}), os.environ.get("LG_PROXY")
+    if not (extra.get("proxy_required") or forced):
+        return None
+    if proxy := extra.get("proxy"):
+        return str(parse_address(proxy, "the name of the labgrid exporter"))
+    return str(parse_address(forced, "LG_PROXY")) if forced else None
 
 
 def tags_of(entry: LabBoard) -> Mapping[str, str]:

@@ -117,8 +117,14 @@ class LabgridLease(BoardLease):
                 "check that its exporter is running, and exports one that the place matches",
                 kind="labgrid",
             )
-        host = Address(service.get("username"), service["address"], service.get("port"))
-        self.board, self._password = replace(self.board, host=str(host)), service.get("password")
+        address = service["address"]
+        if exporter := labgrid.proxy_of(service):
+            address, _, interface = address.partition("%")
+            self._way_in = {"exporter": exporter, "interface": interface or None}
+        if not (self.board.password_env or self.board.password_command):
+            self._way_in["password"] = service.get("password") or None
+        host = Address(service.get("username"), address, service.get("port"))
+        self.board = replace(self.board, host=str(host))
 
     def _can_cycle_power(self) -> bool:
         return self._has_power

@@ -1,15 +1,15 @@
 """One board that a command could use: whether it is free, and what to do when it is silent."""
 
 import contextlib
-import os
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from harness.core.errors import Finding, HarnessError, InfrastructureError
 from harness.core.locks import try_lock
 from harness.core.progress import Status
-from harness.core.tools import run_tool
+from harness.core.tools import run_tool, shell_command
 from harness.lab import health
 from harness.lab.resolve import resolve
 from harness.targets.lab_file import LabBoard
@@ -36,7 +36,8 @@ class BoardLease:
         self.request, self.board, self.warnings = request, board, warnings
         self.closed, self.logs_in = False, True
         self._opened = False
-        self._password: str | None = None
+        self._way_in: dict[str, Any] = {}
+        """Fields of the endpoint that come with the lease."""
         self._turn, self._session = contextlib.ExitStack(), contextlib.ExitStack()
         self._obstacle: NotYetError | None = None
         self._checked_at = 0.0
@@ -123,7 +124,7 @@ class BoardLease:
         request = resolve(options, self.request.progress, self.request.config, entry=self.board)
         request = replace(request, pool=self.request.pool)
         endpoint = self._session.enter_context(open_endpoint(request))
-        self.endpoint = replace(endpoint, password=self._password or endpoint.password)
+        self.endpoint = replace(endpoint, **self._way_in)
         if self.logs_in:
             self.target = self._session.enter_context(open_board(request, self.endpoint))
             self._opened = True
@@ -158,7 +159,7 @@ class BoardLease:
     def _cycle_power(self) -> None:
         command = str(self.board.power_cycle)
         run_tool(
-            ["cmd", "/c", command] if os.name == "nt" else ["sh", "-c", command],
+            shell_command(command),
             f"cycle the power of {self.board.name} with `{command}`",
             timeout=POWER_SECONDS,
             env={"VTA_HARNESS_BOARD": self.board.name},

@@ -6,20 +6,27 @@ import re
 import signal
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from harness.commands.bench import bench
 from harness.commands.boards import boards
 from harness.commands.replay import replay
-from harness.lab.labgrid import Coordinator
+from harness.core.errors import InfrastructureError
+from harness.lab.labgrid import Coordinator, proxy_of
+from harness.lab.opening import log_in
+from harness.lab.resolve import resolve
 from harness.targets.lab_file import load_lab
 from harness.targets.options import DeviceOptions
 from harness.targets.ssh.options import SshOptions
+from harness.targets.virtual.board import VirtualBoard
 from tests.lab.rack import KIND, rows, server, started, states
 from tests.lab.test_boards import set_aside
 from tests.processes import eventually
 from tests.support import cli
+from tests.targets.ssh.desk import home  # noqa: F401
+from tests.targets.ssh.test_login import RELAY
 
 pytest.importorskip("labgrid", reason="needs: pip install 'vta-harness[labgrid]'")
 FLAGS = ("--board", KIND, "--trust-new-host", "--timeout", 500)
@@ -36,12 +43,18 @@ def labgrid(program, *words):
 
 
 @pytest.fixture
-def shared(rack, tmp_path, monkeypatch):
+def export():
+    """The board's address as it is exported, and the exporter's flags."""
+    return "127.0.0.1", []
+
+
+@pytest.fixture
+def shared(rack, export, tmp_path, monkeypatch):
     """One board, which is exported as two places, so that there is a choice."""
     rack = rack("a")
     board, outlet = rack.boards["a"], rack.outlets["a"]
     monkeypatch.delenv("VTA_HARNESS_PASSWORD")  # The place gives it.
-    login = {"address": "127.0.0.1", "port": outlet.port, "username": board.user}
+    login = {"address": export[0], "port": outlet.port, "username": board.user}
     resources = {
         "NetworkService": login | {"password": board.password},
         "NetworkPowerPort": {"model": "rest", "host": outlet.url, "index": 0},
@@ -52,7 +65,9 @@ def shared(rack, tmp_path, monkeypatch):
         log = tmp_path / "co/log"
         address = eventually(lambda: re.search(r"on (127\S+)\n", log.read_text()), "labgrid")[1]
         exporter = ["-c", address, "-n", "rig", "--hostname", "127.0.0.1", "../exports.yaml"]
-        stack.enter_context(server(labgrid("exporter", *exporter), tmp_path / "exporter"))
+        stack.enter_context(
+            server(labgrid("exporter", *export[1], *exporter), tmp_path / "exporter")
+        )
         unknown = dict.fromkeys(["host", "host_key", "mac"])
         rack.lab.write_text(
             board.lab_entry("rack", labgrid="board=z1", coordinator=address, **unknown)
@@ -86,6 +101,92 @@ def test_a_place_is_taken_by_tag_restarted_and_given_back(shared):
     assert busy.exit_code == 5
     assert f"two is held by {shared.admin.owner}" in busy.findings[-1].message
     assert not shared.admin._call("GetReservations").reservations
+
+
+@pytest.fixture
+def gate(shared, home):  # noqa: F811
+    """The sshd of the exporter's machine, under the name that the exporter announces."""
+    (name,) = {fields["extra"]["proxy"] for _, fields in shared.admin._resources.values()}
+    with VirtualBoard() as machine:
+        (home / ".ssh/config").write_text(
+            f"Host {name}\n HostName 127.0.0.1\n Port {machine.port}\n User {machine.user}\n"
+            f" IdentityFile {machine.key_file}\n"
+        )
+        yield machine
+
+
+def place_one(rack, **ssh):
+    return DeviceOptions(board="rack@one", lab=rack.lab, ssh=SshOptions(**ssh))
+
+
+def refusal(rack, **ssh):
+    with pytest.raises(InfrastructureError) as caught, log_in(resolve(place_one(rack, **ssh))):
+        pass
+    return caught.value.findings[0]
+
+
+@pytest.mark.parametrize("export", [("127.0.0.1", ["--isolated"])], ids=["isolated"])
+def test_an_isolated_place_is_reached_through_its_exporter(shared, gate, home):  # noqa: F811
+    # The same address on our own network is another machine, with another key.
+    ours = f"[127.0.0.1]:{shared.outlets['a'].port} {gate.host_key}\n"
+    (home / ".ssh/known_hosts").write_text(ours)
+    assert replay(shared.programs, place_one(shared, trust_new_host=True)).exit_code == 0
+    log = (gate.folder / "sshd.log").read_text()
+    assert ("Accepted publickey" in log, "password" in log) == (True, False)
+
+    config = home / ".ssh/config"
+    config.write_text(config.read_text().replace(f"Port {gate.port}\n", "Port 1\n"))
+    report = replay(shared.programs, place_one(shared))
+    assert (report.exit_code, [each.kind for each in report.findings]) == (4, ["labgrid"])
+    assert "cannot reach the labgrid exporter 127.0.0.1:1" in report.findings[0].message
+    assert (shared.outlets["a"].switched_on, holders(shared)) == (0, {})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("export", [("127.0.0.1%lo", [])], ids=["interface"])
+def test_an_address_on_an_interface_is_reached_by_labgrids_helper(shared, gate):
+    finding = refusal(shared, trust_new_host=True)
+    assert (finding.kind, "a password is required" in finding.message) == ("labgrid", True)
+    assert "sudo labgrid-bound-connect" in finding.fix
+
+    gate.set_faults(passwordless_sudo=True)
+    # pip does not install the helper, so a relay that checks its arguments stands in.
+    helper = gate.root / "usr/bin/labgrid-bound-connect"
+    check = "import sys\nassert (sys.argv.pop(1), sys.argv.pop(1)) == ('lo', '127.0.0.1')\n"
+    helper.write_text(f"#!{sys.executable}\n{check}{RELAY}")
+    helper.chmod(0o755)
+    assert replay(shared.programs, place_one(shared, trust_new_host=True)).exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("required", "announced", "forced", "expected"),
+    [
+        (False, "rig", "", None),
+        (True, "rig", "", "rig"),
+        (False, "rig", "gate", "rig"),
+        (False, None, "me@gate", "me@gate"),
+    ],
+)
+def test_a_proxy_is_chosen_as_labgrid_chooses_it(
+    monkeypatch, required, announced, forced, expected
+):
+    from labgrid.resource import NetworkService
+    from labgrid.util import proxy
+
+    service = NetworkService(None, None, address="127.0.0.1", username="xilinx")
+    service.extra = {"proxy_required": required, "proxy": announced}
+    monkeypatch.setenv("LG_PROXY", forced)
+    monkeypatch.setattr(proxy.ProxyManager, "_force_proxy", forced or None)
+    monkeypatch.setattr(proxy.sshmanager, "get", lambda at: Mock(get_prefix=lambda: [at]))
+    theirs = proxy.proxymanager.get_command(service, "127.0.0.1", 22)
+    assert proxy_of({"extra": service.extra}) == expected == (theirs and theirs[0])
+
+
+@pytest.mark.slow
+def test_an_entrys_own_password_comes_before_the_places(shared):
+    shared.lab.write_text(shared.lab.read_text() + 'password_command = "echo $VTA_HARNESS_BOARD"')
+    with log_in(resolve(place_one(shared, trust_new_host=True))) as board:
+        assert board.session.password.get("anyone") == "rack@one"
 
 
 def test_a_place_is_released_on_sigterm_and_found_after_sigkill(shared):
