@@ -57,9 +57,9 @@ def bench(
         progress.planned([layer.name for layer in chosen])
         progress.status("planning")
         # An impossible layer or pin is refused before any device is touched.
+        planned = partial(plan_layer, config=request.config, dialect=request.dialect)
         plans = [
-            plan_layer(each, request.config, overrides.choose(each, request.config, ""))
-            for each in chosen
+            planned(each, tiling=overrides.choose(each, request.config, "")) for each in chosen
         ]
         folder = None if save_programs is None else Path(save_programs)
         with open_runner(request, report) as runner:
@@ -68,7 +68,7 @@ def bench(
             for layer, plan in zip(chosen, plans, strict=True):
                 run = LayerRun(layer, plan, seed, named, folder)
                 if tiling := overrides.choose(layer, request.config, runner.target.identity):
-                    run = replace(run, plan=plan_layer(layer, request.config, tiling), pinned=True)
+                    run = replace(run, plan=planned(layer, tiling=tiling), pinned=True)
                 elif tuning is not None:
                     report.note(_not_tuned(layer, tuning))
                 held_to = gate and (gate.rows.get(layer.name), threshold)

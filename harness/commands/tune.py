@@ -13,9 +13,9 @@ from harness.core.results import Report, Result, reporting
 from harness.execution.measure import check_range, check_repeat, check_seed
 from harness.execution.opening import open_runner
 from harness.execution.runner import Runner
-from harness.isa.config import Config
 from harness.lab.resolve import resolve
 from harness.targets.options import DeviceOptions
+from harness.targets.request import Request
 from harness.workloads.layers import Layer
 from harness.workloads.planner import best_tilings, plan_layer
 from harness.workloads.tiling import Tiling
@@ -43,7 +43,8 @@ class Trial:
     """The layer's table, for the command that reproduces a failure."""
 
     def run_on(self, runner: Runner) -> Result:
-        plan = plan_layer(self.layer, runner.target.request.config, self.tiling)
+        request = runner.target.request
+        plan = plan_layer(self.layer, request.config, self.tiling, request.dialect)
         run = LayerRun(self.layer, plan, self.seed, self.workload, None, pinned=True)
         return run.measure(runner, self.repeat)
 
@@ -80,7 +81,7 @@ def tune(
         progress.planned([layer.name for layer in chosen])
         progress.status("planning")
         logged = list(read_log(log, missing_ok=True).values())
-        tilings = [_candidates(layer, request.config, trials, logged) for layer in chosen]
+        tilings = [_candidates(layer, request, trials, logged) for layer in chosen]
         update_log(log, [])  # Fail now, and not after the measuring, if it cannot be written.
         with contextlib.ExitStack() as stack:
             run = run_trials or _one_by_one(stack.enter_context(open_runner(request, report)))
@@ -96,13 +97,14 @@ def _one_by_one(runner: Runner) -> RunTrials:
     return lambda trials: (trial.run_on(runner) for trial in trials)
 
 
-def _candidates(layer: Layer, config: Config, count: int, logged: list[Record]) -> list[Tiling]:
+def _candidates(layer: Layer, request: Request, count: int, logged: list[Record]) -> list[Tiling]:
     """The default comes first. Earlier winners run too, so a short search cannot lose one."""
-    tilings = best_tilings(layer, config, count)
+    config, dialect = request.config, request.dialect
+    tilings = best_tilings(layer, config, count, dialect)
     for record in logged:
         if (record.shape, record.config) == (layer.shape, str(config)):
             with contextlib.suppress(InputError):  # Tuning again is how to mend a bad record.
-                tilings.append(plan_layer(layer, config, record.tiling).tiling)
+                tilings.append(plan_layer(layer, config, record.tiling, dialect).tiling)
     return list(dict.fromkeys(tilings))
 
 

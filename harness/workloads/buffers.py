@@ -20,7 +20,7 @@ Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 _MAX_ENTRIES = (1 << 14) - 1  # A loop can count this far.
-_MAX_SLOTS = 64  # Bounds the tokens in flight, which the Chisel design counts in 8 bits.
+MAX_SLOTS = 64  # Bounds the tokens in flight, which the Chisel design counts in 8 bits.
 
 
 def capacity(config: Config, memory: Memory) -> int:
@@ -140,5 +140,5 @@ class Tiles:
 
 def _slots(room: Ints, reuse_distance: Ints, uses: Ints) -> Ints:
     """Enough to keep a tile until its next use, if possible. Each slot costs micro-ops."""
-    kept = (uses > 1) & (reuse_distance <= np.minimum(room, _MAX_SLOTS))
+    kept = (uses > 1) & (reuse_distance <= np.minimum(room, MAX_SLOTS))
     return np.maximum(np.where(kept, reuse_distance, 1), np.minimum(room, 2))

@@ -1,33 +1,74 @@
-"""Predict a tiling's cycles in closed form, from the costs of upstream's Chisel design on a 64-bit
-bus with 20 cycles of latency. Other devices differ, which is what `tune` is for."""
+"""Predict the cycles of many tilings at once, in closed form, to rank them without building them.
+
+It takes a design's costs and the default memory. Other devices differ, which is what `tune` is for.
+"""
 
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from harness.isa.dialects import PORTABLE_SPACING, Dialect
+from harness.isa.costs import Costs
+from harness.isa.dialects import PORTABLE_SPACING
 from harness.isa.instructions import Memory
-from harness.workloads.buffers import Ints, Tiles, capacity
-from harness.workloads.tiling import OUTPUT_AXES, Axes
+from harness.workloads.buffers import MAX_SLOTS, Ints, Tiles, capacity
+from harness.workloads.tiling import OUTPUT_AXES
+from harness.workloads.transfers import (
+    Floats,
+    entry_cycles,
+    input_load,
+    input_planes,
+    load_cycles,
+    output_store,
+    store_wait,
+    weight_load,
+)
 
-Floats = NDArray[np.float64]
-
-_BUS_BYTES = 8
-_COSTS = Dialect.CHISEL.traits.costs
 _PASSES = 5  # Over each output: reset, shift, bias, and the two sides of the clip.
-_PASS_CYCLES = 6  # Adding the bias reads two operands through one port.
+_MAX_PIECES = 8
+_LEAST_PIECE_CYCLES = 1000  # Of loading weights, so that a piece's own instructions cost little.
 LAST_PIECE = 48  # The last tile is stored in pieces, down to about this many entries.
 
 
-def cycles(tiles: Tiles) -> Floats:
-    extents = tiles.blocking.extents
-    output_tiles = _output_tiles(tiles)
-    outputs = prod(extents[:OUTPUT_AXES]) / output_tiles  # Edge tiles make the mean smaller.
-    gemm = prod(extents) / (output_tiles * tiles.steps) + _COSTS.issue * _gemms_per_step(tiles)
-    passes = outputs * _PASS_CYCLES + _PASSES * _COSTS.issue
-    inputs, weights = _input_load(tiles), _weight_load(tiles)
-    store = _store(tiles)
+class _Step(NamedTuple):
+    """The cycles of a mean step's parts, and of the passes over its output tile."""
+
+    inputs: Floats
+    weights: Floats
+    gemm: Floats
+    passes: Floats
+    weight_pieces: Ints
+
+    @classmethod
+    def of(cls, tiles: Tiles, costs: Costs) -> "_Step":
+        inputs, weights = input_load(tiles, costs), weight_load(tiles, costs)
+        micro_ops: Floats = prod(tiles.blocking.extents) / (_output_tiles(tiles) * tiles.steps)
+        issue = costs.gemm * _gemms_per_step(tiles)
+        passes = _mean_outputs(tiles) * (1 + _requantising(costs)) + _PASSES * costs.alu
+        new_inputs, new_weights = _reload_shares(tiles)
+        load_bound = new_inputs * inputs + new_weights * weights > micro_ops + issue
+        most = np.minimum(tiles.size.out, MAX_SLOTS // tiles.slots.weights)
+        wanted = np.clip(weights // _LEAST_PIECE_CYCLES, 1, np.minimum(most, _MAX_PIECES))
+        pieces = np.where(load_bound & (tiles.size.groups == 1), wanted, 1).astype(np.int64)
+        # Pieces of one long row are rows of their own.
+        weights = weights + (pieces - 1) * load_cycles(
+            tiles, costs, Memory.WGT, 1, tiles.steps == 1, 0
+        )
+        return cls(inputs, weights, micro_ops + issue * pieces, passes, pieces)
+
+
+def weight_pieces(tiles: Tiles, costs: Costs) -> Ints:
+    """Into how many loads and GEMMs to split each step.
+
+    Where loading takes longer than computing, the computing is a whole step behind when the last
+    load ends. With pieces it is only a piece behind.
+    """
+    return _Step.of(tiles, costs).weight_pieces
+
+
+def cycles(tiles: Tiles, costs: Costs) -> Floats:
+    step, store = _Step.of(tiles, costs), output_store(tiles, costs)
+    inputs, weights, gemm, passes, _ = step
 
     def tile_time(inputs: Floats | float, weights: Floats | float) -> Floats:
         load = inputs + weights
@@ -40,38 +81,65 @@ def cycles(tiles: Tiles) -> Floats:
 
     new_inputs, new_weights = _reload_shares(tiles)
     both = new_inputs * new_weights
-    steady = output_tiles * (
+    steady = _output_tiles(tiles) * (
         both * tile_time(inputs, weights)
         + (new_inputs - both) * tile_time(inputs, 0.0)
         + (new_weights - both) * tile_time(0.0, weights)
         + (1 - new_inputs - new_weights + both) * tile_time(0.0, 0.0)
     )
     # The last step has no load to wait for.
-    steady -= np.maximum(new_inputs * inputs + new_weights * weights - gemm - passes, 0)
-    total: Floats = _start_up(tiles, inputs, weights) + steady + _last_stores(tiles, outputs, store)
+    load = new_inputs * inputs + new_weights * weights
+    steady -= np.maximum(load - gemm - passes, 0)
+    steady -= _saved_by_pieces(tiles, step, load) * (new_weights == 1)
+    total: Floats = _start_up(tiles, costs, step, load) + steady + _last_stores(tiles, costs, store)
     return total
 
 
-def _start_up(tiles: Tiles, inputs: Floats, weights: Floats) -> Floats:
+def _saved_by_pieces(tiles: Tiles, step: _Step, load: Floats) -> Floats:
+    """The last step's computing moves into the time that would have gone on waiting for loads."""
+    overlaps = np.minimum(tiles.slots.inputs, tiles.slots.weights) > 1
+    idle, count = np.maximum(load - step.gemm, 0) * overlaps, _output_tiles(tiles)
+    movable = step.gemm + np.minimum(step.passes, idle) * (tiles.size.batch == 1)
+    spare = np.maximum(idle * tiles.steps * count - step.passes * (count - 1), 0)
+    saved: Floats = np.minimum(movable * (1 - 1 / step.weight_pieces), spare)
+    return saved
+
+
+def _mean_outputs(tiles: Tiles) -> Floats:
+    """Edge tiles make the mean smaller than a whole tile."""
+    return prod(tiles.blocking.extents[:OUTPUT_AXES]) / _output_tiles(tiles)
+
+
+def _requantising(costs: Costs) -> int:
+    """The cycles for one output: adding the bias reads two operands, and the rest an immediate."""
+    return 2 + 3 * costs.alu_immediate_micro_op
+
+
+def _start_up(tiles: Tiles, costs: Costs, step: _Step, later_load: Floats) -> Floats:
     """The wait for the first step, less the resets that hide it."""
+    inputs, weights = step.inputs, step.weights
     pieces = np.where(tiles.size.groups == 1, tiles.size.out, 1)
     gemm = tiles.outputs * (tiles.weights // tiles.biases)
     wait = inputs + np.maximum(weights / pieces, weights - gemm * (1 - 1 / pieces))
     # The second step's loads cannot start until the first step's have ended.
-    second = np.where(tiles.steps > 1, np.minimum(inputs + weights, gemm), 0)
-    wait = np.maximum(wait, inputs + weights + second - gemm)
+    second = np.where(tiles.steps > 1, inputs + weights, later_load * (_output_tiles(tiles) > 1))
+    first = gemm + step.passes * (tiles.steps == 1)
+    wait = np.maximum(wait, inputs + weights + np.minimum(second - first, 0))
     resets = tiles.outputs * np.minimum(tiles.slots.outputs, _output_tiles(tiles))
-    start = _COSTS.first_fetch + _compute_queue_loads(tiles, inputs + weights)
-    time: Floats = start + np.maximum(wait - resets, 0) + _extra_pieces(pieces) * _COSTS.issue
+    start = _compute_queue_loads(tiles, costs, inputs + weights)
+    # Where loads leave gaps on the bus, the first ones overlap those of the compute queue.
+    hidden = resets if costs.rows_overlap else resets + start
+    time: Floats = start + np.maximum(wait - hidden, 0) + _extra_pieces(pieces) * costs.gemm
     return time
 
 
-def _last_stores(tiles: Tiles, outputs: Floats, store: Floats) -> Floats:
+def _last_stores(tiles: Tiles, costs: Costs, store: Floats) -> Floats:
     """How long the last tile's stores outlast its requantising, which runs in pieces."""
+    outputs = _mean_outputs(tiles)
     pieces = _extra_pieces(np.maximum(outputs / LAST_PIECE, 1))
     last_piece = store * np.minimum(LAST_PIECE / outputs, 1)
-    backlog = store + pieces * _COSTS.store_latency - outputs * (_PASS_CYCLES - 1) * 2 / 3
-    time: Floats = np.maximum(last_piece, backlog) + pieces * (_PASSES - 1) * _COSTS.issue
+    backlog = store + pieces * store_wait(costs) - outputs * _requantising(costs) * 2 / 3
+    time: Floats = np.maximum(last_piece, backlog) + pieces * (_PASSES - 1) * costs.alu
     return np.where(tiles.slots.outputs > 1, time, time - store)
 
 
@@ -84,7 +152,7 @@ def _extra_pieces(ratio: Floats | Ints) -> Floats:
 def instructions(tiles: Tiles) -> Floats:
     """Roughly how long the program is."""
     new_inputs, new_weights = _reload_shares(tiles)
-    step = _gemms_per_step(tiles) + new_inputs * _input_planes(tiles) + new_weights
+    step = _gemms_per_step(tiles) + new_inputs * input_planes(tiles) + new_weights
     total: Floats = _output_tiles(tiles) * (tiles.steps * step + _PASSES + _stores(tiles))
     return total
 
@@ -102,48 +170,8 @@ def _reload_shares(tiles: Tiles) -> tuple[Floats, Floats]:
     )
 
 
-def _beats(tiles: Tiles, memory: Memory) -> float:
-    return tiles.blocking.config.element_bytes(memory) / _BUS_BYTES
-
-
-def _input_planes(tiles: Tiles) -> Ints:
-    return tiles.size.batch * tiles.size.groups * tiles.size.inp
-
-
-def _mean_fill(tiles: Tiles, *axes: str) -> Floats:
-    """The mean tile as a share of a whole one, since those at the edge of an axis are smaller."""
-    share = np.ones(len(tiles.pixels_first))
-    for at in map(Axes._fields.index, axes):
-        share *= tiles.blocking.extents[at] / (tiles.count[at] * tiles.size[at])
-    return share
-
-
-def _input_load(tiles: Tiles) -> Floats:
-    rows, columns = tiles.window
-    row = np.maximum(columns * _beats(tiles, Memory.INP), _COSTS.burst_interval)
-    plane = _COSTS.load_latency + rows * row * _mean_fill(tiles, "rows", "cols")
-    time: Floats = _input_planes(tiles) * _mean_fill(tiles, "batch", "groups", "inp") * plane
-    return time
-
-
-def _weight_load(tiles: Tiles) -> Floats:
-    entries = tiles.weights * _mean_fill(tiles, "groups", "out", "inp", "krows", "kcols")
-    return _COSTS.load_latency + entries * _beats(tiles, Memory.WGT)
-
-
 def _stores(tiles: Tiles) -> Ints:
     return tiles.size.batch * np.where(tiles.count.cols > 1, tiles.biases, 1)
-
-
-def _store(tiles: Tiles) -> Floats:
-    """Each run of adjacent entries is a burst or more, and each burst waits for its response."""
-    planes = np.where(tiles.count.rows > 1, tiles.biases, 1)
-    runs = tiles.size.batch * np.where(tiles.count.cols > 1, tiles.biases * tiles.size.rows, planes)
-    beats = tiles.outputs * _beats(tiles, Memory.OUT)
-    time: Floats = (
-        beats + tiles.outputs + (runs + beats / _COSTS.store_burst_beats) * _COSTS.store_latency
-    )
-    return time * _mean_fill(tiles, *Axes._fields[:OUTPUT_AXES])
 
 
 def _step_micro_ops(tiles: Tiles) -> Ints:
@@ -169,7 +197,7 @@ def _gemms_per_step(tiles: Tiles) -> Ints:
     return np.where((tiles.outputs < PORTABLE_SPACING) | (_step_micro_ops(tiles) > room), terms, 1)
 
 
-def _compute_queue_loads(tiles: Tiles, prefetch: Floats) -> Floats:
+def _compute_queue_loads(tiles: Tiles, costs: Costs, prefetch: Floats) -> Floats:
     """Micro-ops and biases stall the computing, and after the first they wait behind a prefetch."""
     extents, slots = tiles.blocking.extents, tiles.slots
     room = capacity(tiles.blocking.config, Memory.UOP)
@@ -187,9 +215,11 @@ def _compute_queue_loads(tiles: Tiles, prefetch: Floats) -> Floats:
     bias_loads = np.where(tiles.keeps_bias, 1, bias_loads)
     biases = np.where(tiles.keeps_bias, extents.groups * extents.out, bias_loads * tiles.biases)
     later = micro_ops // (room + 1) + bias_loads - 1
+    # Loads that wait for each row leave gaps on the bus, and so hold up no other.
+    behind = prefetch / 2 * costs.rows_overlap
     time: Floats = (
-        micro_ops * _beats(tiles, Memory.UOP)
-        + biases * _beats(tiles, Memory.ACC)
-        + later * (_COSTS.load_latency + prefetch / 2)
+        micro_ops * entry_cycles(tiles, costs, Memory.UOP)
+        + load_cycles(tiles, costs, Memory.ACC, later, later, biases)
+        + later * behind
     )
     return time

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from harness.core.errors import InputError
 from harness.isa.config import Config
+from harness.isa.costs import Costs, costs_of
+from harness.isa.dialects import Dialect
 from harness.isa.instructions import Memory
 from harness.isa.program import POISON, Bytes, Program
-from harness.workloads import estimate, search
+from harness.workloads import search
 from harness.workloads.blocking import Blocking, ceil_div
 from harness.workloads.buffers import Tiles
 from harness.workloads.data import make_tensors
@@ -25,13 +27,12 @@ from harness.workloads.tiling import UNPINNED, Axes, Order, Tiling
 class Plan:
     """A layer's instructions, ready to be joined with data. `plan_layer` makes one."""
 
-    def __init__(self, tiles: Tiles) -> None:
+    def __init__(self, tiles: Tiles, costs: Costs) -> None:
         self._blocking = tiles.blocking
         self.layer, self.config = tiles.blocking.layer, tiles.blocking.config
         self.tiling = _tiling(tiles, 0)
-        self.estimated_cycles = round(float(estimate.cycles(tiles)[0]))
 
-        schedule = Schedule(tiles)
+        schedule = Schedule(tiles, costs)
         self._placement = schedule.placement
         self._micro_ops = self.config.encoding.encode_micro_ops(schedule.code.micro_ops)
         self._instructions = self.config.encoding.encode(schedule.code.instructions)
@@ -66,17 +67,26 @@ class Plan:
         return self._blocking.locate(offset)
 
 
-def plan_layer(layer: Layer, config: Config, tiling: Tiling | str | None = None) -> Plan:
-    """Plan with the tiling that has the lowest estimate, among those that agree with `tiling`."""
+def plan_layer(
+    layer: Layer, config: Config, tiling: Tiling | str | None = None, dialect: Dialect = Dialect.SIM
+) -> Plan:
+    """Plan with the tiling that has the lowest estimate, among those that agree with `tiling`.
+
+    `dialect` gives only the costs: the program is right on every design.
+    """
     pinned = Tiling.parse(tiling) if isinstance(tiling, str) else tiling or UNPINNED
     with _errors_naming(layer, config):
-        return Plan(search.ranked(Blocking(layer, config), pinned).select(np.arange(1)))
+        costs = costs_of(dialect)
+        tiles = search.ranked(Blocking(layer, config), pinned, costs)
+        return Plan(tiles.select(np.arange(1)), costs)
 
 
-def best_tilings(layer: Layer, config: Config, count: int) -> list[Tiling]:
+def best_tilings(
+    layer: Layer, config: Config, count: int, dialect: Dialect = Dialect.SIM
+) -> list[Tiling]:
     """Up to `count` tilings by rising estimate. The first is the planner's own choice."""
     with _errors_naming(layer, config):
-        tiles = search.ranked(Blocking(layer, config), UNPINNED)
+        tiles = search.ranked(Blocking(layer, config), UNPINNED, costs_of(dialect))
     return [_tiling(tiles, at) for at in range(min(count, len(tiles.pixels_first)))]
 
 

@@ -10,11 +10,13 @@ from functools import partial
 from itertools import product
 from math import prod
 
+from harness.isa.costs import Costs
 from harness.isa.instructions import Alu, AluOp, Finish, Gemm, Load, Memory, MicroOp, Store
 from harness.programs.assembler import NOTHING, Assembler
 from harness.programs.loops import Axis
+from harness.workloads.blocking import ceil_div
 from harness.workloads.buffers import Tiles, capacity
-from harness.workloads.estimate import LAST_PIECE
+from harness.workloads.estimate import LAST_PIECE, weight_pieces
 from harness.workloads.layers import CLIP_HIGH, CLIP_LOW, SHIFT
 from harness.workloads.placement import Placement, Window, cut
 from harness.workloads.tiling import OUTPUT_AXES, Axes
@@ -54,13 +56,15 @@ class _Ring:
 
 
 class Schedule:
-    def __init__(self, tiles: Tiles) -> None:
+    def __init__(self, tiles: Tiles, costs: Costs) -> None:
         """`tiles` holds one tiling."""
         config = tiles.blocking.config
         self._extents = tiles.blocking.extents
         self._size = Axes(*(int(size[0]) for size in tiles.size))
         self._pixels_first = bool(tiles.pixels_first[0])
         self._keeps_bias = bool(tiles.keeps_bias[0])
+        self._weight_pieces = int(weight_pieces(tiles, costs)[0])
+        self._loads_fill_bus = costs.rows_overlap
         self.placement = Placement.of(tiles.blocking, self._size, bool(tiles.skips_rows[0]))
         self._dram = {
             memory: address // config.element_bytes(memory)
@@ -77,23 +81,41 @@ class Schedule:
     def _emit(self) -> None:
         cuts = Axes(*map(cut, self._extents, self._size))
         tiles = list(self._output_tiles(cuts))
-        steps = list(product(cuts.inp, cuts.krows, cuts.kcols))
-        # The micro-ops and the bias go first, so that they do not queue behind inputs on the bus.
+        steps: list[Box] = list(product(cuts.inp, cuts.krows, cuts.kcols))
         self._load_bias(tiles[0])
-        self._inputs.hold_until(len(self.code.instructions) - 1)
+        if self._loads_fill_bus:  # The micro-ops and the bias would queue behind the inputs.
+            self._inputs.hold_until(len(self.code.instructions) - 1)
         # Resetting every slot at the start hides the wait for the first loads.
         reset_slots = [self._reset(tile) for tile in tiles[: self._outputs.slots]]
         for at, tile in enumerate(tiles):
             self._load_bias(tile)
             slot = reset_slots[at] if at < len(reset_slots) else self._reset(tile)
-            for step in steps:
-                self._accumulate(Axes(*(tile + step)), slot.base, at == 0 and step is steps[0])
-            base = slot.base
-            for piece in _shrinking_pieces(tile) if tile is tiles[-1] else [tile]:
-                slot.used = self._store(piece, base, self._requantise(piece, base))
-                base += _volume(piece)
+            is_last = tile is tiles[-1]
+            # Where the loads set the pace, the last tile leaves as its channels are completed.
+            leaves_early = is_last and self._weight_pieces > 1 and _volume(tile[:2]) == 1
+            order = self._step_order(steps, len(tiles) - 1 - at)
+            for step in order:
+                is_first = at == 0 and step is order[0]
+                for out in self._accumulate(Axes(*(tile + step)), slot.base, is_first):
+                    if leaves_early and step is order[-1]:
+                        base = slot.base + (out.start - tile[2].start) * _volume(tile[3:])
+                        part = (*tile[:2], out, *tile[3:])
+                        slot.used = self._write_out(part, base, out.stop == tile[2].stop)
+            if not leaves_early:
+                slot.used = self._write_out(tile, slot.base, is_last)
         self.code.add(Finish(), slot.used)
         self.code.finish_micro_op_load()
+
+    def _step_order(self, steps: list[Box], tiles_left: int) -> list[Box]:
+        """Where the loads set the pace, each tile starts on the step that the one before ended on,
+        whose inputs are still on chip. The last ends on a whole step, to have time to catch up."""
+        return steps[::-1] if self._weight_pieces > 1 and tiles_left % 2 == 0 else steps
+
+    def _write_out(self, box: Box, base: int, is_last: bool) -> int:
+        for piece in _shrinking_pieces(box) if is_last else [box]:
+            stored = self._store(piece, base, self._requantise(piece, base))
+            base += _volume(piece)
+        return stored
 
     def _output_tiles(self, cuts: Axes[list[range]]) -> Iterator[Box]:
         pixels = list(product(cuts.batch, cuts.rows, cuts.cols))
@@ -109,7 +131,8 @@ class Schedule:
         self.code.loop(Gemm, MicroOp(slot.base), (Axis(_volume(tile), 1),), slot.used, reset=True)
         return slot
 
-    def _accumulate(self, step: Axes[range], base: int, is_first: bool) -> None:
+    def _accumulate(self, step: Axes[range], base: int, is_first: bool) -> Iterator[range]:
+        """Yields each range of output blocks once its GEMM has been added."""
         rows = self.placement.rows.window(step.rows, step.krows)
         cols = self.placement.cols.window(step.cols, step.kcols)
         inputs = self._load_inputs((step.batch, step.groups, step.inp), rows, cols)
@@ -122,7 +145,8 @@ class Schedule:
         dst = _strides(n[:OUTPUT_AXES])
         src = _strides((n.batch, n.groups, n.inp, rows.span, cols.span))
         wgt = _strides((n.groups, n.out, n.inp, n.krows, n.kcols))
-        for out in _growing_pieces(step.out) if is_first and n.groups == 1 else [step.out]:
+        most = n.out if held else ceil_div(n.out, self._weight_pieces)
+        for out in _growing_pieces(step.out, 1 if is_first and n.groups == 1 else most, most):
             done = out.start - step.out.start
             first = MicroOp(base + done * dst[2], inputs.base, weights.base + done * wgt[1])
             if not held:
@@ -139,6 +163,7 @@ class Schedule:
             )
             loaded = max(inputs.filled, weights.filled)
             inputs.used = weights.used = self.code.loop(Gemm, first, nest, loaded)
+            yield out
 
     def _load_inputs(self, planes: Box, rows: Window, cols: Window) -> _Slot:
         if slot := self._inputs.find((planes, rows, cols)):
@@ -211,11 +236,11 @@ class Schedule:
         return self.code.copy(Store, base, self._dram[Memory.OUT] + start, nest, after)
 
 
-def _growing_pieces(blocks: range) -> Iterator[range]:
-    """Split the first step's weights, so that computing starts before all have been loaded."""
+def _growing_pieces(blocks: range, least: int, most: int) -> Iterator[range]:
+    """Split a step's weights, so that computing starts before all have been loaded."""
     done = 0
     while done < len(blocks):
-        piece = blocks[done : done + done // 2 + 1]
+        piece = blocks[done : done + min(max(done // 2 + 1, least), most)]
         done += len(piece)
         yield piece
 

@@ -6,6 +6,7 @@ from math import prod
 import numpy as np
 
 from harness.core.errors import InputError
+from harness.isa.costs import Costs
 from harness.isa.instructions import Memory
 from harness.isa.program import MAX_INSTRUCTIONS
 from harness.workloads import estimate
@@ -20,7 +21,7 @@ _SIZE_RATIO = 1.25
 _CYCLES_PER_INSTRUCTION = 0.5
 
 
-def ranked(blocking: Blocking, pinned: Tiling) -> Tiles:
+def ranked(blocking: Blocking, pinned: Tiling, costs: Costs) -> Tiles:
     """The legal tilings that agree with `pinned`, best first. There is at least one."""
     _check(blocking, pinned)
     tiles = _candidates(blocking, pinned)
@@ -31,7 +32,8 @@ def ranked(blocking: Blocking, pinned: Tiling) -> Tiles:
             f"and the limit is {MAX_INSTRUCTIONS:,}",
             "use a smaller layer, larger tiles or larger buffers",
         )
-    order = np.argsort(estimate.cycles(tiles) + lengths * _CYCLES_PER_INSTRUCTION, kind="stable")
+    cycles = estimate.cycles(tiles, costs) + lengths * _CYCLES_PER_INSTRUCTION
+    order = np.argsort(cycles, kind="stable")
     return tiles.select(order[lengths[order] <= MAX_INSTRUCTIONS])
 
 

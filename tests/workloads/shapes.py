@@ -5,6 +5,7 @@ from math import prod
 
 from harness.core.errors import InputError
 from harness.isa.config import Config
+from harness.isa.dialects import Dialect
 from harness.isa.encoding import ISA_VERSIONS
 from harness.workloads.blocking import Blocking
 from harness.workloads.layers import Layer
@@ -60,9 +61,10 @@ def random_plan(seed, config=None, micro_ops=1500):
     sizes = Axes(*(rng.randint(1, extent) for extent in Blocking(layer, config).extents))
     order = rng.choice(list(Order))
     tiling = rng.choice([None, Tiling(sizes, order)])
+    dialect = rng.choice([Dialect.HLS, Dialect.CHISEL])
     while True:
         try:
-            return plan_layer(layer, config, tiling)
+            return plan_layer(layer, config, tiling, dialect)
         except InputError as error:
             advice = error.findings[0].details
             sizes = sizes._replace(**{advice["axis"]: advice["nearest"]})

@@ -1,24 +1,29 @@
 import random
 import re
 from dataclasses import replace
+from functools import partial
 from math import prod
 
 import numpy as np
 import pytest
 
+from harness.commands.bench import bench
 from harness.commands.replay import replay
 from harness.core.errors import InputError
 from harness.isa.check import check_program
 from harness.isa.config import Config
+from harness.isa.costs import CHISEL_COSTS, HLS_COSTS, MemoryPort
 from harness.isa.dialects import Dialect
 from harness.isa.instructions import Load, Memory
 from harness.isa.program import POISON
+from harness.isa.survey import Stream
+from harness.isa.timing import estimate_timeline
 from harness.targets.options import DeviceOptions
 from harness.workloads.data import make_tensors
 from harness.workloads.layers import Layer
 from harness.workloads.planner import best_tilings, plan_layer
 from harness.workloads.tables import load_workload
-from harness.workloads.tiling import Tiling
+from harness.workloads.tiling import Order, Tiling
 from tests.support import CONFIGS
 from tests.workloads.rules import assert_right
 from tests.workloads.shapes import random_config, random_plan
@@ -119,7 +124,47 @@ def test_real_layers(dialect):
         "C1", height=224, width=224, in_channels=3, out_channels=64, kernel=7, stride=2, pad=3
     )
     layers = [first, RESNET["C3"], RESNET["C10"], *load_workload("mobilenet")[-2:]]
-    assert_passes([plan_layer(each, Config()).program() for each in layers], dialect)
+    assert_passes(
+        [plan_layer(each, Config(), None, Dialect(dialect)).program() for each in layers], dialect
+    )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_layers_that_wait_for_weights_load_them_in_pieces_and_keep_every_rule(seed):
+    rng = random.Random(seed)
+    channels = (rng.randint(33, 100), rng.randint(65, 200))
+    shape = layer(rng.randint(2, 3), channels, 3, pad=1, batch=rng.choice([1, 1, 2]))
+    pin = f"out={rng.randint(4, 5)},inp={rng.randint(1, 3)},batch={shape.batch},rows=2"
+    program = plan_layer(shape, Config(), f"{pin},order={rng.choice(list(Order))}").program(seed)
+    weights = [
+        load.x_size * load.y_size
+        for load in program.instructions()
+        if isinstance(load, Load) and load.memory_type == Memory.WGT
+    ]
+    assert max(weights) < 4 * 9 * Tiling.parse(pin).sizes.inp
+    assert_right(program)
+
+
+def modelled_cycles(shape, planned_for, costs):
+    program = plan_layer(shape, Config(), dialect=planned_for).program()
+    return estimate_timeline(Stream.of(program), costs, MemoryPort()).cycles
+
+
+@pytest.mark.parametrize("name", ["C9", "C10"])
+def test_each_design_is_fastest_on_the_plan_made_for_it(name):
+    cycles = partial(modelled_cycles, RESNET[name])
+    assert cycles(Dialect.HLS, HLS_COSTS) < 0.95 * cycles(Dialect.CHISEL, HLS_COSTS)
+    assert cycles(Dialect.CHISEL, CHISEL_COSTS) < cycles(Dialect.HLS, CHISEL_COSTS)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "costs_of"), [("sim", Dialect.HLS), ("chisel", Dialect.CHISEL)]
+)
+def test_bench_plans_for_the_device(dialect, costs_of):
+    [result] = bench([RESNET["C10"]], DeviceOptions(dialect=dialect)).results
+    assert result.details["tiling"] == str(
+        plan_layer(RESNET["C10"], Config(), None, costs_of).tiling
+    )
 
 
 def test_no_multiplication_is_skipped_or_repeated():
