@@ -47,7 +47,8 @@ Cost = tuple[int, float]
 
 
 def pin_macros(wiring: Wiring) -> str:
-    pins = {pin: port for port, pin in wiring.connections.items() if pin and pin != "'0"}
+    wired = {port: pin for port, pin in wiring.connections.items() if pin and pin != "'0"}
+    pins = {pin.removesuffix("[0]"): port for port, pin in wired.items()}
     lines = [f"#define {pin.lstrip('!').upper()} top->{port}" for pin, port in pins.items()]
     lines += [f"#define RESET_LEVEL {'reset' in pins:d}", f"#define DATA_BITS {wiring.data_bits}"]
     absent = {"mem_ar_id": 0, "mem_aw_id": 0, "mem_r_id": 0, "mem_b_id": 0, "mem_r_last": 0}

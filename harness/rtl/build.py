@@ -4,20 +4,17 @@ import importlib.util
 import re
 import shutil
 import sys
-from collections.abc import Mapping
 from concurrent.futures import Executor, Future
 from pathlib import Path
 
 from harness.core.errors import InfrastructureError, InputError
 from harness.core.resources import PACKAGE, resource
 from harness.isa.config import Config
-from harness.isa.headers import verilog_header
 from harness.rtl.compiler import Compiler, compile_failure, compile_pool, write_unit
 from harness.rtl.design import Rtl
 from harness.rtl.elaborate import verilate
-from harness.rtl.ports import Wiring
+from harness.rtl.inspection import Design, with_shell
 
-INSTANCE = "dut"
 PROGRAM = "simulator"
 
 _VERILATE = ["--cc", "--vpi", "-O3", "--x-initial", "unique", "--x-assign", "unique"]
@@ -47,32 +44,22 @@ def cocotb_folder() -> Path:
     return Path(spec.origin).parent
 
 
-def instantiate(top: str, parameters: Mapping[str, int], wiring: Wiring) -> str:
-    """The text of `vta_bench_design.svh`. Names are escaped, since some designs' must be."""
-    overrides = ", ".join(f".{name}({value})" for name, value in parameters.items())
-    ports = ",\n".join(rf"    .\{port} ({pin})" for port, pin in wiring.connections.items())
-    ties = "".join(f"assign {pin} = {value};\n" for pin, value in wiring.ties.items())
-    return f"\\{top} #({overrides}) {INSTANCE} (\n{ports});\n{ties}"
-
-
 def build_simulator(
-    folder: Path,
-    compiler: Compiler,
-    rtl: Rtl,
-    config: Config,
-    *,
-    instance: str,
-    data_bits: int,
-    waves: str | None,
+    folder: Path, compiler: Compiler, rtl: Rtl, config: Config, design: Design, waves: str | None
 ) -> None:
     """Leave the program in `folder`. `waves` is the format that it can write, if any."""
     work = folder / "verilated"
     work.mkdir()
-    (work / "vta_isa.svh").write_text(verilog_header(config))
-    (work / "vta_bench_design.svh").write_text(instance)
-    arguments = [*_VERILATE, *_NAMES, *_TRACE[waves], f"-GDATA_BITS={data_bits}", "--Mdir", "."]
-    sources = [*rtl.arguments(Path(".")), str(resource("sim/bench/vta_bench.sv"))]
-    verilate(compiler.verilator, [*arguments, *sources], work)
+    (work / "vta_isa.svh").write_text(rtl.header(config))
+    (work / "vta_bench_design.svh").write_text(design.instance)
+    ours = [resource("sim/bench/vta_bench.sv")]
+    if design.shell:
+        rtl = with_shell(rtl, design.shell, work)
+        ours.append(resource("sim/bench/hls_parts.sv"))
+    sizes = [f"-GSLAVES={len(design.slaves)}", f"-GMASTERS={len(design.masters)}"]
+    sizes.append(f"-GDATA_BITS={max(design.masters.values())}")
+    arguments = [*_VERILATE, *_NAMES, *_TRACE[waves], *sizes, "--Mdir", "."]
+    verilate(compiler.verilator, [*arguments, *rtl.arguments(Path(".")), *ours], work)
     with compile_pool() as pool:
         shared = _start_shared_objects(pool, compiler, work)
         objects = [_compile_design(compiler, work, waves), *(job.result() for job in shared)]

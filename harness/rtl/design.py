@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.isa.config import Config
+from harness.isa.headers import verilog_header
+
 _LANGUAGE = ["--assert", "--no-timing", "--timescale-override", "1ns/1ps", "--relative-includes"]
 # Warnings are not our business, but for a $fatal or $error that elaboration meets.
 _LENIENCE = ["-Wno-fatal", "-Wno-lint", "-Wno-style", "-Werror-USERFATAL", "-Werror-USERERROR"]
@@ -18,6 +21,14 @@ class Rtl:
     includes: Sequence[Path] = ()
     defines: Mapping[str, str] = field(default_factory=dict)
     is_reference: bool = False
+    layout: str = "chisel"
+    """Of its registers."""
+    is_hls_cores: bool = False
+    """Whether it is the HLS design's four cores, which have no top until we join them."""
+
+    def header(self, config: Config) -> str:
+        """The text of `vta_isa.svh`. HLS's output never reads it, so one build serves each ISA."""
+        return "" if self.is_hls_cores else verilog_header(config)
 
     @property
     def folders(self) -> list[Path]:

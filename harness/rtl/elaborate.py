@@ -9,13 +9,18 @@ from typing import Any
 
 from harness.core.errors import InfrastructureError, InputError
 from harness.isa.config import Config
-from harness.isa.headers import verilog_header
 from harness.rtl.design import Port, Rtl
+from harness.rtl.modules import defined_twice, definitions, plain_text, read_source
 from harness.rtl.verilator import Verilator
 
 Node = dict[str, Any]
 
 _ERRORS_SHOWN = 5
+# Verilator only warns of this, and keeps the first.
+_DUPLICATE = re.compile(
+    r"%Warning-MODDUP: (?P<second>.*?):\d+:\d+: Duplicate declaration of \w+: '(?P<name>.*)'\n"
+    r"(?:.*\n)*? *(?P<first>/.*?):\d+:\d+: \.\.\. Location of original"
+)
 
 
 class Netlist:
@@ -33,9 +38,18 @@ class Netlist:
 
     @property
     def ports(self) -> list[Port]:
+        return self._ports(self._top)
+
+    def ports_of(self, instance: str) -> list[Port]:
+        """Of an instance in the top module."""
+        cell = _member(self._top, "CELL", instance)
+        assert cell
+        return self._ports(self._nodes[cell["modp"]])
+
+    def _ports(self, module: Node) -> list[Port]:
         return [
             Port(node["name"], node["direction"].lower(), self._bits(node["dtypep"]))
-            for node in self._top["stmtsp"]
+            for node in module["stmtsp"]
             if node["type"] == "VAR" and node.get("direction", "NONE") != "NONE"
         ]
 
@@ -90,7 +104,7 @@ def elaborate(
 ) -> Netlist:
     with tempfile.TemporaryDirectory(prefix="vta-rtl-") as scratch:
         folder = Path(scratch)
-        (folder / "vta_isa.svh").write_text(verilog_header(config))
+        (folder / "vta_isa.svh").write_text(rtl.header(config))
         # Without -O0, some versions drop outputs that nothing reads.
         arguments = ["--json-only", "-O0", "--prefix", "V", "--Mdir", ".", *rtl.arguments(folder)]
         arguments += [f"-G{name}={value}" for name, value in parameters.items()]
@@ -116,9 +130,11 @@ def elaborate(
 def verilate(verilator: Verilator, arguments: Sequence[str | Path], folder: Path) -> None:
     """Run Verilator in `folder`; its first errors become the user's."""
     done = verilator.run(arguments, "read the RTL", cwd=folder)
+    messages = re.split(r"^(?=%|- )", done.stdout, flags=re.MULTILINE)
+    for duplicate in filter(None, map(_DUPLICATE.match, messages)):
+        _require_same(duplicate["name"], Path(duplicate["first"]), Path(duplicate["second"]))
     if done.returncode == 0:
         return
-    messages = re.split(r"^(?=%|- )", done.stdout, flags=re.MULTILINE)
     errors = [text for text in messages if text.startswith("%Error") and "Exiting due" not in text]
     if not errors or re.search("No space left|Can't write", done.stdout):
         raise InfrastructureError(
@@ -138,6 +154,21 @@ def verilate(verilator: Verilator, arguments: Sequence[str | Path], folder: Path
         "folders to --include",
         kind="rtl-compile",
     )
+
+
+def _require_same(name: str, first: Path, second: Path) -> None:
+    sources = {path: read_source(path) for path in (first, second)}
+    texts = {
+        each.text
+        for path, source in sources.items()
+        for each in definitions(path, source)
+        if each.name == name
+    }
+    # Two copies of one file can also differ outside the module, as in a `define.
+    if (first.name == second.name and first != second) or not texts:
+        texts = {plain_text(source) for source in sources.values()}
+    if len(texts) > 1:
+        raise defined_twice(name, first, second)
 
 
 def _read_json(path: Path) -> Any:

@@ -1,10 +1,12 @@
-"""Recognise a design's clock, reset and two buses by their names, and wire them to the bench."""
+"""Recognise a design's clock, reset and buses by their names, and wire them to the bench."""
 
 import re
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.core.errors import InputError
+from harness.isa.registers import REGISTER_LAYOUTS
 from harness.rtl.design import Port
 
 BUS_WIDTHS = (32, 64, 128, 256, 512, 1024)
@@ -24,7 +26,13 @@ _CHANNELS = ("aw", "w", "b", "ar", "r")
 _HANDSHAKES = [f"{channel}_{field}" for channel in _CHANNELS for field in ("valid", "ready")]
 _REQUIRED = [*_HANDSHAKES, "aw_addr", "w_data", "ar_addr", "r_data"]
 _ATTRIBUTES = {"lock": "0", "cache": "0", "prot": "0", "qos": "0"}
-_ADDRESS_DEFAULTS = {"id": "0", "size": "3'($clog2(DATA_BITS / 8))", "burst": "1", **_ATTRIBUTES}
+_ADDRESS_DEFAULTS = {"id": "0", "size": "{size}", "burst": "1", **_ATTRIBUTES}
+_MAX_MASTERS = 32
+_HLS = REGISTER_LAYOUTS["hls"]
+_HLS_SLAVES = {
+    "fetch": _HLS.offsets["control"],
+    **{core: _HLS.offsets[core] for core in ("load", "compute", "store")},
+}
 
 
 @dataclass(frozen=True)
@@ -79,6 +87,13 @@ class _Bus:
         agreeing = sum(port.direction == _MEMORY.direction(s) for s, port in self.ports.items())
         return 2 * agreeing > len(self.ports)
 
+    @property
+    def name(self) -> str:
+        return self.prefix.rstrip("_")
+
+    def bits(self, signal: str) -> int:
+        return self.ports[signal].bits
+
     def spell(self, signal: str) -> str:
         """What this design would call a port that it lacks."""
         channel, field = signal.split("_")
@@ -93,12 +108,20 @@ class _Bus:
 class Wiring:
     """`connections` maps the design's ports to the bench's pins; `ties` sets pins that it lacks."""
 
-    data_bits: int
+    slaves: list[int]
+    """The register offset at which each AXI-Lite slave begins."""
+    masters: dict[str, int]
+    """The data bits of each AXI master, by name."""
     connections: dict[str, str]
     ties: dict[str, str]
 
+    @property
+    def data_bits(self) -> int:
+        """Of the bus that the masters share: the width that most of them have."""
+        return max(statistics.multimode(self.masters.values()))
 
-def wire(top: str, ports: Sequence[Port]) -> Wiring:
+
+def wire(top: str, ports: Sequence[Port], layout: str = "chisel") -> Wiring:
     """Inputs that the bench does not know are tied to 0, and such outputs are left open."""
     connections = {
         port.name: "'0" if port.direction == "input" and port.bits else "" for port in ports
@@ -106,17 +129,26 @@ def wire(top: str, ports: Sequence[Port]) -> Wiring:
     ties: dict[str, str] = {}
     problems = _wire_clock_and_reset(ports, connections)
     buses = _find_buses(ports)
-    for role in (_HOST, _MEMORY):
-        problems += _wire_bus(role, buses, connections, ties)
-    widths = {pin: port.bits for port in ports if (pin := connections[port.name])}
-    problems = problems or _check_widths(widths)
+    slaves = [bus for bus in buses if not bus.is_master]
+    masters = [bus for bus in buses if bus.is_master]
+    for role, found in ((_HOST, slaves), (_MEMORY, masters)):
+        problems += [] if found else [_describe_absent(role)]
+        for index, bus in enumerate(found):
+            title = role.title + (f" {bus.name}" if len(found) > 1 else "")
+            check_widths = _check_master if bus.is_master else _check_slave
+            unwired = _wire_bus(role, title, index, bus, connections, ties)
+            problems += unwired or check_widths(title, bus)
+    offsets = [_hls_offset(bus) for bus in slaves] if len(slaves) > 1 else [0]
+    problems = problems or _check_register_map(slaves, offsets, layout)
+    if len(masters) > _MAX_MASTERS:
+        problems.append(f"there are {len(masters)} AXI masters, and the limit is {_MAX_MASTERS}")
     if problems:
         raise InputError(
             "\n  ".join([f"the ports of {top} do not fit the bench:", *problems]),
             "check --top, or wrap the design in a module with the ports that docs/tsim.md lists",
             kind="rtl-ports",
         )
-    return Wiring(widths["mem_r_data"], connections, ties)
+    return Wiring(offsets, {bus.name: bus.bits("r_data") for bus in masters}, connections, ties)
 
 
 def _wire_clock_and_reset(ports: Sequence[Port], connections: dict[str, str]) -> list[str]:
@@ -145,47 +177,72 @@ def _find_buses(ports: Sequence[Port]) -> list[_Bus]:
     return [bus for bus in buses.values() if len(bus.ports) > 2]
 
 
+def _describe_absent(role: _Role) -> str:
+    chisel, xilinx = ("io_mem", "m_axi") if role.is_master else ("io_host", "s_axi")
+    return (
+        f"missing an {role.title} ({', '.join(role.required)}), named like {chisel}_ar_valid and "
+        f"{chisel}_ar_bits_addr, or {xilinx}_arvalid and {xilinx}_araddr"
+    )
+
+
 def _wire_bus(
-    role: _Role, buses: Sequence[_Bus], connections: dict[str, str], ties: dict[str, str]
+    role: _Role,
+    title: str,
+    index: int,
+    bus: _Bus,
+    connections: dict[str, str],
+    ties: dict[str, str],
 ) -> list[str]:
-    candidates = [bus for bus in buses if bus.is_master == role.is_master]
-    if not candidates:
-        chisel, xilinx = ("io_mem", "m_axi") if role.is_master else ("io_host", "s_axi")
-        names = ", ".join(role.required)
-        return [
-            f"missing an {role.title} ({names}), named like {chisel}_ar_valid and "
-            f"{chisel}_ar_bits_addr, or {xilinx}_arvalid and {xilinx}_araddr"
-        ]
-    if len(candidates) > 1:
-        names = ", ".join(f"{bus.prefix}*" for bus in candidates)
-        return [f"the bench drives one {role.title}, and there are {len(candidates)}: {names}"]
-    bus = candidates[0]
     required = [*role.required, *(["r_id"] if role.is_master and "ar_id" in bus.ports else [])]
     problems = []
     if missing := [bus.spell(signal) for signal in required if signal not in bus.ports]:
-        problems.append(f"the {role.title} is missing {', '.join(missing)}")
+        problems.append(f"the {title} is missing {', '.join(missing)}")
+    size = 0 if missing else (bus.bits("r_data") // 8).bit_length() - 1
     for signal in (*role.required, *role.optional):
+        pin = f"{role.pins}_{signal}[{index}]"
         if port := bus.ports.get(signal):
-            connections[port.name] = f"{role.pins}_{signal}"
+            connections[port.name] = pin
             if port.direction != role.direction(signal):
                 problems.append(f"{port.name} must be an {role.direction(signal)}")
         elif value := role.optional.get(signal):
-            ties[f"{role.pins}_{signal}"] = value
+            ties[pin] = value.format(size=size)
     return problems
 
 
-def _check_widths(bits: dict[str, int]) -> list[str]:
+def _check_master(title: str, bus: _Bus) -> list[str]:
     problems = []
-    read, write = bits["mem_r_data"], bits["mem_w_data"]
+    read, write = bus.bits("r_data"), bus.bits("w_data")
     if read != write or read not in BUS_WIDTHS:
         problems.append(
-            f"the AXI master reads {read} bits and writes {write}; both must be the same one of "
+            f"the {title} reads {read} bits and writes {write}; both must be the same one of "
             + ", ".join(map(str, BUS_WIDTHS))
         )
-    elif bits.get("mem_w_strb", write // 8) != write // 8:
-        problems.append(f"the AXI master has {bits['mem_w_strb']} strobes for {write} data bits")
-    if (address := min(bits["mem_ar_addr"], bits["mem_aw_addr"])) < 32:
-        problems.append(f"the AXI master's addresses have {address} bits, and need at least 32")
-    if (data := {bits["host_w_data"], bits["host_r_data"]}) != {32}:
-        problems.append(f"the AXI-Lite slave's data has {max(data - {32})} bits, and needs 32")
+    elif "w_strb" in bus.ports and bus.bits("w_strb") != write // 8:
+        problems.append(f"the {title} has {bus.bits('w_strb')} strobes for {write} data bits")
+    if (address := min(bus.bits("ar_addr"), bus.bits("aw_addr"))) < 32:
+        problems.append(f"the {title}'s addresses have {address} bits, and need at least 32")
     return problems
+
+
+def _check_slave(title: str, bus: _Bus) -> list[str]:
+    wrong = {bus.bits("w_data"), bus.bits("r_data")} - {32}
+    return [f"the {title}'s data has {max(wrong)} bits, and needs 32"] if wrong else []
+
+
+def _hls_offset(slave: _Bus) -> int:
+    """-1 if it is not named for a core."""
+    return next((at for core, at in _HLS_SLAVES.items() if core in slave.name.lower()), -1)
+
+
+def _check_register_map(slaves: Sequence[_Bus], offsets: list[int], layout: str) -> list[str]:
+    if len(slaves) == 1:
+        bits = min(slaves[0].bits("ar_addr"), slaves[0].bits("aw_addr"))
+        if layout == "hls" and 1 << bits < _HLS.size:
+            return [f"the AXI-Lite slave's {bits}-bit addresses cannot reach the hls registers"]
+        return []
+    if layout == "hls" and sorted(offsets) == sorted(_HLS_SLAVES.values()):
+        return []
+    return [
+        f"there are {len(slaves)} AXI-Lite slaves ({', '.join(bus.name for bus in slaves)}); the "
+        "bench drives one or, with --registers hls, four named for " + ", ".join(_HLS_SLAVES)
+    ]

@@ -4,7 +4,7 @@ import re
 
 from harness.rtl.elaborate import Netlist
 
-_OUTPUTS = (
+DEBUG_PINS = (
     "debug_busy",
     "debug_waiting",
     "debug_load_started",
@@ -25,15 +25,15 @@ def find_probes(netlist: Netlist, instance: str) -> tuple[dict[str, str], bool]:
     """An expression for each of the bench's debug pins, and whether they show anything."""
     outputs = {
         pin: rf"{instance}.\{port.name} "
-        for pin in _OUTPUTS
+        for pin in DEBUG_PINS
         for port in netlist.ports
         if port.direction == "output" and re.search(rf"{pin}(_o|_out)?$", port.name.lower())
     }
-    if len(outputs) == len(_OUTPUTS):
+    if len(outputs) == len(DEBUG_PINS):
         return outputs, True
     if all(netlist.has(f"core.{signal}") for signal in _chisel_signals()):
         return _chisel_probes(f"{instance}.core"), True
-    return dict.fromkeys(_OUTPUTS, "0"), False
+    return dict.fromkeys(DEBUG_PINS, "0"), False
 
 
 def _chisel_signals() -> list[str]:

@@ -7,32 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.core.cache import cache_root, cached, fingerprint
-from harness.core.errors import InfrastructureError, InputError
+from harness.core.errors import InfrastructureError
 from harness.core.files import write_atomically
 from harness.core.progress import SILENT, Progress, Status
 from harness.isa.config import Config
-from harness.isa.headers import verilog_header
 from harness.rtl import build
 from harness.rtl.compiler import Compiler
 from harness.rtl.design import Rtl
-from harness.rtl.elaborate import elaborate
-from harness.rtl.ports import wire
-from harness.rtl.probes import find_probes
+from harness.rtl.inspection import Design, inspect
 from harness.rtl.verilator import Verilator
-
-WIDTH_PARAMETER = "MEM_DATA_BITS"
-
-
-@dataclass(frozen=True)
-class Design:
-    """What elaboration found. It stays true for as long as `files` are unchanged."""
-
-    top: str
-    data_bits: int
-    shows_queues: bool
-    instance: str
-    files: list[str]
-    memory_files: list[str]
 
 
 @dataclass(frozen=True)
@@ -60,21 +43,20 @@ def get_simulator(
     memories = [path for name in design.memory_files if (path := directory / name).is_file()]
 
     def build_into(folder: Path) -> None:
-        progress.status(Status(f"building the simulator of {design.top} for {config}"))
-        build.build_simulator(
-            folder,
-            compiler,
-            rtl,
-            config,
-            instance=design.instance,
-            data_bits=design.data_bits,
-            waves=waves,
-        )
+        shape = config.name if rtl.is_hls_cores else config
+        progress.status(Status(f"building the simulator of {design.top} for {shape}"))
+        build.build_simulator(folder, compiler, rtl, config, design, waves)
         if _hash_files(rtl, design.files) != files_hash:
             raise InfrastructureError("the RTL changed while it was being built", "run again")
 
     tools = [compiler.identity, str(build.cocotb_folder()), build.RECIPE]
-    settings = [*rtl.arguments(Path()), verilog_header(config), design.instance, str(waves)]
+    settings = [
+        *rtl.arguments(Path()),
+        rtl.header(config),
+        design.instance,
+        design.shell,
+        str(waves),
+    ]
     key = fingerprint([*tools, *settings, files_hash, *build.bench_files(), *memories])
     program = cached("tsim", key, build_into) / build.PROGRAM
     return Simulator(program, directory, design, [*map(Path, design.files), *memories])
@@ -84,7 +66,7 @@ def _cached_design(
     verilator: Verilator, rtl: Rtl, config: Config, data_bits: int | None, progress: Progress
 ) -> tuple[Design, str]:
     """The design and the hash of its files. It is cached, since elaboration is slow."""
-    recipe = [verilator.identity, repr(rtl), verilog_header(config), str(data_bits)]
+    recipe = [verilator.identity, repr(rtl), rtl.header(config), config.name, str(data_bits)]
     our_code = sorted(Path(__file__).parent.glob("*.py"))
     cache_file = cache_root() / "tsim-designs" / f"{fingerprint([*recipe, *our_code])}.json"
     try:
@@ -94,37 +76,10 @@ def _cached_design(
     except (OSError, ValueError):
         pass
     progress.status("reading the RTL")
-    design = _inspect(verilator, rtl, config, data_bits)
+    design = inspect(verilator, rtl, config, data_bits)
     files_hash = _hash_files(rtl, design.files)
     write_atomically(cache_file, json.dumps([files_hash, dataclasses.asdict(design)]))
     return design, files_hash
-
-
-def _inspect(verilator: Verilator, rtl: Rtl, config: Config, data_bits: int | None) -> Design:
-    parameters: dict[str, int] = {}
-    netlist = elaborate(verilator, rtl, config, parameters)
-    wiring = wire(netlist.top, netlist.ports)
-    if data_bits and data_bits != wiring.data_bits and netlist.has(WIDTH_PARAMETER):
-        parameters[WIDTH_PARAMETER] = data_bits
-        netlist = elaborate(verilator, rtl, config, parameters)
-        wiring = wire(netlist.top, netlist.ports)
-    if data_bits and data_bits != wiring.data_bits:
-        raise InputError(
-            f"the bus width is set to {data_bits} bits, but that of {netlist.top} is "
-            f"{wiring.data_bits}",
-            f"leave the setting out, or size the bus by a top-level parameter {WIDTH_PARAMETER}",
-            kind="rtl-ports",
-        )
-    probes, shows_queues = find_probes(netlist, build.INSTANCE)
-    wiring.ties.update(probes)
-    return Design(
-        netlist.top,
-        wiring.data_bits,
-        shows_queues,
-        build.instantiate(netlist.top, parameters, wiring),
-        [str(path) for path in netlist.files],
-        netlist.memory_files,
-    )
 
 
 def _hash_files(rtl: Rtl, files: Sequence[str]) -> str:

@@ -8,7 +8,9 @@ from harness.isa.config import Config
 from harness.runtime.build import HOST, RUNTIME, build_library
 
 _DRIVER = "driver.c"
-_BOARD_SOURCES = [RUNTIME / name for name in ("board_driver.c", "board_memory.c", "fault.c")]
+_BOARD_SOURCES = [
+    RUNTIME / name for name in ("board_driver.c", "sequence.c", "board_memory.c", "fault.c")
+]
 _KERNELS = "libvta_kernels.so"
 
 

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +16,7 @@
 #include <unistd.h>
 
 #include "fault.h"
+#include "sequence.h"
 #include "sim_memory.h"
 #include "tsim_link.h"
 #include "vta_harness.h"
@@ -26,6 +28,8 @@ enum {
   /* The bench reports a missed deadline itself, with what the design was doing, if it can. */
   GRACE_MILLISECONDS = 1500,
   MAX_VARIABLES = 1024,
+  /* How far the design's cycles may lie from the bench's, which include register accesses. */
+  CYCLE_SLACK = 64,
   /* Ours for a failed exec, and the dynamic loader's for a missing library. */
   EXIT_CANNOT_START = 127,
 };
@@ -38,7 +42,11 @@ static double deadline_seconds = 600;
 
 static pid_t child;
 static int link_fd = -1;
-static int64_t cycles = -1;
+static Sequence sequence = {.layout = &CHISEL_LAYOUT};
+static double allowed_seconds, answer_by;
+static int64_t last_answer, counted_cycles, cycles = -1;
+/* From a fault until the next reset, register accesses do nothing. */
+static int faulted;
 
 static double now(void) {
   struct timespec time;
@@ -87,6 +95,9 @@ static int report_death(void) {
   if (WIFEXITED(status) && WEXITSTATUS(status) == TSIM_EXIT_DESIGN_FAULT)
     return fault_record((Fault){.kind = "rtl-fatal", .fix = "correct the RTL at that line"},
                         "the design cannot be simulated any further:\n%s", log_tail());
+  if (WIFEXITED(status) && WEXITSTATUS(status) == TSIM_EXIT_TIME_STOPPED)
+    return fault_record((Fault){.kind = "hang", .fix = "look for a loop in the RTL that never ends"},
+                        "simulated time stopped advancing: one clock edge never ended");
   const char *tail = log_tail();
   if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_CANNOT_START)
     return fault_record(infrastructure("missing-tool", "delete its folder, and it will be rebuilt"),
@@ -98,28 +109,28 @@ static int report_death(void) {
       *tail ? "; it last printed:\n" : "", tail);
 }
 
-static int report_silence(double seconds, int design_was_running) {
-  int status;
-  int suspended = waitpid(child, &status, WNOHANG | WUNTRACED) > 0;
-  stop_child(0);
-  if (design_was_running && !suspended)
-    return fault_record(
-        (Fault){.kind = "hang",
-                .fix = "look for a loop in the RTL that never ends, or raise --timeout"},
-        "simulated time stopped advancing, and the run did not finish in %g s", deadline_seconds);
-  return fault_record(infrastructure("simulator-died", "check the machine's load, then run again"),
-                      "the simulator did not answer in %g s", seconds);
+static void allow(double seconds) {
+  allowed_seconds = seconds;
+  answer_by = now() + seconds;
 }
 
-static int await_answer(double seconds, int design_is_running) {
+/* The child reports a design that is stuck by itself, so silence is the machine's doing. */
+static int report_silence(void) {
+  stop_child(0);
+  return fault_record(infrastructure("timeout", "check the machine's load, or raise --timeout"),
+                      "the simulator did not answer in %g s", allowed_seconds);
+}
+
+static int await_answer(void) {
   static char line[16384];
   size_t size = 0;
-  double end = now() + seconds;
   while (!size || line[size - 1] != '\n') {
-    double left = end - now();
-    if (left <= 0) return report_silence(seconds, design_is_running);
+    double left = answer_by - now();
     struct pollfd link = {.fd = link_fd, .events = POLLIN};
-    if (poll(&link, 1, left < 60 ? (int)(left * 1000) + 1 : 60000) < 1) continue;
+    if (poll(&link, 1, left <= 0 ? 0 : left < 60 ? (int)(left * 1000) + 1 : 60000) < 1) {
+      if (left <= 0) return report_silence();
+      continue;
+    }
     ssize_t count = read(link_fd, line + size, sizeof line - size);
     if (count < 0 && errno == EINTR) continue;
     if (count <= 0) return report_death();
@@ -127,13 +138,41 @@ static int await_answer(double seconds, int design_is_running) {
   }
   line[size - 1] = '\0';
   if (strncmp(line, "fault ", 6) == 0) return fault_record_json(line + 6);
-  cycles = strtoll(line + strlen("ok "), NULL, 10);
+  last_answer = strtoll(line + strlen("ok "), NULL, 10);
   return 0;
 }
 
-static int ask(const char *request, double seconds, int design_will_run) {
-  if (send(link_fd, request, strlen(request), MSG_NOSIGNAL) < 0) return report_death();
-  return await_answer(seconds, design_will_run);
+/* Its answer is left in `last_answer`. */
+__attribute__((format(printf, 1, 2))) static int ask(const char *format, ...) {
+  if (faulted) return 1;
+  char request[96];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(request, sizeof request, format, arguments);
+  va_end(arguments);
+  int sent = send(link_fd, request, strlen(request), MSG_NOSIGNAL) >= 0;
+  return faulted = sent ? await_answer() : report_death();
+}
+
+uint32_t register_read(uint32_t offset) {
+  return ask("read %" PRIu32 "\n", offset) ? 0 : (uint32_t)last_answer;
+}
+
+void register_write(uint32_t offset, uint32_t value) {
+  ask("write %" PRIu32 " %" PRIu32 "\n", offset, value);
+}
+
+int register_await(Condition until) {
+  if (ask("await %" PRIu32 " %" PRIu32 " %" PRIu32 "\n", until.offset, until.mask, until.value))
+    return 0;
+  counted_cycles = last_answer;
+  return 1;
+}
+
+static int reset_design(void) {
+  sequence.started = faulted = 0;
+  allow(START_SECONDS);
+  return ask("reset\n");
 }
 
 static void become_simulator(int link, int memory, int log) {
@@ -184,12 +223,14 @@ static int ensure_child(void) {
     return fault_record(infrastructure("simulator-died", "check the machine's memory and disk"),
                         "cannot start the simulator with its log in %s: %s", log_path,
                         strerror(cause));
-  return await_answer(START_SECONDS, 0);
+  sequence.started = faulted = 0;
+  allow(START_SECONDS);
+  return await_answer();
 }
 
 VTADeviceHandle VTADeviceAlloc(void) {
   fault_clear();
-  return ensure_child() == 0 ? &child : NULL;
+  return ensure_child() || sequence_open(&sequence) ? NULL : &child;
 }
 
 /* The child stays, as hardware does, and with it the tokens. */
@@ -199,12 +240,16 @@ int VTADeviceRun(VTADeviceHandle device, vta_phy_addr_t insn_phy_addr, uint32_t 
                  uint32_t wait_cycles) {
   (void)device, (void)wait_cycles;
   fault_clear();
-  char request[96];
-  snprintf(request, sizeof request, "run %" PRIu32 " %" PRIu32 " %g\n", insn_phy_addr, insn_count,
-           deadline_seconds);
-  int failed = ensure_child() || ask(request, deadline_seconds + GRACE_MILLISECONDS * 1e-3, 1);
-  if (failed) cycles = -1;
-  return failed;
+  cycles = -1;
+  if (ensure_child() || (faulted && reset_design())) return 1;
+  allow(deadline_seconds + GRACE_MILLISECONDS * 1e-3);
+  if (ask("deadline %g\n", deadline_seconds) || sequence_prepare(&sequence) ||
+      sequence_run(&sequence, insn_phy_addr, insn_count))
+    return 1;
+  int64_t reported = sequence_cycles(&sequence);
+  if (faulted) return 1;
+  cycles = reported && llabs(reported - counted_cycles) <= CYCLE_SLACK ? reported : counted_cycles;
+  return 0;
 }
 
 int VTAHarnessVersion(void) { return VTA_HARNESS_VERSION; }
@@ -214,6 +259,7 @@ const char *VTAHarnessDescribe(void) {
 }
 
 int VTAHarnessSetOption(const char *name, const char *value) {
+  if (sequence_has_option(name)) return sequence_set_option(&sequence, name, value);
   size_t prefix = strlen(ENVIRONMENT_OPTION);
   if (strncmp(name, ENVIRONMENT_OPTION, prefix) == 0 && variable_count < MAX_VARIABLES &&
       asprintf(&variables[variable_count], "%s=%s", name + prefix, value) >= 0) {
@@ -226,7 +272,7 @@ int VTAHarnessSetOption(const char *name, const char *value) {
                                                     : NULL;
   if (!setting)
     return fault_record((Fault){.kind = "bad-option",
-                                .fix = "use simulator, directory, log or env.NAME",
+                                .fix = "use layout, data_base, simulator, directory, log or env.NAME",
                                 .exit_code = FAULT_EXIT_BAD_INPUT},
                         "tsim has no option %s", name);
   free(*setting);
@@ -236,7 +282,7 @@ int VTAHarnessSetOption(const char *name, const char *value) {
 
 /* A child that has died is as good as reset: the next run starts another. */
 int VTAHarnessReset(void) {
-  if (child && ask("reset\n", START_SECONDS, 0) != 0) stop_child(STOP_SECONDS);
+  if (child && reset_design()) stop_child(STOP_SECONDS);
   cycles = -1;
   fault_clear();
   return 0;

@@ -30,8 +30,9 @@ uint64_t Burst::beat_start(uint32_t beat) const {
 }
 
 std::string Burst::describe() const {
-  return text("the %s burst of %u x %u bytes at 0x%08" PRIx64 " (ID %u)", write ? "write" : "read",
-              beats, beat_bytes, address, id);
+  return text("the %s burst of %u x %u bytes at 0x%08" PRIx64 " (ID %u%s%s)",
+              write ? "write" : "read", beats, beat_bytes, address, id, *master ? " of " : "",
+              master);
 }
 
 bool check_burst(const Burst &burst, unsigned bus_bytes, unsigned max_beats) {

@@ -14,6 +14,7 @@ struct Burst {
   bool write;
   uint64_t address;
   uint32_t id, beats, beat_bytes, type, attributes;
+  const char *master;  // Empty if the design has only one.
 
   // Where the bytes of a beat begin and end. Only a first or FIXED beat can be unaligned.
   uint64_t beat_start(uint32_t beat) const;

@@ -1,87 +1,116 @@
-"""Run programs on the design, as a board's driver would."""
+"""Serve the driver's register accesses, and follow the runs that they start."""
 
 import select
+import time
 from typing import Any
 
 from harness.isa.registers import REGISTER_LAYOUTS
 
 from .fault import DesignError
+from .fit import never_fetched, with_address_offset
 from .log import DesignLog
 from .memory import Memory
 from .settings import BenchSettings
 from .shell import Shell
 from .watchdog import Watchdog
 
-_REGISTERS, _BITS = REGISTER_LAYOUTS["chisel"].offsets, REGISTER_LAYOUTS["chisel"].control_bits
 _WATCH_CYCLES = 4096
-# How far the cycle register may lie from the bench's count, which includes register accesses.
-_CYCLE_SLACK = 64
+# A design in the chisel layout needs no others to be writable.
+_NEEDED_WRITES = ("control", "count", "address")
 
 
 class BenchDevice:
     def __init__(self, pins: Any, link_fd: int, memory_fd: int, settings: BenchSettings) -> None:
         self._pins, self._link_fd, self._settings = pins, link_fd, settings
+        self._names = {at: name for name, at in REGISTER_LAYOUTS[settings.layout].offsets.items()}
         self._memory = Memory(memory_fd, settings)
-        self._shell = Shell(pins, self._memory)
+        self._shell = Shell(pins, self._memory, settings.slaves)
         self._log = DesignLog(settings.log)
         self._power_up_failure: DesignError | None = None
-        self._needs_reset = False
+        self._watchdog = Watchdog(pins, self._memory, settings, start=0, count=0)
+        self._started = 0
+        self._seconds = self._deadline = 0.0
+        self._fetched_before_reset = False
 
     async def power_up(self) -> None:
         await self._shell.reset(forget_failure=False)
         if failure := self._memory.failure():
             failure.message += ", before the first run"
-            self._power_up_failure = self._with_assertion(failure)
+            failure.add(self._log.new_assertion())
+            self._power_up_failure = failure
         self._log.skip()
 
     async def reset(self) -> None:
+        self._fetched_before_reset = self._has_fetched()
         await self._shell.reset(forget_failure=True)
         self._log.skip()
-        self._needs_reset = False
+        self._begin_run(0)
 
-    async def run(self, address: int, count: int, seconds: float) -> int:
-        """Run until the design says that it is done, and return the cycles that it took."""
+    def set_deadline(self, seconds: float) -> None:
+        """Every run begins with this, so it is where a failure at power-up is reported."""
         if self._power_up_failure:
             raise self._power_up_failure
-        if self._needs_reset:
-            await self.reset()
-        watchdog = Watchdog(
-            self._pins,
-            self._memory,
-            self._settings,
-            start=self._shell.begin_run(),
-            address=address,
-            count=count,
-            seconds=seconds,
-        )
-        try:
-            return await self._execute(address, count, watchdog)
-        except DesignError as error:
-            self._needs_reset = True
-            self._with_assertion(error)
-            if error.kind not in ("hang", "timeout", "register-access"):
-                error.add(watchdog.describe_queues())
-            raise
+        self._seconds, self._deadline = seconds, time.monotonic() + seconds
 
-    async def _execute(self, address: int, count: int, watchdog: Watchdog) -> int:
+    async def read(self, offset: int) -> int:
+        value = await self._shell.read(offset)
+        self._check_log()
+        return value
+
+    async def write(self, offset: int, value: int) -> None:
+        name = self._names.get(offset)
+        if name == "count":
+            self._begin_run(value)
+            self._memory.restart_stalls(self._settings.stall_seed)
+        elif name == "address":
+            self._watchdog.address = value
+        optional = self._settings.layout == "chisel" and name not in _NEEDED_WRITES
+        await self._shell.write(offset, value, may_refuse=optional)
+        if name == "control":
+            self._started = self._shell.cycle
+
+    async def wait_for(self, offset: int, mask: int, value: int) -> int:
+        """The cycles from the last start until the register's masked bits equal `value`."""
         shell = self._shell
-        self._memory.restart_stalls(self._settings.stall_seed)
-        await shell.write(_REGISTERS["count"], count)
-        await shell.write(_REGISTERS["address"], address)
-        await shell.write(_REGISTERS["control"], _BITS["start"])
-        started = shell.cycle
-        shell.begin_polling(_REGISTERS["control"], _BITS["done"])
+        shell.begin_polling(offset, mask, value)
         while not await shell.answered_within(min(_WATCH_CYCLES, self._settings.hang_cycles)):
             self._check_driver()
             self._check_log()
-            watchdog.check(shell.cycle)
-        counted = shell.cycle - started
-        reported = await shell.read(_REGISTERS["cycles"])
+            self._watchdog.check(shell.cycle)
+            if time.monotonic() > self._deadline:
+                raise self._watchdog.timed_out(shell.cycle, self._seconds)
         self._check_log()
-        return reported if reported and abs(reported - counted) <= _CYCLE_SLACK else counted
+        if not self._has_fetched() and self._watchdog.instructions:
+            raise never_fetched(shell.error("hang", "the design says that it is done"))
+        return shell.cycle - self._started
+
+    def explained(self, error: DesignError) -> DesignError:
+        """With what the log and the queues show, or as a misfit if that is the likelier cause."""
+        if error is self._power_up_failure:
+            return error
+        watchdog = self._watchdog
+        error.add(self._log.new_assertion())
+        if error.kind == "stray-access":
+            first_read = None if self._has_fetched() else watchdog.address
+            error = with_address_offset(error, self._memory, self._settings, first_read)
+        if error.kind in ("hang", "register-access"):
+            given_work = bool(watchdog.instructions) or not self._started
+            return never_fetched(error) if given_work and not self._has_fetched() else error
+        if error.kind not in ("timeout", "rtl-no-fetch", "rtl-address-offset"):
+            error.add(watchdog.describe_queues())
+        return error
+
+    def _begin_run(self, count: int) -> None:
+        start = self._shell.begin_run()
+        self._watchdog = Watchdog(
+            self._pins, self._memory, self._settings, start=start, count=count
+        )
+
+    def _has_fetched(self) -> bool:
+        return self._fetched_before_reset or self._memory.bytes_read() > 0
 
     def _check_driver(self) -> None:
-        """It sends nothing during a run, so a link that can be read has been closed."""
+        """It sends nothing while it waits, so a link that can be read has been closed."""
         if select.select([self._link_fd], [], [], 0)[0]:
             raise ConnectionAbortedError
 
@@ -90,7 +119,3 @@ class BenchDevice:
             error = self._shell.error("rtl-assertion", "by now an assertion has fired")
             error.add(lines)
             raise error
-
-    def _with_assertion(self, error: DesignError) -> DesignError:
-        error.add(self._log.new_assertion())
-        return error

@@ -13,9 +13,12 @@ _FIXES = {
     "rtl-missing-file": "keep every $readmem file in the working folder, or all beside a source",
     "register-access": "check the design's AXI-Lite handshakes, and the polarity of its reset",
     "hang": "run `vta-harness check` on the program; if it passes, the RTL lost a token or a beat",
-    "timeout": "raise --timeout if the run needs longer",
+    "timeout": "raise --timeout, or run on a machine with less load",
+    "rtl-no-fetch": "check --top, --registers and the polarity of the reset; docs/tsim.md lists "
+    "the registers",
 }
-_BAD_INPUT = 2
+# These say nothing against the design.
+_EXIT_CODES = {"rtl-missing-file": 2, "rtl-no-fetch": 2, "rtl-address-offset": 2, "timeout": 4}
 _WAVES_BEFORE, _WAVES_AFTER = 500, 10
 _MAX_MESSAGE = 2500
 
@@ -26,6 +29,7 @@ class DesignError(Exception):
     def __init__(self, kind: str, message: str, cycle: int, **details: int | str) -> None:
         super().__init__(message)
         self.kind, self.message, self.cycle, self.details = kind, message, cycle, details
+        self.fix = _FIXES.get(kind, "")
 
     def add(self, lines: list[str]) -> None:
         self.message += "".join(f"\n  {line}" for line in lines)
@@ -34,12 +38,12 @@ class DesignError(Exception):
         fields = {
             "kind": self.kind,
             "message": f"cycle {self.cycle}: {self.message[:_MAX_MESSAGE]}",
-            "fix": _FIXES[self.kind],
+            "fix": self.fix,
             "cycle": self.cycle,
             **self.details,
         }
-        if self.kind == "rtl-missing-file":
-            return json.dumps({**fields, "exit_code": _BAD_INPUT})
+        if self.kind in _EXIT_CODES:
+            return json.dumps({**fields, "exit_code": _EXIT_CODES[self.kind]})
         window = f"{max(self.cycle - _WAVES_BEFORE, 0)}:{self.cycle + _WAVES_AFTER}"
         fields["fix"] = f"{fields['fix']}; to see it, add --waves run.fst --waves-window {window}"
         return json.dumps(fields)

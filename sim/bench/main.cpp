@@ -1,8 +1,11 @@
 // The simulator's main program: the clock, the waves, and the VPI events that cocotb runs on.
 #include <poll.h>
+#include <signal.h>
 #include <sys/stat.h>
+#include <sys/time.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -48,6 +51,8 @@ void vl_fatal(const char *file, int line, const char *, const char *message) {
 namespace {
 
 constexpr unsigned SHUTDOWN_SECONDS = 10;
+constexpr timeval LOOK_INTERVAL = {0, 250000};
+constexpr unsigned STUCK_LOOKS = 6;
 
 uint64_t setting(const char *name) {
   const char *value = getenv(name);
@@ -70,6 +75,26 @@ void exit_after_driver() {
   while (poll(&link, 1, -1) < 1) continue;
   sleep(SHUTDOWN_SECONDS);
   _exit(EXIT_FAILURE);
+}
+
+// The clock edge that the design is working out, or 0.
+std::atomic<uint64_t> evaluating;
+
+// A loop in the RTL that never ends stops simulated time. It is judged by the processor time that
+// one edge has had, which a busy machine does not inflate.
+void exit_if_time_stops() {
+  struct sigaction action = {};
+  action.sa_flags = SA_RESTART;
+  action.sa_handler = [](int) {
+    static uint64_t last_edge, looks;
+    uint64_t edge = evaluating;
+    looks = edge && edge == last_edge ? looks + 1 : 0;
+    last_edge = edge;
+    if (looks == STUCK_LOOKS) _exit(TSIM_EXIT_TIME_STOPPED);
+  };
+  sigaction(SIGVTALRM, &action, nullptr);
+  itimerval timer = {LOOK_INTERVAL, LOOK_INTERVAL};
+  setitimer(ITIMER_VIRTUAL, &timer, nullptr);
 }
 
 // One time step's VPI regions, in the order that IEEE 1800 gives them.
@@ -95,14 +120,17 @@ void run_clock(VerilatedContext &context, bool with_waves) {
   for (uint64_t edge = 1; !context.gotFinish(); edge++) {
     context.time(edge * half_period);
     design_set_clock(edge % 2 == 0);
+    evaluating.store(edge, std::memory_order_relaxed);
     bool wake = design_eval();
+    evaluating.store(0, std::memory_order_relaxed);
     if (wake != last_wake || context.time() >= deadline) {
       last_wake = wake;
       serve_cocotb();
       deadline = VerilatedVpi::cbNextDeadline();
     }
     uint64_t cycle = edge / 2 - run_start;
-    if (with_waves && cycle >= first && cycle <= last) design_dump_waves(context.time());
+    bool in_window = run_start ? cycle >= first && cycle <= last : first == 0;  // Or powering up.
+    if (with_waves && in_window) design_dump_waves(context.time());
   }
 }
 
@@ -129,6 +157,7 @@ int main(int argc, char **argv) {
   vlog_startup_routines_bootstrap();
   VerilatedVpi::callCbs(cbStartOfSimulation);
   serve_cocotb();
+  exit_if_time_stops();
   run_clock(context, waves != nullptr);
 
   design_close_waves();

@@ -2,7 +2,7 @@
 
 import ctypes
 import os
-from ctypes import POINTER, byref, c_char_p, c_int, c_uint64, c_void_p
+from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_uint64, c_void_p
 
 from .fault import DesignError
 from .settings import BenchSettings
@@ -11,6 +11,8 @@ from .settings import BenchSettings
 class Memory:
     def __init__(self, fd: int, settings: BenchSettings) -> None:
         self._model = model = ctypes.CDLL(None, use_errno=True)
+        model.vta_memory_add_port.argtypes = [c_char_p, c_int, c_int, c_int, c_int, c_int64]
+        model.vta_memory_bytes_asked.restype = c_uint64
         model.vta_memory_restart_stalls.argtypes = [c_int, c_uint64]
         model.vta_memory_last_activity.restype = c_uint64
         model.vta_memory_describe_activity.restype = c_char_p
@@ -18,15 +20,25 @@ class Memory:
         model.vta_memory_at.restype = c_void_p
         model.vta_failure.argtypes = [*map(POINTER, (c_char_p, c_uint64, c_uint64, c_int))]
         model.vta_failure.restype = c_char_p
-        limits = settings.latency, settings.outstanding, settings.max_burst
-        if model.vta_memory_open(fd, settings.data_bits // 8, *limits):
+        if model.vta_memory_open(fd, settings.data_bits // 8):
             raise OSError(f"cannot map the driver's memory: {os.strerror(ctypes.get_errno())}")
+        limits = settings.latency, settings.outstanding, settings.max_burst
+        for name, bits in settings.masters.items():
+            shown = name if len(settings.masters) > 1 else ""
+            model.vta_memory_add_port(shown.encode(), bits // 8, *limits, settings.address_offset)
 
     def restart_stalls(self, seed: int | None) -> None:
         self._model.vta_memory_restart_stalls(seed is not None, seed or 0)
 
     def last_activity(self) -> int:
         return int(self._model.vta_memory_last_activity())
+
+    def bytes_read(self) -> int:
+        """Since the last reset, as is `bytes_moved`."""
+        return int(self._model.vta_memory_bytes_asked(False))
+
+    def bytes_moved(self) -> int:
+        return self.bytes_read() + int(self._model.vta_memory_bytes_asked(True))
 
     def describe_activity(self, hung: bool) -> list[str]:
         return str(self._model.vta_memory_describe_activity(hung).decode()).splitlines()

@@ -1,178 +1,37 @@
 #include "memory_model.h"
 
-#include <algorithm>
-#include <cinttypes>
-#include <cstring>
-
 #include "failure.h"
 
-void MemoryModel::tick(bool r_ready, bool b_ready) {
-  if (ar_.held) check_stable(ar_);
-  if (aw_.held) check_stable(aw_);
-  if (w_.held) check_stable(w_);
-  if (pins_.r_valid && r_ready) finish_read_beat();
-  if (pins_.b_valid && b_ready) {
-    record(B, answered_write_);
-    pins_.b_valid = false;
+void MemoryModel::tick() {
+  for (MemoryPort &port : ports) port.sample();
+  MemoryPort *reader = grant_read(), *writer = grant_write();
+  for (MemoryPort &port : ports) port.drive(&port == reader, &port == writer);
+}
+
+void MemoryModel::reset() {
+  for (MemoryPort &port : ports) port.reset();
+  read_bus_free_ = write_bus_free_ = writer_ = 0;
+}
+
+// The oldest burst goes first, but a master that is not ready holds up no other.
+MemoryPort *MemoryModel::grant_read() {
+  if (current_cycle < read_bus_free_) return nullptr;
+  MemoryPort *oldest = nullptr;
+  for (MemoryPort &port : ports)
+    if (port.can_read() && (!oldest || port.read_due() < oldest->read_due())) oldest = &port;
+  if (oldest) read_bus_free_ = current_cycle + beat_cycles(*oldest);
+  return oldest;
+}
+
+// A master keeps the bus for as long as its beats come back to back.
+MemoryPort *MemoryModel::grant_write() {
+  bool wrote = ports[writer_].just_wrote();
+  if (wrote) write_bus_free_ = current_cycle + beat_cycles(ports[writer_]) - 1;
+  if (current_cycle < write_bus_free_) return nullptr;
+  size_t index = writer_;
+  for (size_t step = 0; step < ports.size(); step++) {
+    if ((step || !wrote) && ++index == ports.size()) index = 0;
+    if (ports[index].can_write()) return &ports[writer_ = index];
   }
-  if (ar_.now && pins_.ar_ready) accept(*ar_.now);
-  if (aw_.now && pins_.aw_ready) accept(*aw_.now);
-  if (w_.now && pins_.w_ready) accept(*w_.now);
-  ar_.advance(pins_.ar_ready);
-  aw_.advance(pins_.aw_ready);
-  w_.advance(pins_.w_ready);
-
-  unsigned stalled = stalls_.next_cycle();
-  auto flows = [stalled](Channel channel) { return !(stalled >> channel & 1); };
-  if (!pins_.r_valid && flows(R)) present_read_beat();
-  if (!pins_.b_valid && flows(B)) present_response();
-  bool ar_room = reads_.size() < settings_.outstanding;
-  bool aw_room = writes_.size() < settings_.outstanding;
-  bool w_room = first_incomplete_write() < writes_.size();
-  pins_.ar_ready = ar_room && flows(AR);
-  pins_.aw_ready = aw_room && flows(AW);
-  pins_.w_ready = w_room && flows(W);
-
-  // The memory's own latency and stalls must not count towards a hang.
-  bool owes_ready = (ar_.held && ar_room) || (aw_.held && aw_room) || (w_.held && w_room);
-  bool owes_data = !pins_.r_valid && !reads_.empty();
-  bool owes_response = !pins_.b_valid && !writes_.empty() && writes_.front().complete();
-  if (owes_ready || owes_data || owes_response) last_activity_ = current_cycle;
-}
-
-void MemoryModel::check_stable(const Offer<Burst> &offer) {
-  std::string change = describe_change(*offer.held, offer.now);
-  if (change.empty()) return;
-  const Burst &burst = *offer.held;
-  std::string kind = burst.write ? "write" : "read", channel = burst.write ? "aw_" : "ar_";
-  std::string message = "unstable " + kind + " address: " + channel + change + " while " +
-                        burst.describe() + " was waiting for " + channel + "ready";
-  fail("axi-unstable", message, burst.address);
-}
-
-void MemoryModel::check_stable(const Offer<WriteBeat> &offer) {
-  std::string change = describe_change(*offer.held, offer.now, settings_.bus_bytes);
-  if (change.empty()) return;
-  std::string message = "unstable write data: w_" + change + " while waiting for w_ready";
-  size_t index = first_incomplete_write();
-  if (index == writes_.size()) return fail("axi-unstable", message);
-  const Write &write = writes_[index];
-  message += text(", on beat %zu of ", write.beats.size() + 1) + write.burst.describe();
-  fail("axi-unstable", message, write.burst.beat_start(write.beats.size()));
-}
-
-void MemoryModel::accept(const Burst &burst) {
-  // Allocations are whole pages, and a legal burst stays within one.
-  if (!locate(burst, 0) || !check_burst(burst, settings_.bus_bytes, settings_.max_beats)) return;
-  record(burst.write ? AW : AR, burst);
-  if (burst.write) writes_.push_back({burst, UINT64_MAX, {}});
-  else reads_.push_back({burst, current_cycle + settings_.latency, 0});
-}
-
-void MemoryModel::accept(const WriteBeat &beat) {
-  Write &write = writes_[first_incomplete_write()];
-  uint32_t index = write.beats.size();
-  if (!check_beat(beat, write.burst, index, settings_.bus_bytes)) return;
-  record(W, write.burst, index);
-  write.beats.push_back(beat);
-  if (write.complete()) write.due = current_cycle + settings_.latency;
-}
-
-void MemoryModel::finish_read_beat() {
-  Read &read = reads_[presented_read_];
-  record(R, read.burst, read.sent);
-  if (++read.sent == read.burst.beats) reads_.erase(reads_.begin() + presented_read_);
-  pins_.r_valid = pins_.r_last = false;
-  // A design that uses the data while valid is low should get a wrong answer.
-  if (stalls_.enabled()) pins_.r_data.fill(stalls_.random());
-}
-
-// The oldest burst if it is ready; with stalls, any that is ready and the oldest of its ID.
-template <class Queue>
-std::optional<size_t> MemoryModel::choose(const Queue &queue) {
-  auto ready = [](const auto &entry) { return entry.due <= current_cycle + 1; };
-  if (queue.empty() || !ready(queue.front())) return std::nullopt;
-  if (!stalls_.enabled()) return 0;
-  uint32_t id = queue[stalls_.random() % queue.size()].burst.id;
-  size_t oldest = 0;
-  while (queue[oldest].burst.id != id) oldest++;
-  return ready(queue[oldest]) ? oldest : 0;
-}
-
-void MemoryModel::present_read_beat() {
-  auto chosen = choose(reads_);
-  if (!chosen) return;
-  presented_read_ = *chosen;
-  const Read &read = reads_[presented_read_];
-  const uint8_t *bytes = locate(read.burst, read.sent);
-  if (!bytes) return;
-  memcpy(pins_.r_data.data(), bytes, settings_.bus_bytes);
-  pins_.r_id = read.burst.id;
-  pins_.r_last = read.sent + 1 == read.burst.beats;
-  pins_.r_valid = true;
-}
-
-// Data lands with the response, the first moment at which a master may rely on it.
-void MemoryModel::present_response() {
-  auto chosen = choose(writes_);
-  if (!chosen) return;
-  const Write &write = writes_[*chosen];
-  for (uint32_t index = 0; index < write.burst.beats; index++) {
-    const WriteBeat &beat = write.beats[index];
-    uint8_t *bytes = locate(write.burst, index);
-    for (unsigned lane = 0; bytes && lane < settings_.bus_bytes; lane++)
-      if (beat.writes(lane)) bytes[lane] = beat.data[lane];
-  }
-  answered_write_ = write.burst;
-  pins_.b_id = write.burst.id;
-  pins_.b_valid = true;
-  writes_.erase(writes_.begin() + *chosen);
-}
-
-// The bus-wide word that holds a beat.
-uint8_t *MemoryModel::locate(const Burst &burst, uint32_t beat) {
-  uint64_t address = burst.beat_start(beat);
-  uint8_t *bytes =
-      sim_memory_at(memory_, address & ~uint64_t(settings_.bus_bytes - 1), settings_.bus_bytes);
-  if (!bytes)
-    fail("stray-access",
-         "stray access: " + burst.describe() + " is outside every allocated buffer", address);
-  return bytes;
-}
-
-size_t MemoryModel::first_incomplete_write() const {
-  size_t index = 0;
-  while (index < writes_.size() && writes_[index].complete()) index++;
-  return index;
-}
-
-void MemoryModel::record(Channel channel, const Burst &burst, uint32_t beat) {
-  last_[channel] = {burst, current_cycle, beat};
-  last_activity_ = current_cycle;
-}
-
-std::string MemoryModel::describe_activity(bool hung) const {
-  static const char *const what[] = {"address", "data", "address", "data", "response"};
-  std::vector<int> channels;
-  for (int channel = 0; channel < CHANNELS; channel++)
-    if (last_[channel] && last_[channel]->cycle >= run_start) channels.push_back(channel);
-  std::stable_sort(channels.begin(), channels.end(),
-                   [this](int a, int b) { return last_[a]->cycle < last_[b]->cycle; });
-  std::string lines;
-  for (int channel : channels) {
-    const Transfer &transfer = *last_[channel];
-    lines += text("cycle %" PRIu64 ": %s", transfer.cycle - run_start, what[channel]);
-    if (channel == R || channel == W) lines += text(" beat %u", transfer.beat + 1);
-    lines += " of " + transfer.burst.describe() + "\n";
-  }
-  if (!hung) return lines;
-  if (pins_.r_valid)
-    lines += "now: r_ready is low, holding up " + reads_[presented_read_].burst.describe() + "\n";
-  if (size_t index = first_incomplete_write(); index < writes_.size())
-    lines += text("now: w_valid is low before beat %zu of ", writes_[index].beats.size() + 1) +
-             writes_[index].burst.describe() + "\n";
-  else if (w_.held)
-    lines += "now: w_valid is high, but no write address has been given\n";
-  if (pins_.b_valid) lines += "now: b_ready is low, holding up " + answered_write_.describe() + "\n";
-  return lines;
+  return nullptr;
 }

@@ -19,7 +19,7 @@ async def serve_driver(pins: Any) -> None:
     device = BenchDevice(pins, _LINK_FD, _MEMORY_FD, BenchSettings.from_environment())
     await device.power_up()
     with socket.socket(fileno=_LINK_FD) as link, contextlib.suppress(ConnectionError):
-        link.sendall(b"ok -1\n")
+        link.sendall(b"ok 0\n")
         # Reading blocks the whole simulator, so no cycle passes between requests.
         for request in link.makefile():
             link.sendall(f"{await _answer(device, request)}\n".encode())
@@ -28,11 +28,18 @@ async def serve_driver(pins: Any) -> None:
 async def _answer(device: BenchDevice, request: str) -> str:
     try:
         match request.split():
-            case ["run", address, count, seconds]:
-                return f"ok {await device.run(int(address), int(count), float(seconds))}"
+            case ["read", offset]:
+                return f"ok {await device.read(int(offset))}"
+            case ["await", offset, mask, value]:
+                return f"ok {await device.wait_for(int(offset), int(mask), int(value))}"
+            case ["write", offset, value]:
+                await device.write(int(offset), int(value))
+            case ["deadline", seconds]:
+                device.set_deadline(float(seconds))
             case ["reset"]:
                 await device.reset()
-                return "ok -1"
+            case _:
+                raise ValueError(f"unknown request {request!r}")
     except DesignError as error:
-        return f"fault {error.to_json()}"
-    raise ValueError(f"unknown request {request!r}")
+        return f"fault {device.explained(error).to_json()}"
+    return "ok 0"

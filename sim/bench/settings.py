@@ -10,7 +10,14 @@ from typing import Self
 class BenchSettings:
     config: str
     log: str
+    layout: str
+    slaves: list[int]
+    """The register offset at which each of the design's AXI-Lite slaves begins."""
+    masters: dict[str, int]
+    """The data bits of each of its AXI masters, by name."""
     data_bits: int
+    """Of the bus that they share."""
+    address_offset: int
     latency: int
     outstanding: int
     max_burst: int

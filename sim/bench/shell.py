@@ -19,11 +19,13 @@ class _Operation(IntEnum):
 
 
 class Shell:
-    def __init__(self, pins: Any, memory: Memory) -> None:
+    def __init__(self, pins: Any, memory: Memory, slaves: list[int]) -> None:
+        self._slaves = slaves
         self._pins = pins
         self._memory = memory
         self._request = 0
         self._access = ""
+        self._may_refuse = False
         self._run_start = 0
 
     @property
@@ -45,8 +47,9 @@ class Shell:
         self._pins.hold_reset.value = 0
         await self._idle(2)
 
-    async def write(self, register: int, value: int) -> None:
+    async def write(self, register: int, value: int, *, may_refuse: bool = False) -> None:
         self._begin(_Operation.WRITE, register, value)
+        self._may_refuse = may_refuse
         await self._complete()
 
     async def read(self, register: int) -> int:
@@ -54,9 +57,10 @@ class Shell:
         await self._complete()
         return int(self._pins.host_result.value)
 
-    def begin_polling(self, register: int, mask: int) -> None:
-        """Read back to back, so that the run ends on time, until a bit of `mask` is set."""
-        self._begin(_Operation.POLL, register, mask)
+    def begin_polling(self, register: int, mask: int, value: int) -> None:
+        """Read back to back, so that the run ends on time, until the masked bits equal `value`."""
+        self._pins.host_mask.value = mask
+        self._begin(_Operation.POLL, register, value)
 
     async def answered_within(self, cycles: int) -> bool:
         """Run the clock until the access ends, the design fails, or `cycles` have passed."""
@@ -65,16 +69,19 @@ class Shell:
             raise failure
         if int(self._pins.host_answered.value) != self._request:
             return False
-        if response := int(self._pins.host_response.value):
+        if (response := int(self._pins.host_response.value)) and not self._may_refuse:
             raise self._access_error(f"got the error response {response}")
         return True
 
     def _begin(self, operation: _Operation, register: int, data: int) -> None:
         verb = "write" if operation is _Operation.WRITE else "read"
         self._access = f"the {verb} of register 0x{register:02x}"
+        self._may_refuse = False
         self._request ^= 1
         self._pins.host_operation.value = int(operation)
-        self._pins.host_address.value = register
+        base = max(offset for offset in self._slaves if offset <= register)
+        self._pins.host_slave.value = self._slaves.index(base)
+        self._pins.host_address.value = register - base
         self._pins.host_data.value = data
         self._pins.host_request.value = self._request
 

@@ -2,7 +2,9 @@
 // accesses. Every input of the design comes from a flip-flop, so Verilator evaluates the design
 // once a cycle, and Python runs only when `wake` changes.
 module vta_bench #(
-    parameter int DATA_BITS = 64
+    parameter int SLAVES = 1,
+    parameter int MASTERS = 1,
+    parameter int DATA_BITS = 64  // Of the widest master.
 ) (
     input  bit clk,
     output bit wake
@@ -10,12 +12,15 @@ module vta_bench #(
   localparam bit [1:0] WRITE = 0, READ = 1, POLL = 2;
 
   // Written by cocotb. A change of `host_request` starts an access; POLL reads again and again
-  // until a bit of `host_data` is set or a read fails. `wake` also changes on the cycle `alarm`.
+  // until the bits of `host_mask` equal `host_data`, or a read fails. `wake` also changes on the
+  // cycle `alarm`.
   bit        hold_reset     /*verilator public_flat_rw*/ = 1;
   bit [63:0] alarm          /*verilator public_flat_rw*/;
   bit [63:0] run_start      /*verilator public_flat_rw*/;
   bit        host_request   /*verilator public_flat_rw*/;
   bit [ 1:0] host_operation /*verilator public_flat_rw*/;
+  bit [ 4:0] host_slave     /*verilator public_flat_rw*/;
+  bit [31:0] host_mask      /*verilator public_flat_rw*/;
   bit [31:0] host_address   /*verilator public_flat_rw*/;
   bit [31:0] host_data      /*verilator public_flat_rw*/;
 
@@ -33,29 +38,30 @@ module vta_bench #(
   bit [31:0] compute_started/*verilator public_flat_rd*/;
   bit [31:0] store_started  /*verilator public_flat_rd*/;
 
-  // The design's pins, at their widest. `vta_bench_design.svh` connects those that it has.
+  // The pins of each of the design's buses, at their widest. `vta_bench_design.svh` connects
+  // those that it has.
   bit reset = 1;
-  bit host_aw_valid, host_w_valid, host_b_ready, host_ar_valid, host_r_ready;
-  bit [31:0] host_aw_addr, host_ar_addr, host_w_data;
-  wire [3:0] host_w_strb = '1;
-  wire host_w_last = 1;
-  wire host_aw_ready, host_w_ready, host_b_valid, host_ar_ready, host_r_valid;
-  wire [1:0] host_b_resp, host_r_resp;
-  wire [31:0] host_r_data;
+  bit [SLAVES-1:0] host_aw_valid, host_w_valid, host_b_ready, host_ar_valid, host_r_ready;
+  bit [SLAVES-1:0][31:0] host_aw_addr, host_ar_addr, host_w_data;
+  wire [SLAVES-1:0][3:0] host_w_strb = '1;
+  wire [SLAVES-1:0] host_w_last = '1;
+  wire [SLAVES-1:0] host_aw_ready, host_w_ready, host_b_valid, host_ar_ready, host_r_valid;
+  wire [1:0] host_b_resp[SLAVES], host_r_resp[SLAVES];
+  wire [31:0] host_r_data[SLAVES];
 
-  bit mem_ar_ready, mem_r_valid, mem_r_last, mem_aw_ready, mem_w_ready, mem_b_valid;
-  bit [31:0] mem_r_id, mem_b_id;
-  bit [DATA_BITS-1:0] mem_r_data;
-  wire mem_ar_valid, mem_r_ready, mem_aw_valid, mem_w_valid, mem_w_last, mem_b_ready;
-  wire [63:0] mem_ar_addr, mem_aw_addr;
-  wire [31:0] mem_ar_id, mem_aw_id;
-  wire [7:0] mem_ar_len, mem_aw_len;
-  wire [2:0] mem_ar_size, mem_aw_size;
-  wire [1:0] mem_ar_burst, mem_aw_burst;
-  wire [3:0] mem_ar_lock, mem_ar_cache, mem_ar_prot, mem_ar_qos;
-  wire [3:0] mem_aw_lock, mem_aw_cache, mem_aw_prot, mem_aw_qos;
-  wire [DATA_BITS-1:0] mem_w_data;
-  wire [DATA_BITS/8-1:0] mem_w_strb;
+  bit [MASTERS-1:0] mem_ar_ready, mem_r_valid, mem_r_last, mem_aw_ready, mem_w_ready, mem_b_valid;
+  bit [31:0] mem_r_id[MASTERS], mem_b_id[MASTERS];
+  bit [DATA_BITS-1:0] mem_r_data[MASTERS];
+  wire [MASTERS-1:0] mem_ar_valid, mem_r_ready, mem_aw_valid, mem_w_valid, mem_w_last, mem_b_ready;
+  wire [63:0] mem_ar_addr[MASTERS], mem_aw_addr[MASTERS];
+  wire [31:0] mem_ar_id[MASTERS], mem_aw_id[MASTERS];
+  wire [7:0] mem_ar_len[MASTERS], mem_aw_len[MASTERS];
+  wire [2:0] mem_ar_size[MASTERS], mem_aw_size[MASTERS];
+  wire [1:0] mem_ar_burst[MASTERS], mem_aw_burst[MASTERS];
+  wire [3:0] mem_ar_lock[MASTERS], mem_ar_cache[MASTERS], mem_ar_prot[MASTERS], mem_ar_qos[MASTERS];
+  wire [3:0] mem_aw_lock[MASTERS], mem_aw_cache[MASTERS], mem_aw_prot[MASTERS], mem_aw_qos[MASTERS];
+  wire [DATA_BITS-1:0] mem_w_data[MASTERS];
+  wire [DATA_BITS/8-1:0] mem_w_strb[MASTERS];
 
   wire debug_busy, debug_load_started, debug_compute_started, debug_store_started;
   wire [3:0] debug_waiting;
@@ -63,17 +69,24 @@ module vta_bench #(
   `include "vta_bench_design.svh"
 
   import "DPI-C" function void vta_memory_offer_address(
-    bit write, longint unsigned address, int unsigned id, int unsigned length,
-    int unsigned size, int unsigned burst, int unsigned attributes);
+    int unsigned master, bit write, longint unsigned address, int unsigned id,
+    int unsigned length, int unsigned size, int unsigned burst, int unsigned attributes);
   import "DPI-C" function void vta_memory_offer_data(
-    bit [DATA_BITS-1:0] data, bit [DATA_BITS/8-1:0] strobes, bit last);
-  import "DPI-C" function int unsigned vta_memory_tick(
-    longint unsigned cycle, longint unsigned run_start, bit reset, bit r_ready, bit b_ready,
-    output int unsigned r_id, output bit [DATA_BITS-1:0] r_data, output int unsigned b_id);
+    int unsigned master, bit [DATA_BITS-1:0] data, bit [DATA_BITS/8-1:0] strobes, bit last);
+  import "DPI-C" function bit vta_memory_tick(
+    longint unsigned cycle, longint unsigned run_start, bit reset, int unsigned r_ready,
+    int unsigned b_ready);
+  import "DPI-C" function int unsigned vta_memory_pins(
+    int unsigned master, output int unsigned r_id, output bit [DATA_BITS-1:0] r_data,
+    output int unsigned b_id);
 
-  bit faulted, was_faulted, host_accepted;
-  wire poll_again = host_operation == POLL && host_r_resp == 0 && (host_r_data & host_data) == 0;
-  wire host_done = host_b_valid && host_b_ready || host_r_valid && host_r_ready && !poll_again;
+  bit faulted, was_faulted, host_accepted, polling;
+  bit [4:0] slave;  // Only its valids and readies are ever raised.
+  bit [31:0] poll_mask;
+  wire host_read = |(host_r_valid & host_r_ready);
+  wire poll_again =
+      polling && host_r_resp[slave] == 0 && (host_r_data[slave] & poll_mask) != host_w_data[0];
+  wire host_done = |(host_b_valid & host_b_ready) || host_read && !poll_again;
   // For the waves: reports count cycles from the start of each run.
   wire [63:0] run_cycle = cycle - run_start;
 
@@ -90,38 +103,46 @@ module vta_bench #(
   always @(posedge clk) begin : memory
     int unsigned flags, r_id, b_id;
     bit [DATA_BITS-1:0] r_data;
-    if (mem_ar_valid)
-      vta_memory_offer_address(0, mem_ar_addr, mem_ar_id, 32'(mem_ar_len), 32'(mem_ar_size),
-          32'(mem_ar_burst), 32'({mem_ar_lock, mem_ar_cache, mem_ar_prot, mem_ar_qos}));
-    if (mem_aw_valid)
-      vta_memory_offer_address(1, mem_aw_addr, mem_aw_id, 32'(mem_aw_len), 32'(mem_aw_size),
-          32'(mem_aw_burst), 32'({mem_aw_lock, mem_aw_cache, mem_aw_prot, mem_aw_qos}));
-    if (mem_w_valid) vta_memory_offer_data(mem_w_data, mem_w_strb, mem_w_last);
-    flags = vta_memory_tick(
-        cycle, run_start, reset, mem_r_ready, mem_b_ready, r_id, r_data, b_id);
-    {faulted, mem_b_valid, mem_w_ready, mem_aw_ready, mem_r_last, mem_r_valid, mem_ar_ready}
-        <= flags[6:0];
-    mem_r_id <= r_id;
-    mem_r_data <= r_data;
-    mem_b_id <= b_id;
+    for (int i = 0; i < MASTERS; i++) begin
+      if (mem_ar_valid[i])
+        vta_memory_offer_address(i, 0, mem_ar_addr[i], mem_ar_id[i], 32'(mem_ar_len[i]),
+            32'(mem_ar_size[i]), 32'(mem_ar_burst[i]),
+            32'({mem_ar_lock[i], mem_ar_cache[i], mem_ar_prot[i], mem_ar_qos[i]}));
+      if (mem_aw_valid[i])
+        vta_memory_offer_address(i, 1, mem_aw_addr[i], mem_aw_id[i], 32'(mem_aw_len[i]),
+            32'(mem_aw_size[i]), 32'(mem_aw_burst[i]),
+            32'({mem_aw_lock[i], mem_aw_cache[i], mem_aw_prot[i], mem_aw_qos[i]}));
+      if (mem_w_valid[i]) vta_memory_offer_data(i, mem_w_data[i], mem_w_strb[i], mem_w_last[i]);
+    end
+    faulted <= vta_memory_tick(cycle, run_start, reset, 32'(mem_r_ready), 32'(mem_b_ready));
+    for (int i = 0; i < MASTERS; i++) begin
+      flags = vta_memory_pins(i, r_id, r_data, b_id);
+      {mem_b_valid[i], mem_w_ready[i], mem_aw_ready[i]} <= flags[5:3];
+      {mem_r_last[i], mem_r_valid[i], mem_ar_ready[i]} <= flags[2:0];
+      mem_r_id[i] <= r_id;
+      mem_r_data[i] <= r_data;
+      mem_b_id[i] <= b_id;
+    end
   end
 
   always @(posedge clk) begin : registers
-    host_pending <= {host_r_ready, host_ar_valid, host_b_ready, host_w_valid, host_aw_valid};
-    if (host_aw_ready) host_aw_valid <= 0;
-    if (host_w_ready) host_w_valid <= 0;
-    if (host_ar_ready) host_ar_valid <= 0;
-    if (host_r_valid && host_r_ready && !host_done) host_ar_valid <= 1;
+    host_pending <= {|host_r_ready, |host_ar_valid, |host_b_ready, |host_w_valid, |host_aw_valid};
+    host_aw_valid <= host_aw_valid & ~host_aw_ready;
+    host_w_valid <= host_w_valid & ~host_w_ready;
+    host_ar_valid <= host_read && !host_done ? host_r_ready : host_ar_valid & ~host_ar_ready;
     if (host_done || reset) begin
       {host_aw_valid, host_w_valid, host_b_ready, host_ar_valid, host_r_ready} <= '0;
       host_answered <= host_accepted;
-      host_result <= host_r_data;
-      host_response <= host_operation == WRITE ? host_b_resp : host_r_resp;
+      host_result <= host_r_data[slave];
+      host_response <= host_operation == WRITE ? host_b_resp[slave] : host_r_resp[slave];
     end else if (host_request != host_accepted) begin
       host_accepted <= host_request;
-      {host_aw_addr, host_ar_addr, host_w_data} <= {host_address, host_address, host_data};
-      {host_aw_valid, host_w_valid, host_b_ready} <= {3{host_operation == WRITE}};
-      {host_ar_valid, host_r_ready} <= {2{host_operation == READ || host_operation == POLL}};
+      {slave, poll_mask, polling} <= {host_slave, host_mask, host_operation == POLL};
+      {host_aw_addr, host_ar_addr} <= {2 * SLAVES{host_address}};
+      host_w_data <= {SLAVES{host_data}};
+      if (host_operation == WRITE)
+        {host_aw_valid, host_w_valid, host_b_ready} <= {3{SLAVES'(1) << host_slave}};
+      else {host_ar_valid, host_r_ready} <= {2{SLAVES'(1) << host_slave}};
     end
   end
 

@@ -1,6 +1,5 @@
 """Tell a design that has hung from one that is at work, and say where it is stuck."""
 
-import time
 from functools import cached_property
 from typing import Any
 
@@ -21,26 +20,24 @@ _TOKENS = (
 # Generous bounds on any design's pace, for work that the bus does not show.
 _CYCLES_PER_STEP = 4
 _CYCLES_PER_INSTRUCTION = 16
+_PADDING_BYTES_PER_STEP = 16
+# And on its traffic: it may read everything several times, and a whole page for each row.
+_TRAFFIC_FACTOR, _PAGE, _SPARE_BYTES = 4, 4096, 1 << 16
+_SPARE_INSTRUCTIONS = 1 << 12
+# Decoding the program takes time, so only a run of this many --hang-cycles is held to them.
+_LONG_RUN = 100
 
 
 class Watchdog:
     """Watches one run, from the cycle `start`."""
 
     def __init__(
-        self,
-        pins: Any,
-        memory: Memory,
-        settings: BenchSettings,
-        *,
-        start: int,
-        address: int,
-        count: int,
-        seconds: float,
+        self, pins: Any, memory: Memory, settings: BenchSettings, *, start: int, count: int
     ) -> None:
         self._pins, self._memory, self._settings = pins, memory, settings
-        self._start, self._address, self._count, self._seconds = start, address, count, seconds
-        self._deadline = time.monotonic() + seconds
-        self._started_before = self._started()
+        self._start, self._count = start, count
+        self.address = 0
+        self._started_before, self._moved_before = self._started(), memory.bytes_moved()
 
     def check(self, cycle: int) -> None:
         moved = max(self._start, self._memory.last_activity(), int(self._pins.last_progress.value))
@@ -50,14 +47,28 @@ class Watchdog:
         if overdue >= 0 and (known_idle or overdue >= self._on_chip_cycles):
             what = f"the design hung: nothing has moved for {cycle - moved} cycles"
             raise self._report("hang", what, moved)
-        if time.monotonic() > self._deadline:
-            what = f"the run did not finish in {self._seconds:g} s ({cycle - self._start} cycles)"
-            raise self._report("timeout", what, cycle)
+        if cycle - self._start > _LONG_RUN * self._settings.hang_cycles and (
+            excess := self._excess_work()
+        ):
+            raise self._report("hang", f"the design runs on without end: {excess}", cycle)
+
+    def timed_out(self, cycle: int, seconds: float) -> DesignError:
+        what = f"the run was still going at its deadline of {seconds:g} s"
+        return self._report("timeout", what, cycle)
 
     def describe_queues(self, *, hung: bool = False) -> list[str]:
-        if not self._settings.shows_queues or not self._instructions:
+        if not self._settings.shows_queues or not self.instructions:
             return []
         return [self._describe(queue, hung) for queue in Queue if self._indices(queue)]
+
+    def _excess_work(self) -> str | None:
+        moved, count = self._memory.bytes_moved() - self._moved_before, len(self.instructions)
+        if moved > self._most_bytes:
+            return f"it has moved {moved} bytes, far more than the program asks for"
+        # The queues may still hold what followed the last program's FINISH.
+        if (started := sum(map(self._progress, Queue))) > 2 * count + _SPARE_INSTRUCTIONS:
+            return f"it has started {started} instructions, and the program has {count}"
+        return None
 
     def _report(self, kind: str, what: str, cycle: int) -> DesignError:
         error = DesignError(kind, what, cycle - self._start)
@@ -94,10 +105,10 @@ class Watchdog:
         ]
 
     def _indices(self, queue: Queue) -> list[int]:
-        return [index for index, item in enumerate(self._instructions) if item.queue is queue]
+        return [index for index, item in enumerate(self.instructions) if item.queue is queue]
 
     def _name(self, index: int) -> str:
-        return f"instruction {index} ({type(self._instructions[index]).__name__.upper()})"
+        return f"instruction {index} ({type(self.instructions[index]).__name__.upper()})"
 
     def _progress(self, queue: Queue) -> int:
         return (self._started()[queue] - self._started_before[queue]) % (1 << 32)
@@ -106,21 +117,35 @@ class Watchdog:
         return [int(self._pins[f"{queue.name.lower()}_started"].value) for queue in Queue]
 
     @cached_property
-    def _instructions(self) -> list[Instruction]:
-        stream = self._memory.read(self._address, self._count * INSTRUCTION_BYTES)
-        return Config.from_json(self._settings.config, "config").encoding.decode(stream)
+    def _config(self) -> Config:
+        return Config.from_json(self._settings.config, "config")
+
+    @cached_property
+    def _most_bytes(self) -> int:
+        asked = sum(
+            item.y_size * (item.x_size * self._config.element_bytes(item.memory_type) + _PAGE)
+            for item in self.instructions
+            if isinstance(item, Transfer)
+        )
+        return _TRAFFIC_FACTOR * (asked + len(self.instructions) * _PAGE) + _SPARE_BYTES
+
+    @cached_property
+    def instructions(self) -> list[Instruction]:
+        stream = self._memory.read(self.address, self._count * INSTRUCTION_BYTES)
+        return self._config.encoding.decode(stream)
 
     @cached_property
     def _on_chip_cycles(self) -> int:
         """The longest that this program could keep a sound design off the bus."""
-        steps = sum(map(_steps, self._instructions))
-        return steps * _CYCLES_PER_STEP + len(self._instructions) * _CYCLES_PER_INSTRUCTION
+        steps = sum(_steps(item, self._config) for item in self.instructions)
+        return steps * _CYCLES_PER_STEP + len(self.instructions) * _CYCLES_PER_INSTRUCTION
 
 
-def _steps(item: Instruction) -> int:
+def _steps(item: Instruction, config: Config) -> int:
     if isinstance(item, Loop):
         return item.iter_out * item.iter_in * max(item.uop_end - item.uop_bgn, 0)
     if isinstance(item, Transfer):
         rows = item.y_pad_0 + item.y_size + item.y_pad_1
-        return rows * (item.x_pad_0 + item.x_size + item.x_pad_1) - item.y_size * item.x_size
+        padding = rows * (item.x_pad_0 + item.x_size + item.x_pad_1) - item.y_size * item.x_size
+        return padding * max(config.element_bytes(item.memory_type) // _PADDING_BYTES_PER_STEP, 1)
     return 0

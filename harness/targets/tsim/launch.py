@@ -21,6 +21,7 @@ def library_options(
     config: Config,
     settings: Settings,
     *,
+    layout: str,
     clock_mhz: float,
     waves: Waves | None,
     log: Path,
@@ -29,6 +30,10 @@ def library_options(
     bench = {
         "config": config.to_json(),
         "log": str(log),
+        "layout": layout,
+        "slaves": simulator.design.slaves,
+        "masters": simulator.design.masters,
+        "address_offset": settings.address_offset,
         "data_bits": simulator.design.data_bits,
         "latency": settings.mem_latency,
         "outstanding": settings.mem_outstanding,
@@ -50,6 +55,7 @@ def library_options(
             "VTA_BENCH_WAVES_LAST": waves.last,
         }
     return {
+        "layout": layout,
         "simulator": str(simulator.program),
         "directory": str(simulator.directory),
         "log": str(log),

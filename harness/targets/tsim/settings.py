@@ -11,6 +11,7 @@ from harness.rtl.ports import BUS_WIDTHS
 from harness.targets.tsim.options import TsimOptions
 
 _LARGEST = (1 << 63) - 1
+_PAGE = 4096
 _RANGES = {
     "stall_seed": (0, _LARGEST),
     "init_seed": (0, _LARGEST),
@@ -31,6 +32,8 @@ class Settings:
     mem_outstanding: int = 8
     max_burst: int = 256
     hang_cycles: int = 10_000
+    address_offset: int = 0
+    """What the design adds to every address. Only a profile states it."""
 
     @classmethod
     def choose(cls, options: TsimOptions, table: Table) -> Self:
@@ -47,13 +50,16 @@ class Settings:
                 value = flagged
             if value is not None:
                 chosen[name] = value
+        offset = table.integer("address_offset", 0, lowest=-_LARGEST)
+        if offset % _PAGE:
+            raise table.error("address_offset", f"is {offset:#x}", f"use a multiple of {_PAGE}")
         table.refuse_unknown()
         if (bits := chosen.get("mem_data_bits")) not in (None, *BUS_WIDTHS):
             raise InputError(
                 f"the memory bus cannot be {bits} bits wide",
                 f"use {', '.join(map(str, BUS_WIDTHS))}",
             )
-        return cls(**chosen)
+        return cls(**chosen, address_offset=offset)
 
 
 @dataclass(frozen=True)

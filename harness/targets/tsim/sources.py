@@ -8,16 +8,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.core.errors import InputError
-from harness.core.files import read_bytes
 from harness.core.resources import resource
 from harness.core.tomlfile import Table
+from harness.isa.registers import REGISTER_LAYOUTS
 from harness.rtl.design import Rtl
+from harness.rtl.hls_cores import CORES, files_of_cores, find_cores
+from harness.rtl.modules import read_source
+from harness.targets.tsim.file_lists import LIST_SUFFIXES, FileList
 from harness.targets.tsim.options import TsimOptions
 
 REFERENCE_TOP = "vta_shell"
-_MAX_SOURCE_BYTES = 512 << 20
 _HDL_SUFFIXES = {".sv", ".v", ".svh", ".vh"}
 _QUOTED = re.compile(rb'"([^"\n\0]{1,200})"')
+_AXI_PORT = re.compile(rb"ar_?valid", re.IGNORECASE)
 _DEFINE = re.compile(r"([A-Za-z_][\w$]*)(?:=(.*))?", re.ASCII)
 _PACKAGE = re.compile(rb"^\s*package\s+\w+\s*;", re.MULTILINE)
 _MODULE = re.compile(rb"^\s*(module|interface)\s", re.MULTILINE)
@@ -27,21 +30,64 @@ def reference_rtl() -> Rtl:
     return Rtl(_in_order(_files_in(resource("sim/rtl"))), REFERENCE_TOP, is_reference=True)
 
 
-def choose_rtl(options: TsimOptions, table: Table) -> Rtl:
-    """`table` is the profile's [rtl]. --rtl and --top replace its keys; the others add to them."""
+def choose_rtl(options: TsimOptions, table: Table, registers: str | None = None) -> Rtl:
+    """`table` is the profile's [rtl]. --rtl, --top and --registers replace its keys; the others
+    add to them."""
     listed = [path for pattern in table.texts("sources") for path in _matches(table, pattern)]
+    named = [*map(_absolute, options.rtl or listed)]
+    given = _with_lists_read(named)
     top = table.text("top", None)
+    top = options.top or top or given.top
     includes = [*map(_absolute, options.include), *map(table.beside, table.texts("includes"))]
-    defines = dict(map(_parse_define, [*table.texts("defines"), *options.define]))
+    includes = [*map(_absolute, includes), *given.includes]
+    defines = dict(map(_parse_define, [*given.defines, *table.texts("defines"), *options.define]))
+    layout = table.choice("registers", list(REGISTER_LAYOUTS), None)
+    layout = registers or layout
     table.refuse_unknown()
     for folder in includes:
         if not folder.is_dir():
             raise InputError(f"the include folder {folder} does not exist", "check the path")
-    if named := [*map(_absolute, options.rtl)] or listed:
-        sources = _in_order(file for path in named for file in _files_in(_absolute(path)))
-    else:
-        sources, top = list(reference_rtl().sources), top or REFERENCE_TOP
-    return Rtl(sources, options.top or top, [*map(_absolute, includes)], defines, not named)
+    if not named:
+        if layout not in (None, "chisel"):
+            raise InputError(
+                f"the reference RTL has the chisel registers, not the {layout} ones",
+                "give --rtl the folder that holds the HLS design's Verilog",
+            )
+        return Rtl(reference_rtl().sources, top or REFERENCE_TOP, includes, defines, True)
+    if top is None and (cores := _hls_cores(given.sources)):
+        if layout not in (None, "hls"):
+            raise InputError(
+                f"the RTL is the HLS design's four cores, which do not have the {layout} registers",
+                "use --registers hls, or leave it out",
+            )
+        return Rtl(cores, None, includes, defines, layout="hls", is_hls_cores=True)
+    sources = _in_order(file for path in given.sources for file in _files_in(path))
+    return Rtl(sources, top, includes, defines, layout=layout or "chisel")
+
+
+def _with_lists_read(paths: Sequence[Path]) -> FileList:
+    given = FileList()
+    for path in paths:
+        if path.suffix.lower() in LIST_SUFFIXES and not path.is_dir():
+            before = len(given.sources)
+            given.read(path)
+            if len(given.sources) == before:
+                raise InputError(f"the file list {path} names no source", "add the RTL's files")
+        else:
+            given.sources.append(path)
+    for path in given.sources:
+        if _is_vhdl(path):
+            raise _vhdl_error(path)
+    return given
+
+
+def _hls_cores(paths: Sequence[Path]) -> list[Path]:
+    """Their files, found at any depth, unless the user has a top of their own among `paths`."""
+    for file in (file for path in paths for file in _verilog_in(path, "[!.]*")):
+        if not file.name.lower().startswith(CORES) and _AXI_PORT.search(read_source(file)):
+            return []
+    files = dict.fromkeys(file for path in paths for file in _verilog_in(path, "**/[!.]*"))
+    return files_of_cores(find_cores(files))
 
 
 def files_of(rtl: Rtl) -> list[Path]:
@@ -53,7 +99,7 @@ def files_of(rtl: Rtl) -> list[Path]:
     while waiting:
         if os.path.abspath(path := waiting.pop()) not in found and os.path.isfile(path):
             found[os.path.abspath(path)] = path
-            names = map(os.fsdecode, _QUOTED.findall(read_bytes(path, "RTL", _MAX_SOURCE_BYTES)))
+            names = map(os.fsdecode, _QUOTED.findall(read_source(path)))
             relative = {name for name in names if not os.path.isabs(name)}
             waiting += [f / n for n in relative for f in (path.parent, Path.cwd(), *folders)]
     return list(found.values())
@@ -81,12 +127,33 @@ def _matches(table: Table, pattern: str) -> list[Path]:
     return [table.beside(name) for name in sorted(names)]
 
 
-def _files_in(path: Path) -> list[Path]:
+def _verilog_in(path: Path, pattern: str) -> list[Path]:
     if not path.is_dir():
         return [path]
-    if files := sorted(file for file in path.glob("[!.]*") if file.suffix in (".sv", ".v")):
+    found = (file for file in path.glob(pattern) if file.suffix in (".sv", ".v"))
+    return sorted(file for file in found if "/." not in f"/{file.relative_to(path)}")
+
+
+def _files_in(path: Path) -> list[Path]:
+    if files := _verilog_in(path, "[!.]*"):
         return files
+    if not _verilog_in(path, "**/[!.]*") and (
+        vhdl := next(filter(_is_vhdl, path.rglob("*")), None)
+    ):
+        raise _vhdl_error(vhdl)
     raise InputError(f"the folder {path} has no .sv or .v file", "name the RTL's files")
+
+
+def _is_vhdl(path: Path) -> bool:
+    return path.suffix.lower() in (".vhd", ".vhdl")
+
+
+def _vhdl_error(path: Path) -> InputError:
+    return InputError(
+        f"{path} is VHDL, which tsim does not support: Verilator reads only Verilog",
+        "give the Verilog that HLS writes beside it, or convert it with `ghdl synth --out=verilog`",
+        kind="rtl-compile",
+    )
 
 
 def _in_order(paths: Iterable[Path]) -> Sequence[Path]:
@@ -94,7 +161,7 @@ def _in_order(paths: Iterable[Path]) -> Sequence[Path]:
     early: list[Path] = []
     late: list[Path] = []
     for path in dict.fromkeys(paths):
-        text = read_bytes(path, "RTL", _MAX_SOURCE_BYTES)
+        text = read_source(path)
         if b"\0" in text[:4096]:
             raise InputError(
                 f"RTL {path} is not UTF-8 text", "give Verilog sources, saved as UTF-8"

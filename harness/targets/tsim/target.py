@@ -22,7 +22,9 @@ from harness.targets.tsim.launch import library_options
 from harness.targets.tsim.settings import Settings, Waves
 from harness.targets.tsim.sources import REFERENCE_TOP
 
-_DRIVER_SOURCES = [RUNTIME / name for name in ("tsim_driver.c", "sim_memory.c", "fault.c")]
+_DRIVER_SOURCES = [
+    RUNTIME / name for name in ("tsim_driver.c", "sequence.c", "sim_memory.c", "fault.c")
+]
 _DEFAULT_CLOCK_MHZ = 100
 _USUAL_DATA_BITS = 64
 _EXIT_SECONDS = 15
@@ -65,6 +67,7 @@ def open_target(request: Request) -> Iterator[LocalTarget]:
             simulator,
             request.config,
             settings,
+            layout=rtl.layout,
             clock_mhz=request.profile.clock_mhz or _DEFAULT_CLOCK_MHZ,
             waves=waves,
             log=log,
@@ -106,6 +109,7 @@ def _record(
     provenance.device |= {
         "rtl_top": simulator.design.top,
         "rtl_hash": fingerprint(sorted(files.values())),
+        "registers": rtl.layout,
         "rtl_defines": dict(rtl.defines),
         "verilator": verilator.version,
         "bench": dataclasses.asdict(bench),

@@ -57,18 +57,20 @@ def test_a_hang_is_cut_short_with_the_last_bus_activity(puppet, action, quirk, w
     assert words in finding.message
 
 
-@pytest.mark.parametrize("action", [Action.BABBLE, Action.SPIN])
-def test_a_design_that_never_rests_meets_the_deadline(action):
-    with open_puppet() as puppet:
-        puppet.device.timeout = 0.2
-        with pytest.raises(DeviceError, match=r"0\.2 s"):
-            puppet.run(action)
+@pytest.mark.parametrize(
+    ("action", "words"),
+    [(Action.BABBLE, "runs on without end"), (Action.SPIN, "simulated time stopped advancing")],
+)
+def test_a_design_that_never_rests_is_judged_by_its_work(puppet, action, words):
+    finding = puppet.fails(action, beats=64)
+    assert finding.kind == "hang"
+    assert words in finding.message
 
 
-def test_a_timeout_does_not_say_that_a_flowing_channel_is_held_up():
+def test_a_deadline_that_cuts_a_live_run_does_not_blame_the_design():
     with open_puppet(mem_latency=1) as puppet:
         puppet.device.timeout = 0.01
-        with pytest.raises(DeviceError) as caught:
+        with pytest.raises(InfrastructureError, match=r"deadline of 0\.01 s") as caught:
             puppet.run(Action.BABBLE, beats=256, bursts=7)
     assert "of the read burst of 256 x 4 bytes" in str(caught.value)
     assert "r_ready is low" not in str(caught.value)

@@ -41,7 +41,7 @@ def design(host="s_axi_{}{}", memory="m_axi_{}{}", clock="clk", reset="rst"):
 )
 def test_naming_styles(host, memory, address):
     connections = wire("top", design(host, memory)).connections
-    assert connections[address] == "mem_ar_addr"
+    assert connections[address] == "mem_ar_addr[0]"
 
 
 @pytest.mark.parametrize("clock", ["clock", "clk", "ACLK", "ap_clk", "clk_i", "s00_axi_aclk"])
@@ -61,9 +61,20 @@ def test_resets_that_are_active_low(name):
     assert wire("top", design(reset=name)).connections[name] == "!reset"
 
 
-def test_two_masters_are_refused_by_name():
-    with pytest.raises(InputError, match=r"there are 2: m_axi_\*, m1_axi_\*"):
-        wire("top", [*design(), *bus("m1_axi_{}{}", master=True)])
+def test_each_master_gets_pins_of_its_own():
+    wiring = wire("top", [*design(), *bus("m1_axi_{}{}", master=True)])
+    assert wiring.masters == {"m_axi": 32, "m1_axi": 32}
+    assert wiring.connections["m1_axi_araddr"] == "mem_ar_addr[1]"
+
+
+def test_four_slaves_take_the_hls_offsets_by_name():
+    others = [
+        p for core in ("store", "fetch", "compute") for p in bus(core + "_{}{}", master=False)
+    ]
+    ports = [*design(host="load_{}{}"), *others]
+    assert wire("top", ports, "hls").slaves == [0x1000, 0x3000, 0x0000, 0x2000]
+    with pytest.raises(InputError, match=r"4 AXI-Lite slaves \(load, store, .*--registers hls"):
+        wire("top", ports)
 
 
 @pytest.mark.parametrize("suffix", ["", "_o", "_OUT"])

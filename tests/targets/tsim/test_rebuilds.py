@@ -60,7 +60,7 @@ def test_nothing_else_rebuilds_or_even_starts_verilator(rebuilds, monkeypatch):
     Path("rtl/puppet.sv").touch()
     Path("rtl/unused.svh").write_text("// not included\n")
     monkeypatch.chdir("early")
-    monkeypatch.setattr(simulator, "elaborate", None)
+    monkeypatch.setattr(simulator, "inspect", None)
     assert not rebuilds()
 
 

@@ -1,0 +1,113 @@
+"""Work out from a design's sources how it is to be connected to the bench."""
+
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness.core.errors import InputError
+from harness.isa.config import Config
+from harness.rtl import hls_shell
+from harness.rtl.design import Rtl
+from harness.rtl.elaborate import elaborate
+from harness.rtl.hls_cores import find_cores, separate
+from harness.rtl.ports import Wiring, wire
+from harness.rtl.probes import DEBUG_PINS, find_probes
+from harness.rtl.verilator import Verilator
+
+WIDTH_PARAMETER = "MEM_DATA_BITS"
+_INSTANCE = "dut"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Design:
+    """What elaboration found. It stays true for as long as `files` are unchanged."""
+
+    top: str
+    slaves: list[int]
+    masters: dict[str, int]
+    data_bits: int
+    shows_queues: bool
+    instance: str
+    """The text of `vta_bench_design.svh`."""
+    shell: str = ""
+    """The text of the top module, where we write it."""
+    files: list[str]
+    memory_files: list[str]
+
+
+def inspect(verilator: Verilator, rtl: Rtl, config: Config, data_bits: int | None) -> Design:
+    """`data_bits` is the width that the user wants for the memory bus."""
+    if rtl.is_hls_cores:
+        return _inspect_cores(verilator, rtl, config, data_bits)
+    parameters: dict[str, int] = {}
+    netlist = elaborate(verilator, rtl, config, parameters)
+    wiring = wire(netlist.top, netlist.ports, rtl.layout)
+    if data_bits and data_bits != wiring.data_bits and netlist.has(WIDTH_PARAMETER):
+        parameters[WIDTH_PARAMETER] = data_bits
+        netlist = elaborate(verilator, rtl, config, parameters)
+        wiring = wire(netlist.top, netlist.ports, rtl.layout)
+    if data_bits and data_bits != wiring.data_bits and len(wiring.masters) == 1:
+        raise InputError(
+            f"the bus width is set to {data_bits} bits, but that of {netlist.top} is "
+            f"{wiring.data_bits}",
+            f"leave the setting out, or size the bus by a top-level parameter {WIDTH_PARAMETER}",
+            kind="rtl-ports",
+        )
+    probes, shows_queues = find_probes(netlist, _INSTANCE)
+    return Design(
+        top=netlist.top,
+        slaves=wiring.slaves,
+        masters=wiring.masters,
+        data_bits=data_bits or wiring.data_bits,
+        shows_queues=shows_queues,
+        instance=_instantiate(netlist.top, parameters, wiring, probes),
+        files=[str(path) for path in netlist.files],
+        memory_files=netlist.memory_files,
+    )
+
+
+def with_shell(rtl: Rtl, shell: str, folder: Path) -> Rtl:
+    """The four cores under the top module `shell`, with any new files written to `folder`."""
+    changed, sources = separate(find_cores(rtl.sources)), list(rtl.sources)
+    for index, path in enumerate(rtl.sources):
+        if path in changed:
+            sources[index] = folder / f"{index}_{path.name}"
+            # So that messages name the user's file.
+            sources[index].write_bytes(b'`line 1 "%b" 0\n%b' % (bytes(path), changed[path]))
+    top = folder / f"{hls_shell.TOP}.sv"
+    top.write_text(shell)
+    return replace(rtl, sources=[*sources, top], includes=rtl.folders, top=hls_shell.TOP)
+
+
+def _inspect_cores(verilator: Verilator, rtl: Rtl, config: Config, data_bits: int | None) -> Design:
+    tops = {role: core.top for role, core in find_cores(rtl.sources).items()}
+    unconnected = "".join(f"{top} {role}_core ();\n" for role, top in tops.items())
+    with tempfile.TemporaryDirectory(prefix="vta-cores-") as scratch:
+        bare = with_shell(rtl, f"module {hls_shell.TOP};\n{unconnected}endmodule\n", Path(scratch))
+        netlist = elaborate(verilator, bare, config, {})
+    read = [path for path in netlist.files if not path.is_relative_to(scratch)]
+    ports = {role: netlist.ports_of(f"{role}_core") for role in tops}
+    shell = hls_shell.join_cores(tops, ports, config, netlist.has, _INSTANCE)
+    wiring = wire("the HLS cores", shell.ports, rtl.layout)
+    probes = shell.probes or dict.fromkeys(DEBUG_PINS, "0")
+    return Design(
+        top=hls_shell.TOP,
+        slaves=wiring.slaves,
+        masters=wiring.masters,
+        data_bits=data_bits or wiring.data_bits,
+        shows_queues=bool(shell.probes),
+        instance=_instantiate(hls_shell.TOP, {}, wiring, probes),
+        shell=shell.text,
+        files=[str(path) for path in sorted({*read, *rtl.sources})],
+        memory_files=netlist.memory_files,
+    )
+
+
+def _instantiate(
+    top: str, parameters: dict[str, int], wiring: Wiring, probes: dict[str, str]
+) -> str:
+    """Names are escaped, since some designs' must be."""
+    overrides = ", ".join(f".{name}({value})" for name, value in parameters.items())
+    ports = ",\n".join(rf"    .\{port} ({pin})" for port, pin in wiring.connections.items())
+    ties = "".join(f"assign {pin} = {value};\n" for pin, value in (wiring.ties | probes).items())
+    return f"\\{top} #({overrides}) {_INSTANCE} (\n{ports});\n{ties}"
