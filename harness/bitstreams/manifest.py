@@ -1,11 +1,14 @@
 """The published bitstreams, as `bitstreams/manifest.toml` lists them."""
 
 import os
+import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.bitstreams.header import die_of
 from harness.core.cache import cache_root
+from harness.core.files import sha256_of
 from harness.core.resources import resource
 from harness.isa.config import Config
 from harness.isa.encoding import ISA_VERSIONS
@@ -41,6 +44,12 @@ class Published:
     def design(self) -> str:
         return f"{self.shape}, ISA {self.isa}"
 
+    @property
+    def config(self) -> Config:
+        """Of a `supported` one."""
+        batch, block, _, _, _, *buffers = map(int, re.findall(r"\d+", self.shape))
+        return Config(self.isa, batch.bit_length() - 1, block.bit_length() - 1, *buffers)
+
     def fits(self, config: Config) -> bool:
         return (self.shape, self.isa) == (config.name, config.isa)
 
@@ -52,3 +61,20 @@ def published_bitstreams() -> list[Published]:
 
 def published_as(sha256: str) -> Published | None:
     return next((each for each in published_bitstreams() if each.sha256 == sha256), None)
+
+
+def published_for(die: str, config: Config) -> Published | None:
+    fitting = (each for each in published_bitstreams() if each.fits(config))
+    return next((each for each in fitting if each.die == die_of(die)), None)
+
+
+def published_config(bitstream: str | Path) -> Config | None:
+    """None for any other file. Whoever loads it reports one that cannot be read."""
+    supported = [each for each in published_bitstreams() if each.supported]
+    try:
+        if os.path.getsize(bitstream) not in {each.bytes for each in supported}:
+            return None
+        sha256 = sha256_of(Path(bitstream))
+    except (OSError, ValueError):
+        return None
+    return next((each.config for each in supported if each.sha256 == sha256), None)

@@ -4,19 +4,26 @@ from collections import Counter
 from harness.cli.device_flags import add_device_flags, device_options
 from harness.cli.keywords import keywords_for
 from harness.commands.bringup.run import DEFAULT_SOAK_RUNS, bringup
-from harness.core.progress import Progress
+from harness.core.progress import Progress, StatusKind, kind_of
 from harness.core.results import Report, Result
 from harness.report.terminal import Terminal
 
 EXAMPLES = """
 vta-harness bringup --board pynq-z1 --host 192.0.2.7
 vta-harness bringup --board virtual-pynq-z1    # with no hardware
+vta-harness bringup --rehearse                 # keep a virtual board up, to practise on
 """
 USUAL_FLAGS = ("--board", "--host", "--name")
 
 
 class Display(Terminal):
     """The steps that a failure has blocked get one line in all."""
+
+    def status(self, text: str) -> None:
+        if kind_of(text) is StatusKind.LOGGED:
+            self.line(text)
+        else:
+            super().status(text)
 
     def show_result(self, result: Result) -> None:
         if "blocked_by" not in result.details:
@@ -36,6 +43,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--name", help="the board's name in the lab file (default: its kind and a number)")
     add("--read-only", action="store_true", help="only look: upload, program and record nothing")
     add("--retrust", action="store_true", help="accept the new host key of a reflashed board")
+    add("--rehearse", action="store_true", help="keep a virtual board up, and say how to reach it")
     add(
         "--soak",
         type=int,

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from harness.bitstreams.manifest import published_config
 from harness.core.errors import InputError
 from harness.core.progress import SILENT, Progress
 from harness.isa.config import Config
@@ -73,12 +74,11 @@ def resolve_basics(
         raise InputError(f"--timeout is {timeout}", f"give seconds up to {MAX_TIMEOUT_SECONDS}")
     if options.dialect not in (None, *Dialect):
         raise InputError(f"--dialect is {options.dialect!r}", f"use {', '.join(Dialect)}")
-    stated = options.config or (entry and entry.config) or profile.config
-    config = stated or default_config or Config()
+    stated = _stated_config(options, entry, profile)
     return Request(
         name=entry.name if entry else profile.name,
         profile=profile,
-        config=config if isinstance(config, Config) else Config.load(config),
+        config=_loaded(stated or default_config or Config()),
         config_stated=stated is not None,
         dialect=_dialect(options, entry, profile),
         timeout=timeout,
@@ -90,6 +90,27 @@ def resolve_basics(
         lab_board=entry,
         pool=tuple(pool) if any_will_do else (),
     )
+
+
+def _stated_config(
+    options: DeviceOptions, entry: LabBoard | None, profile: Profile
+) -> Config | str | Path | None:
+    """A published bitstream states its own, ahead of any that was meant for another bitstream."""
+    levels = [(options.config, options.ssh.bitstream)]
+    levels += [(entry.config, entry.bitstream)] if entry else []
+    is_board = profile.kind in BOARD_KINDS
+    levels += [(profile.config, BoardSpec.of(profile).bitstream if is_board else None)]
+    in_use = next((bitstream for _, bitstream in levels if bitstream), None)
+    for config, bitstream in levels:
+        if config:
+            return config
+        if bitstream and bitstream == in_use and (published := published_config(bitstream)):
+            return published
+    return None
+
+
+def _loaded(config: Config | str | Path) -> Config:
+    return config if isinstance(config, Config) else Config.load(config)
 
 
 def _with_board(request: Request) -> Request:
@@ -166,10 +187,10 @@ def _narrow(
     for board in ranked:
         with contextlib.suppress(InputError):  # It is reported if that board is the only choice.
             stated = board.config if board.bitstream or not options.config else None
-            designs[board.name] = Config.load(stated) if stated else None
+            published = published_config(board.bitstream) if board.bitstream else None
+            designs[board.name] = Config.load(stated) if stated else published
     if wanted := options.config or default_config:
-        config = wanted if isinstance(wanted, Config) else Config.load(wanted)
-        fitting: list[Config | None] = [config, None]
+        fitting: list[Config | None] = [_loaded(wanted), None]
     else:
         fitting = list(designs.values())[:1]
     return [b for b in ranked if b.name in designs and designs[b.name] in fitting] or ranked[:1]

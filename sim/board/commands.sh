@@ -34,3 +34,8 @@ board_systemctl() {
   fi
   if has_fault booting; then echo "87 bootpy.service start running"; fi
 }
+
+board_passwd() {
+  echo "passwd: the virtual board keeps the password that it started with" >&2
+  return 1
+}

@@ -37,8 +37,8 @@ def login(state: BringupState) -> str:
 
 
 def identity(state: BringupState) -> str:
-    request = state.request
-    state.board = Board(request, state.endpoint, state.session)
+    state.board = Board(state.request, state.endpoint, state.session)
+    state.request = request = state.board.request
     facts, entry = state.board.facts, request.lab_board
     state.findings += state.board.warnings
     state.board.warnings = []  # Or each step that connects would repeat them.
@@ -133,14 +133,16 @@ def _choose_profile(state: BringupState) -> None:
         raise RefusedError.from_findings([draft_profile(state)])
     options = replace(state.request.options, board=found[0])
     request = resolve(options, state.request.progress, use_lab=False)
-    state.request = replace(request, name=state.name or request.name)
-    state.board = Board(state.request, state.endpoint, state.session)
+    request = replace(request, name=state.name or request.name)
+    state.board = Board(request, state.endpoint, state.session)
+    state.request = state.board.request
 
 
 def _profile_of(board: Board) -> tuple[str, BoardSpec] | None:
     """The built-in profile of this very model."""
-    for profile in map(load_profile, builtin_profiles()):
-        if profile.needs_address:
+    profiles = sorted(map(load_profile, builtin_profiles()), key=lambda each: each.kind != "ssh")
+    for profile in profiles:
+        if profile.needs_address or (board.root and profile.kind == "virtual"):
             spec = BoardSpec.of(profile)
             same_model = (spec.model or "").lower() == (board.facts.model or "?").lower()
             if same_model and spec.architecture == board.machine:

@@ -1,11 +1,13 @@
 """Write a proven board into the lab file."""
 
 import itertools
+import shlex
 from pathlib import Path
 
 from harness.commands.bringup.state import BringupState, NotApplicableError
 from harness.core.errors import InputError
 from harness.isa.config import Config
+from harness.lab.resolve import is_simulated
 from harness.targets.lab_file import Lab, load_lab, update_board
 from harness.targets.profile import builtin_profiles
 from harness.targets.ssh.address import Address
@@ -32,12 +34,16 @@ def record(state: BringupState) -> str:
         "config": _written(options.config, lab),
         "registers": options.ssh.registers,
     }
+    if request.simulated and not is_simulated(profile):
+        values["root"] = state.board.root
     if request.lab_board is None:
         kind = profile.name if is_builtin else _written(profile.table.path, lab)
         values = {"profile": kind} | values
-    outdated = {"mac"}  # One that the board no longer has.
+    # These may go: a MAC that the board no longer has, and the config of an earlier bitstream.
+    outdated = {"mac", "config"} if options.ssh.bitstream and state.bitstream.published else {"mac"}
     update_board(lab.path, name, {k: v for k, v in values.items() if v or k in outdated})
-    return f"saved as {name} in {lab.path}; next: vta-harness bench --board {name}"
+    flags = ["--board", name, *(["--lab", str(options.lab)] if options.lab else [])]
+    return f"saved as {name} in {lab.path}; next: vta-harness bench {shlex.join(flags)}"
 
 
 def _fresh_name(lab: Lab, kind: str) -> str:

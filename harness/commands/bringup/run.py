@@ -26,9 +26,13 @@ def bringup(
     read_only: bool = False,
     retrust: bool = False,
     soak: int = DEFAULT_SOAK_RUNS,
+    rehearse: bool = False,
     progress: Progress = SILENT,
 ) -> Report:
-    """With a host and no board, the profile is chosen, or drafted, from what is found there."""
+    """With a host and no board, the profile is chosen, or drafted, from what is found there.
+
+    `rehearse` only keeps a virtual board up, and tells `progress` how to reach it.
+    """
     # These load paramiko, which the rest of the API should not wait for.
     from harness.commands.bringup.sequence import take_steps
     from harness.commands.bringup.state import BringupState
@@ -37,6 +41,13 @@ def bringup(
     with reporting("bringup", progress) as report, contextlib.ExitStack() as stack:
         if not 0 <= soak <= MAX_SOAK_RUNS:
             raise InputError(f"--soak is {soak}", f"give 0 to {MAX_SOAK_RUNS} runs")
+        if rehearse:
+            from harness.commands.bringup.rehearsal import keep_board
+
+            given = {"--name": name is not None, "--read-only": read_only, "--retrust": retrust}
+            given["--soak"] = soak != DEFAULT_SOAK_RUNS
+            keep_board(device, [flag for flag in given if given[flag]], report)
+            return report
         request, new_kind = _request_for(device, name, progress)
         is_new = name is not None and request.lab_board is None
         state = BringupState(

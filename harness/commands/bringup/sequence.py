@@ -23,6 +23,8 @@ def take_steps(state: BringupState, report: Report) -> None:
                 blocked_by |= dict.fromkeys(state.passed, step.name)
         result.board = state.name or state.request.name
         report.add(result, failure)
+    for result in report.results:  # Only the login shows that a board is a virtual one.
+        result.simulated = state.request.simulated
     if "deploy" in state.passed:
         report.run["devices"] = [
             state.target.describe() | {"board": state.name or state.request.name}

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import shlex
+from dataclasses import replace
 from typing import Any
 
 from harness.core.errors import InfrastructureError, RefusedError
@@ -22,9 +23,11 @@ _IMPORT_SECONDS = 120
 
 class Board:
     def __init__(self, request: Request, endpoint: Endpoint, session: Session) -> None:
-        self.request, self.endpoint, self.session = request, endpoint, session
-        self.spec, self.root = BoardSpec.of(request.profile), endpoint.root
-        self.facts = gather_facts(session, self.root, self.spec.python)
+        self.endpoint, self.session, self.spec = endpoint, session, BoardSpec.of(request.profile)
+        self.facts = gather_facts(session, endpoint.root, self.spec.python)
+        self.root = self.facts.root
+        # A virtual board may be reached by a physical one's profile.
+        self.request = replace(request, simulated=True) if self.root else request
         self.warnings = check_identity(request.lab_board, self.facts.macs, session.address)
         session.remember_keys()
         self.system = BoardSystem(session, f"board {endpoint.identity or session.title}", self.root)
@@ -47,10 +50,11 @@ class Board:
 
     def check_architecture(self) -> None:
         if self.machine != self.spec.architecture:
+            hint = ": it is a virtual one, such as virtual-pynq-z1" if self.root else ""
             raise RefusedError(
                 f"{self.session.title} runs {self.machine} programs, and the profile "
                 f"{self.request.profile.name} is for {self.spec.architecture}",
-                "check the address, or choose this board's own profile with --board",
+                f"check the address, or choose this board's own profile with --board{hint}",
                 kind="wrong-architecture",
             )
 

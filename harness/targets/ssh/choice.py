@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.bitstreams.header import die_of
-from harness.bitstreams.manifest import published_bitstreams
+from harness.bitstreams.manifest import published_for
 from harness.bitstreams.resolve import Bitstream, resolve_bitstream
 from harness.core.cache import cache_root
 from harness.core.errors import RefusedError
@@ -30,10 +29,9 @@ class Libraries:
 def needs_download(request: Request, endpoint: Endpoint) -> bool:
     """Whether choosing the bitstream may take the network, and is better left until logged in."""
     assert request.design
-    die = die_of(BoardSpec.of(request.profile).die)
-    return not (request.design.bitstream or endpoint.bitstream) and any(
-        entry.die == die and entry.fits(request.config) for entry in published_bitstreams()
-    )
+    if request.design.bitstream or endpoint.bitstream:
+        return False
+    return published_for(BoardSpec.of(request.profile).die, request.config) is not None
 
 
 def choose_bitstream(request: Request, endpoint: Endpoint) -> Bitstream:

@@ -14,13 +14,16 @@ from harness.targets.ssh.shell import run_script
 START_UP_FILES = tuple(
     f"/etc/profile.d/{name}.sh" for name in ("pynq_venv", "xrt_setup", "boardname")
 )
+ROOT_VARIABLE = "VTA_VIRTUAL_BOARD_ROOT"
+"""A virtual board gives each login this: the folder that holds its system's files."""
 _SCRIPT = """
 say() { printf '\\n@vta-harness %s\\n' "$1"; }
+say root; echo "$root"
 say home; echo "$HOME"
 say disk; df -Pk "$HOME/."
 say release; cat "$root/etc/os-release"
 say model; cat "$root/proc/device-tree/chosen/pynq_board"
-say pythons; for file in "$@"; do [ -x "$file" ] && echo "$file"; done
+say pythons; for file in "$@"; do [ -x "$root$file" ] && echo "$root$file"; done
 say interfaces
 for folder in "$root"/sys/class/net/*; do
   mac= origin=0
@@ -35,6 +38,8 @@ _MAC = re.compile(r"(\S+) ((?:[0-9a-f]{2}:){5}[0-9a-f]{2}) ?(\d*)")
 
 @dataclass(frozen=True, kw_only=True)
 class Facts:
+    root: str
+    """Empty on a physical board."""
     home: str
     free_bytes: int | None
     release: dict[str, str]
@@ -47,8 +52,8 @@ class Facts:
 
 
 def gather_facts(session: Session, root: str, pythons: Sequence[str]) -> Facts:
-    arguments = shlex.join(root + python for python in pythons)
-    script = f"root={shlex.quote(root)}; set -- {arguments}{_SCRIPT}"
+    folder = shlex.quote(root) if root else f'"${ROOT_VARIABLE}"'
+    script = f"root={folder}; set -- {shlex.join(pythons)}{_SCRIPT}"
     done = run_script(session, script, "look at the system")
     words = re.split(r"\n@vta-harness (\w+)\n", done.output)
     parts = {name: text.strip("\0\n ") for name, text in zip(words[1::2], words[2::2], strict=True)}
@@ -66,6 +71,7 @@ def gather_facts(session: Session, root: str, pythons: Sequence[str]) -> Facts:
     burnt_in = [mac for _, _, mac, origin in interfaces if origin == _BURNT_IN]
     free = re.search(r"\s(\d+)\s+\d+%", parts["disk"])
     return Facts(
+        root=root or parts["root"],
         home=parts["home"],
         free_bytes=int(free[1]) << 10 if free else None,
         release=dict(re.findall(r'^(\w+)="?([^"\n]*)', parts["release"], re.MULTILINE)),

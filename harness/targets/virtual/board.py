@@ -15,7 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from harness.bitstreams.manifest import published_bitstreams
+from harness.bitstreams.header import die_of
+from harness.bitstreams.manifest import Published, published_bitstreams
 from harness.core.cache import cache_root, cached, fingerprint
 from harness.core.errors import InfrastructureError, InputError
 from harness.core.files import sha256_of
@@ -195,7 +196,6 @@ class VirtualBoard:
     def _start(self, stack: contextlib.ExitStack) -> None:
         sshd = Sshd(self.progress)
         userland = prepare_userland(self.machine, self.progress)
-        model = build_register_model(self.config, self.progress)
         self.progress.status("starting the virtual board")
         self.folder = Path(tempfile.mkdtemp(prefix="vta-board-")).resolve()
         stack.callback(shutil.rmtree, self.folder, ignore_errors=True)
@@ -217,12 +217,16 @@ class VirtualBoard:
         (self.folder / "vta_config.json").write_text(json.dumps(self.config.to_dict()))
         for name in ("designs", "faults"):
             (self.folder / name).mkdir()
-        for published in published_bitstreams():
-            if published.fits(self.config):
-                self._add_design(published.sha256, model, published.layout, Dialect.HLS)
+        for published in self._published_designs():
+            model = build_register_model(published.config, self.progress)
+            self._add_design(published.sha256, model, published.layout, Dialect.HLS)
         self.bitstream = self.make_bitstream()
         self._boot(stack)
         self.set_faults()
+
+    def _published_designs(self) -> list[Published]:
+        die = die_of(self.spec.die)
+        return [each for each in published_bitstreams() if each.supported and each.die == die]
 
     def _try_pynq(self, userland: Userland) -> None:
         """The first import compiles every module, which under qemu could outlast a deadline."""
@@ -247,6 +251,7 @@ class VirtualBoard:
         self.change_host_key()
         if self.kept_home is None:
             self.home.mkdir()
+            card.write_login_profile(self.home, self.root)
         else:
             self.kept_home.mkdir(parents=True, exist_ok=True)
             self.home.symlink_to(self.kept_home)

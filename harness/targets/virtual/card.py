@@ -15,7 +15,7 @@ VENV = "usr/local/share/pynq-venv"
 XRT_SETUP = "etc/profile.d/xrt_setup.sh"
 XRT_SETUP_TEXT = "export XILINX_XRT=/usr\n"
 _FOLDERS = ("home", "root", "opt", "tmp", "lib/firmware", "run/lock", "run/systemd/system")
-_COMMANDS = ("id", "uname", "dmesg", "df", "systemctl")
+_COMMANDS = ("id", "uname", "dmesg", "df", "systemctl", "passwd")
 _LIBRARY_FOLDERS = ("lib64", "usr/lib", "usr/lib64", "etc/ld.so.conf", "etc/ld.so.conf.d", "bin/sh")
 
 
@@ -51,6 +51,11 @@ def write_card(folder: Path, userland: Userland, model: str, mac: str) -> None:
 
 def search_path(root: Path) -> str:
     return f"{root}/usr/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+def write_login_profile(home: Path, root: Path) -> None:
+    """The host's /etc/profile resets PATH, and a person at `ssh` would get the host's passwd."""
+    _write(home / ".profile", f"PATH={shlex.quote(search_path(root))}\n")
 
 
 def entry_point(folder: Path, module: str) -> list[str]:

@@ -11,6 +11,7 @@ from harness.core.progress import Progress
 from harness.core.resources import resource
 from harness.isa.config import Config
 from harness.runtime.build import build_library
+from harness.targets.ssh.facts import ROOT_VARIABLE
 from harness.toolchain import debian
 
 USER = "xilinx"
@@ -64,7 +65,7 @@ class Sshd:
             "PermitRootLogin": "yes",  # The account has its owner's uid, which may be 0.
             "StrictModes": "no",
             "PermitUserRC": "no",
-            "SetEnv": f'"PATH={path}"',
+            "SetEnv": f'"PATH={path}" "{ROOT_VARIABLE}={folder}/root"',
             "Subsystem": "sftp internal-sftp",
             **{key: f'"{helper}"' for key, helper in self._helpers.items()},
         }

@@ -1,9 +1,10 @@
-"""A virtual board that lasts for one command."""
+"""The virtual board that a request describes."""
 
 import contextlib
 from collections.abc import Iterator
 
 from harness.bitstreams.header import MAX_BYTES
+from harness.bitstreams.manifest import Published, published_config
 from harness.core.cache import cache_root
 from harness.core.files import read_bytes
 from harness.targets.base import Target
@@ -14,22 +15,34 @@ from harness.targets.virtual.board import VirtualBoard
 from harness.targets.virtual.design import dialect_behind, synthetic_design
 
 
+class _OneCommandBoard(VirtualBoard):
+    def _published_designs(self) -> list[Published]:
+        """Its config is settled, so no other design's model needs building."""
+        return [each for each in super()._published_designs() if each.fits(self.config)]
+
+
 @contextlib.contextmanager
-def open_endpoint(request: Request) -> Iterator[Endpoint]:
+def running_board(request: Request, *, one_command: bool = False) -> Iterator[VirtualBoard]:
     assert request.design
-    board = VirtualBoard(
+    board = (_OneCommandBoard if one_command else VirtualBoard)(
         profile=request.profile.table.path,
         config=request.config,
         layout=request.design.layout,
         dialect=dialect_behind(request.design.layout, request.dialect),
-        kept_home=cache_root() / "virtual-homes" / request.profile.name,
+        kept_home=cache_root() / "virtual-homes" / request.profile.name if one_command else None,
         progress=request.progress,
     )
     with board:
-        if given := request.design.bitstream:
+        if (given := request.design.bitstream) and published_config(given) is None:
             # A real bitstream cannot be run, so the model acts as what the user says it holds.
             design = synthetic_design(read_bytes(given, "bitstream", MAX_BYTES))
             board.teach(given, *design or (board.config, board.layout, board.dialect))
+        yield board
+
+
+@contextlib.contextmanager
+def open_endpoint(request: Request) -> Iterator[Endpoint]:
+    with running_board(request, one_command=True) as board:
         yield board.endpoint
 
 
