@@ -1,5 +1,5 @@
 import argparse
-import textwrap
+import time
 
 from harness.cli.matrix_flags import add_matrix_flags, run_on_devices
 from harness.commands.conform import conform
@@ -7,21 +7,23 @@ from harness.conform.capabilities import EXTRAS
 from harness.core.progress import Progress
 from harness.core.results import Report, Result
 from harness.execution.failures import FAILURES
+from harness.report.features import coverage_lines
 from harness.report.terminal import Terminal
 
-_PROGRAMS_PER_LINE = 500
+_SECONDS_PER_LINE = 10
 
 
 class Display(Terminal):
-    """Passes are counted, not listed."""
+    """Passes are counted, not listed. The count is shown often enough for a log to follow."""
 
-    _sort, _passes = "", 0
+    _sort, _passes, _shown_at = "", 0, 0.0
 
     def show_result(self, result: Result) -> None:
         sort = "random" if result.name.startswith("random-") else "directed"
         sort += f" programs on {result.board}{' (simulated)' if result.simulated else ''}"
         sort += ", with a stalling bus" if result.name.endswith("-stalled") else ""
-        if sort != self._sort or not result.passed or self._passes == _PROGRAMS_PER_LINE:
+        due = time.monotonic() > self._shown_at + _SECONDS_PER_LINE
+        if sort != self._sort or not result.passed or due:
             self._show_passes()
         self._sort = sort
         if result.passed:
@@ -31,17 +33,14 @@ class Display(Terminal):
 
     def finish(self, report: Report) -> None:
         self._show_passes()
-        coverage = report.run.get("coverage", {})
-        for title, hit in (("hit", True), ("not hit", False)):
-            if names := [name for name, count in coverage.items() if bool(count) == hit]:
-                text = f"{title}, {len(names)} of {len(coverage)} features: {' '.join(names)}"
-                self.line(textwrap.fill(text, 100, subsequent_indent="  ", break_on_hyphens=False))
+        for line in coverage_lines(report.run):
+            self.line(line)
         super().finish(report)
 
     def _show_passes(self) -> None:
         if self._passes:
             self.line(f"{self._passes} {self._sort}", "pass")
-        self._passes = 0
+        self._passes, self._shown_at = 0, time.monotonic()
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

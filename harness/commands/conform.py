@@ -1,15 +1,14 @@
 """Hold a device to the reference model, on directed and random programs."""
 
-import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from harness.conform.capabilities import Capabilities
-from harness.conform.cases import ConformCase, directed_cases, random_case
-from harness.conform.coverage import wanted_features
+from harness.conform.coverage import unreachable_features, wanted_features
 from harness.conform.examiner import Examiner
+from harness.conform.suite import Suite
 from harness.core.errors import Finding
 from harness.core.progress import SILENT, Progress
 from harness.core.results import Report, reporting
@@ -19,7 +18,6 @@ from harness.execution.opening import open_runner
 from harness.execution.reuse import Reuse, contents_of
 from harness.lab.resolve import resolve
 from harness.targets.options import DeviceOptions
-from harness.targets.request import Request
 
 MAX_COUNT = 1_000_000
 
@@ -34,20 +32,22 @@ def conform(
     save_programs: str | Path = FAILURES,
     progress: Progress = SILENT,
 ) -> Report:
-    """The directed tests, then `count` random programs. Stops after `max_failures`."""
+    """The directed tests, and `count` random programs. Stops after `max_failures`."""
     with reporting("conform", progress) as report:
         check_seed(seed)
         check_range("--count", count, 0, MAX_COUNT)
         check_range("--max-failures", max_failures, 1, MAX_COUNT)
         request = resolve(device or DeviceOptions(), progress)
         capabilities = Capabilities(request.config, request.dialect, request.operations, without)
+        job = request.options.job
+        suite = Suite(capabilities, seed, count, job.share if job else (0, 1))
         hits, failures = Counter[str](), 0
         report.run |= {"seed": seed, "count": count, "without": list(without)}
-        for suffix, setting in _settings(request, seed):
+        for suffix, setting in suite.settings(request):
             with open_runner(setting, report) as runner:
                 examiner = Examiner(runner, capabilities, Path(save_programs), suffix)
                 reuse = Reuse(runner.target)
-                for case in _cases(capabilities, seed, count, request.options):
+                for case in suite.cases(suffix):
                     run = partial(examiner.examine, case)
                     counted = partial(examiner.hits.update, case.features)
                     inputs = contents_of(case.program, suffix)
@@ -63,19 +63,5 @@ def conform(
         report.run["coverage"] = {
             feature: hits[feature] for feature in wanted_features(capabilities)
         }
+        report.run["not_exercised"] = unreachable_features(capabilities)
     return report
-
-
-def _cases(
-    capabilities: Capabilities, seed: int, count: int, device: DeviceOptions
-) -> Iterator[ConformCase]:
-    part, parts = device.job.share if device.job else (0, 1)
-    yield from itertools.islice(directed_cases(capabilities, seed), part, None, parts)
-    yield from (random_case(capabilities, seed, number) for number in range(part, count, parts))
-
-
-def _settings(request: Request, seed: int) -> Iterator[tuple[str, Request]]:
-    """Many bugs show only on a slow bus, so a device that can be stalled is tried both ways."""
-    yield "", request
-    if request.can_stall:
-        yield "-stalled", request.with_stalls(seed % (1 << 30) + 1)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from harness.core.errors import InputError
 from harness.isa.config import Config
-from harness.isa.dialects import Dialect
-from harness.isa.instructions import AluOp
+from harness.isa.dialects import PORTABLE_MICRO_OPS, Dialect
+from harness.isa.instructions import AluOp, Memory
 from harness.isa.operations import AluOperation, operation_names
 
-EXTRAS = Dialect.SIM.traits.extras
+EXTRAS = tuple(dict.fromkeys(extra for dialect in Dialect for extra in dialect.traits.extras))
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,18 @@ class Capabilities:
             return False
         extra = feature in self.dialect.traits.extras and feature not in self.without
         return extra or feature not in EXTRAS
+
+    def depth(self, memory: Memory) -> int:
+        """How many of a buffer's entries a program may use."""
+        depth = self.config.depth(memory)
+        if memory is Memory.UOP and not self.has("high-micro-ops"):
+            return min(depth, PORTABLE_MICRO_OPS)
+        return depth
+
+    @property
+    def alu_depth(self) -> int:
+        """How far a micro-op's src reaches into the accumulators, which ISA 0.0.1 limits."""
+        return min(self.depth(Memory.ACC), self.config.encoding.layouts["uop"]["src"].mask + 1)
 
     @property
     def alu_operations(self) -> list[str]:

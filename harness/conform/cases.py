@@ -1,18 +1,19 @@
 """The programs of a conformance run, each with its answer and what it exercises."""
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 from harness.conform.capabilities import Capabilities
 from harness.conform.coverage import features_of
-from harness.conform.directed import Recipe, directed_recipes
 from harness.conform.random_programs import random_recipe
-from harness.conform.seeded_builder import SeededBuilder
+from harness.conform.seeded_builder import Recipe, SeededBuilder
 from harness.core.errors import InputError
 from harness.isa.program import Program
 from harness.programs.draft import Draft
 
+MAX_IMAGE_BYTES = 64 << 20
+"""Half of a PYNQ-Z1's contiguous memory."""
 _MAX_DRAWS = 200
 
 
@@ -21,6 +22,8 @@ class ConformCase:
     draft: Draft
     program: Program
     features: set[str]
+    spliced: bool = False
+    """True if `program` is not what `draft` gives, so that it cannot be shrunk."""
 
 
 def case_of(draft: Draft, name: str, capabilities: Capabilities) -> ConformCase | None:
@@ -35,8 +38,11 @@ def case_of(draft: Draft, name: str, capabilities: Capabilities) -> ConformCase 
     return ConformCase(draft, program, features) if all(map(capabilities.has, features)) else None
 
 
-def directed_cases(capabilities: Capabilities, seed: int) -> Iterator[ConformCase]:
-    for name, recipe in directed_recipes(capabilities):
+def cases_of(
+    recipes: Iterable[tuple[str, Recipe]], capabilities: Capabilities, seed: int
+) -> Iterator[ConformCase]:
+    """One that needs more than the device claims, or than its buffers hold, is left out."""
+    for name, recipe in recipes:
         if case := _follow(recipe, name, capabilities, f"{seed}/{name}"):
             yield case
 
@@ -60,6 +66,6 @@ def _follow(recipe: Recipe, name: str, capabilities: Capabilities, seed: str) ->
         recipe(builder)
     except InputError:  # It does not fit this config's buffers.
         return None
-    return case_of(
-        builder.draft(serial=builder.serial, skew=builder.fetch_skew), name, capabilities
-    )
+    draft = builder.draft(serial=builder.serial, skew=builder.fetch_skew)
+    case = case_of(draft, name, capabilities) if len(draft.data) < MAX_IMAGE_BYTES else None
+    return case and replace(case, features=case.features | builder.aims)

@@ -1,10 +1,15 @@
-"""Which features a program exercises, read from its instructions and data."""
+"""The features that a device can be held to, and those that a program exercises."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
 
+from harness.conform.bit_coverage import bits_of, unreachable_bits, wanted_bits
 from harness.conform.capabilities import EXTRAS, Capabilities
+from harness.conform.fields import pad_feature
+from harness.conform.march import MARCHES
+from harness.conform.queue_limits import LINKS
 from harness.isa.check.footprints import Footprints
 from harness.isa.check.ordering import Ordering, destinations
 from harness.isa.check.portability import reuses_within, stale_stores
@@ -34,6 +39,9 @@ _CORE = (
     *("int8-extremes", "int32-extremes", "imm-extremes"),
     *("token-load-compute", "token-compute-load", "token-compute-store", "token-store-compute"),
     *("tokens-pile-up", "load-after-store", "queue-fills", BACK_TO_BACK_RUNS),
+    *MARCHES,
+    *(f"token-limit-{link}" for link in LINKS),
+    *(f"queue-limit-{queue.name.lower()}" for queue in Queue),
 )
 
 
@@ -42,13 +50,31 @@ def wanted_features(capabilities: Capabilities) -> list[str]:
         f"alu-{op.lower()}-{form}" for op in capabilities.alu_operations for form in ("imm", "acc")
     ]
     core = [each for each in _CORE if each != "end-of-uop" or capabilities.has("high-micro-ops")]
-    return [*core, *forms, *filter(capabilities.has, EXTRAS)]
+    return [*core, *forms, *filter(capabilities.has, EXTRAS), *wanted_bits(capabilities)]
+
+
+def unreachable_features(capabilities: Capabilities) -> dict[str, str]:
+    """What no test exercises on this device, and why."""
+    config, reasons = capabilities.config, {}
+    for extra in itertools.filterfalse(capabilities.has, EXTRAS):
+        if extra in capabilities.without:
+            reasons[extra] = "left out by --without"
+        elif extra in capabilities.dialect.traits.extras:
+            reasons[extra] = f"not in ISA {config.isa}"
+        else:
+            reasons[extra] = f"not in the {capabilities.dialect} dialect"
+    named = {*AluOp, *(operation.opcode for operation in capabilities.operations)}
+    for opcode in range(config.encoding.layouts["alu"]["alu_opcode"].mask + 1):
+        if opcode not in named:
+            reasons[f"alu-opcode-{opcode}"] = "not declared with --operations"
+    reasons["instruction-queue-cells"] = "filled to the limit, but not marched over"
+    return reasons | unreachable_bits(capabilities)
 
 
 def features_of(program: Program, capabilities: Capabilities) -> set[str]:
     listing = Listing(program, capabilities.operations)
     footprints, order = Footprints(listing), Ordering(listing)
-    found = set(_of_ordering(order))
+    found = {*_of_ordering(order), *bits_of(footprints)}
     for index, instruction in enumerate(listing.instructions):
         if isinstance(instruction, Transfer):
             found.update(_of_transfer(instruction, program))
@@ -68,6 +94,8 @@ def _of_transfer(transfer: Transfer, program: Program) -> Iterator[str]:
     if not transfer.x_size:
         yield f"no-op-{transfer.queue.name.lower()}"
         return
+    if not transfer.y_size:
+        yield "empty-rows"
     kind = "load" if isinstance(transfer, Load) else "store"
     memory = Memory(transfer.memory_type) if kind == "load" else Memory.OUT
     buffer, size = memory.name.lower().replace("_", "-"), program.config.element_bytes(memory)
@@ -82,7 +110,7 @@ def _of_transfer(transfer: Transfer, program: Program) -> Iterator[str]:
     }
     present = {
         **pads,
-        f"pad-{buffer[:3]}": any(pads.values()),
+        pad_feature(memory): any(pads.values()),
         f"{kind}-stride": transfer.y_size > 1 and transfer.x_stride != transfer.x_size,
         f"{kind}-crosses-page": any(_crosses_page(start, start + length) for start in starts),
         f"{kind}-long-row": length >= PAGE_BYTES,
@@ -104,6 +132,7 @@ def _of_transfer(transfer: Transfer, program: Program) -> Iterator[str]:
 def _of_loop(index: int, loop: Loop, footprints: Footprints) -> Iterator[str]:
     kind = "alu" if isinstance(loop, Alu) else "gemm"
     present = {
+        "empty-loops": not (loop.uop_end - loop.uop_bgn) * loop.iter_in * loop.iter_out,
         "nested-loops": loop.iter_in > 1 and loop.iter_out > 1,
         "high-micro-ops": loop.uop_end > PORTABLE_MICRO_OPS,
         f"{kind}-back-to-back": not loop.reset

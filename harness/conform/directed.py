@@ -1,17 +1,14 @@
 """Small programs that each aim at one thing that hardware gets wrong."""
 
-from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 from harness.conform.capabilities import Capabilities
-from harness.conform.seeded_builder import SeededBuilder
+from harness.conform.seeded_builder import Recipes, SeededBuilder
 from harness.isa.dialects import INSTRUCTION_QUEUE_DEPTH
 from harness.isa.instructions import Memory, Queue
 from harness.programs.builder import Repeat
 
-Recipe = Callable[[SeededBuilder], object]
-_Named = Iterator[tuple[str, Recipe]]
 INP, WGT, ACC, UOP, OUT = Memory.INP, Memory.WGT, Memory.ACC, Memory.UOP, Memory.OUT
 _PADS = {
     "top": (1, 0, 0, 0),
@@ -24,7 +21,7 @@ _PADS = {
 }
 
 
-def directed_recipes(capabilities: Capabilities) -> _Named:
+def directed_recipes(capabilities: Capabilities) -> Recipes:
     """Simplest first. One that needs more than the device claims is dropped once it is built."""
     yield from _arithmetic(capabilities)
     yield from _transfers()
@@ -32,7 +29,7 @@ def directed_recipes(capabilities: Capabilities) -> _Named:
     yield from _ordering()
 
 
-def _arithmetic(capabilities: Capabilities) -> _Named:
+def _arithmetic(capabilities: Capabilities) -> Recipes:
     for shift in (0, 8, 16, 24):
         yield f"gemm-byte-{shift // 8}", partial(_product, shift=shift)
     for inputs, weights in (("lowest", "lowest"), ("lowest", "highest"), ("extreme", "extreme")):
@@ -115,7 +112,7 @@ def _alu_reuse(builder: SeededBuilder, distance: int) -> None:
     builder.store(range(distance))
 
 
-def _transfers() -> _Named:
+def _transfers() -> Recipes:
     for memory in (INP, WGT, ACC, Memory.ACC_8BIT):
         name, through = f"load-{memory.name.lower()}", partial(_through, memory=memory)
         yield f"{name}-one", partial(through, count=1)
@@ -186,7 +183,7 @@ def _stored(builder: SeededBuilder, count: int, at: int = 0, **placement: Any) -
     builder.show(builder.fill(ACC, count, at), **placement)
 
 
-def _micro_op_loads() -> _Named:
+def _micro_op_loads() -> Recipes:
     for at, skew, count in ((0, 0, 3), (1, 0, 2), (0, 1, 2), (1, 1, 3), (3, 1, 1), (2, -3, 8)):
         yield f"uop-{count}-from{skew}-to-{at}", partial(_micro_ops, at=at, count=count, skew=skew)
     yield "uop-rows", partial(_micro_ops, at=1, count=6, rows=2, stride=5)
@@ -220,7 +217,7 @@ def _micro_ops_far_apart(builder: SeededBuilder) -> None:
     builder.store(entries)
 
 
-def _ordering() -> _Named:
+def _ordering() -> Recipes:
     yield "compute-waits-for-load", _compute_waits_for_load
     yield "load-waits-for-compute", _load_waits_for_compute
     yield "store-waits-for-compute", _store_waits_for_compute

@@ -5,10 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.conform.capabilities import Capabilities
-from harness.conform.cases import ConformCase, directed_cases, random_case
+from harness.conform.cases import ConformCase, cases_of, random_case
 from harness.conform.coverage import BACK_TO_BACK_RUNS
+from harness.conform.directed import directed_recipes
+from harness.conform.march import marches
 from harness.conform.shrink import shrink
 from harness.core.errors import Finding
+from harness.core.progress import Status
 from harness.core.results import Result
 from harness.execution.failures import FAILURES, save_failure
 from harness.execution.runner import Runner
@@ -50,14 +53,14 @@ class Examiner:
             **(vars(outcome.figures) if outcome.figures else {}),
         )
         if outcome.findings:
-            target.request.progress.status(f"shrinking {name}")
+            target.request.progress.status(Status(f"shrinking {name}"))
             result.findings = [self._explain(case, name, outcome.findings[0])]
         return result
 
     def _explain(self, case: ConformCase, name: str, first: Finding) -> Finding:
         runs, finding = self._from_fresh(case)
         smallest = case
-        if finding:
+        if finding and not case.spliced:
             history = shrink(
                 case, self._capabilities, lambda small: bool(self._failure(small, runs)[1])
             )
@@ -68,7 +71,9 @@ class Examiner:
                     smallest, runs, finding = candidate, needed, confirmed
                     break
         program, path = smallest.program, self._folder / f"{name}.npz"
-        if finding:
+        if finding and case.spliced:
+            account = f"it has {program.insn_count} instructions, and cannot be shrunk"
+        elif finding:
             account = f"shrunk from {case.program.insn_count} to {program.insn_count} instructions"
         else:
             account = "it passes alone on a fresh device, so timing or an earlier run is to blame"
@@ -101,14 +106,18 @@ class Examiner:
 
 
 def quick_conform(runner: Runner) -> Result:
-    """A sample of the directed tests and a few random programs, up to the first failure."""
+    """Some directed tests, a few random programs and every march, up to the first failure."""
     request = runner.target.request
     capabilities = Capabilities(request.config, request.dialect, request.operations)
-    cases = list(directed_cases(capabilities, 0))[::_QUICK_STEP]
+    cases = list(cases_of(directed_recipes(capabilities), capabilities, 0))[::_QUICK_STEP]
     cases += [random_case(capabilities, 0, number) for number in range(_QUICK_RANDOM)]
+    marched = list(cases_of(marches(), capabilities, 0))
     examiner = Examiner(runner, capabilities)
-    for case in cases:
+    for case in [*cases, *marched]:
         if not (result := examiner.examine(case)).passed:
             return replace(result, name="conform", note=f"{result.name} is wrong")
-    note = f"{len(cases)} small programs agree with the reference model"
+    note = (
+        f"{len(cases)} small programs, and march tests of {len(marched)} buffers, "
+        "agree with the reference model"
+    )
     return replace(result, name="conform", note=note, seconds=None, cycles=None, counters=None)

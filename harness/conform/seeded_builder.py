@@ -1,14 +1,14 @@
 """A builder with seeded data, and the few moves that directed and random programs share."""
 
 import random
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from harness.conform.capabilities import Capabilities
-from harness.isa.dialects import PORTABLE_MICRO_OPS
-from harness.isa.instructions import Memory
+from harness.isa.instructions import Instruction, Load, Memory, Store
 from harness.programs.builder import PAGE_BYTES, ProgramBuilder, Repeat
 
 STYLES = ("random", "extreme", "small")
@@ -36,19 +36,17 @@ class SeededBuilder(ProgramBuilder):
         self.random = random.Random(seed)
         self.serial = False
         self.fetch_skew: int | None = None
+        self.aims: set[str] = set()
+        """Features that cannot be read from single instructions, such as a march."""
         self._values = np.random.default_rng(self.random.getrandbits(64))
 
     def depth(self, memory: Memory) -> int:
         """How many of a buffer's entries a program may use."""
-        depth = self.config.depth(memory)
-        if memory is Memory.UOP and not self.capabilities.has("high-micro-ops"):
-            return min(depth, PORTABLE_MICRO_OPS)
-        return depth
+        return self.capabilities.depth(memory)
 
     @property
     def alu_depth(self) -> int:
-        """How far a micro-op's src reaches into the accumulators, which ISA 0.0.1 limits."""
-        return min(self.depth(Memory.ACC), self.config.encoding.layouts["uop"]["src"].mask + 1)
+        return self.capabilities.alu_depth
 
     def per_page(self, memory: Memory) -> int:
         return max(PAGE_BYTES // self.config.element_bytes(memory), 1)
@@ -69,10 +67,44 @@ class SeededBuilder(ProgramBuilder):
         }[style]
         return self._values.integers(low, high, lanes)
 
+    def integers(self, stop: int, count: int) -> NDArray[np.int64]:
+        return self._values.integers(0, stop, count)
+
+    def micro_op_words(self, *columns: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Many micro-ops, encoded at once from their dst, src and wgt."""
+        fields = self.config.encoding.layouts["uop"].values()
+        placed = [column << field.offset for column, field in zip(columns, fields, strict=False)]
+        return np.asarray(np.bitwise_or.reduce(placed))
+
     def fill(
         self, memory: Memory, count: int, at: int = 0, style: str = "random", **placement: Any
     ) -> range:
         return self.load(memory, self.values(memory, count, style), at, **placement)
+
+    def load_micro_ops(
+        self, micro_ops: Sequence[tuple[int, ...]], at: int | None = None, **placement: Any
+    ) -> range:
+        if at is None and self._next_micro_op + len(micro_ops) > self.depth(Memory.UOP):
+            at = 0
+        return super().load_micro_ops(micro_ops, at, **placement)
+
+    def reserve(self, size: int) -> None:
+        """Keep the first `size` bytes of the inputs for loads that choose their own address."""
+        self._grow_inputs(size)
+
+    def add(self, step: Instruction, data: NDArray[np.int64] | None = None) -> None:
+        """A step with every field as given. A load's `data` is put where it will read."""
+        if isinstance(step, Store) and step.x_size and step.y_size:
+            self._add_store(step)
+        elif isinstance(step, Load) and data is not None:
+            self._add_load(step, self._bytes_of(Memory(step.memory_type), data))
+        else:
+            self._steps.append((step, isinstance(step, Store)))
+
+    @property
+    def last(self) -> Instruction:
+        """The latest step, for setting a field that the builder has no argument for."""
+        return self._steps[-1][0]
 
     def sweep(self, operation: str, entries: range, imm: int) -> None:
         """Apply an immediate to each of `entries`."""
@@ -82,3 +114,21 @@ class SeededBuilder(ProgramBuilder):
         """Store `entries`. A store keeps one byte of four, so `shift` brings another down."""
         self.sweep("SHR", entries, min(shift, self.capabilities.shifts[-1]))
         self.store(entries, **placement)
+
+    def reveal(self, entries: range, byte_count: int = 4) -> None:
+        """Store each byte of `entries` in turn, from the lowest."""
+        loaded = self.load_micro_ops([(entries.start, entries.start)])
+        for byte in range(byte_count):
+            self.alu("SHR", loaded, Repeat(len(entries), len(entries) > 1), imm=8 * bool(byte))
+            self.store(entries)
+
+
+Recipe = Callable[[SeededBuilder], object]
+Recipes = Iterator[tuple[str, Recipe]]
+
+
+def runs_of(entries: Iterable[int]) -> list[range]:
+    """`entries`, as the fewest unbroken ranges."""
+    ordered = np.unique(list(entries))
+    pieces = np.split(ordered, np.flatnonzero(np.diff(ordered) > 1) + 1)
+    return [range(piece[0], piece[-1] + 1) for piece in pieces if len(piece)]

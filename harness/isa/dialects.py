@@ -54,25 +54,25 @@ _HLS = Traits(
     gemm_spacing=3,  # It pipelines its accumulator without checking for dependences.
     alu_spacing=3,
     token_limit=1024,  # A push then waits for room.
-    extras=("fetch-crosses-page", "high-micro-ops"),
+    extras=("fetch-crosses-page", "high-micro-ops", "empty-loops", "empty-rows"),
 )
 _HLS_PADDED = replace(_HLS, extras=(*_HLS.extras, "pad-acc"))
+_BEYOND_HLS = (
+    *("pad-wgt", "pad-uop", "uop-rows", "shift-left", "shift-wide"),
+    *("gemm-back-to-back", "alu-back-to-back"),
+)
 _CHISEL = Traits(
     shifts=range(-31, 32),
     shifts_from_memory=range(32),
     alu_spacing=2,
     token_limit=255,  # A push is then lost.
     micro_op_limit=2048,
-    extras=(
-        *_HLS_PADDED.extras,
-        *("pad-wgt", "uop-rows", "shift-left", "shift-wide"),
-        *("gemm-back-to-back", "alu-back-to-back"),
-    ),
+    extras=(*_HLS_PADDED.extras, *_BEYOND_HLS, "reset-keeps-output"),
 )
 _SIM = Traits(
     shifts=range(-31, 32),
     shifts_from_memory=range(-31, 32),
-    extras=(*_CHISEL.extras, "load-acc-8bit", "mul", "store-unprocessed"),
+    extras=(*_HLS_PADDED.extras, *_BEYOND_HLS, "load-acc-8bit", "mul", "store-unprocessed"),
 )
 
 

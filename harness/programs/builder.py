@@ -21,6 +21,7 @@ from harness.isa.instructions import (
     MicroOp,
     Queue,
     Store,
+    Transfer,
     no_op,
 )
 from harness.isa.operations import Operations, load_operations, operation_names
@@ -104,15 +105,10 @@ class ProgramBuilder:
                 f"{stride} apart",
                 f"give whole entries of {size} bytes, and a stride no less than a row",
             )
-        first = _place(len(self._inputs), size, skew)
-        self._inputs += _filler(first + ((rows - 1) * stride + width) * size - len(self._inputs))
-        for row in range(rows):
-            start = first + row * stride * size
-            self._inputs[start : start + width * size] = raw[row * width * size :][: width * size]
-        load = Load(memory_type=memory, sram_base=at, dram_base=first // size, x_stride=stride)
-        load.y_size, load.x_size = rows, width
+        load = Load(memory_type=memory, sram_base=at, y_size=rows, x_size=width, x_stride=stride)
+        load.dram_base = _place(len(self._inputs), size, skew) // size
         load.y_pad_0, load.y_pad_1, load.x_pad_0, load.x_pad_1 = pad
-        self._steps.append((load, False))
+        self._add_load(load, raw)
         return range(at, at + (rows + pad[0] + pad[1]) * (width + pad[2] + pad[3]))
 
     def load_micro_ops(
@@ -185,11 +181,10 @@ class ProgramBuilder:
         size, (width, rest) = self.config.element_bytes(Memory.OUT), divmod(len(entries), rows or 1)
         if rest or width < 1 or rows < 1 or entries.step != 1:
             raise InputError(f"{entries} does not make {rows} row(s)", "store whole, unbroken rows")
-        first, stride = _place(self._output_bytes, size, skew), width if stride is None else stride
-        self._output_bytes = first + ((rows - 1) * stride + width) * size
-        store = Store(sram_base=entries.start, dram_base=first // size, x_stride=stride)
-        store.y_size, store.x_size = rows, width
-        self._steps.append((store, True))
+        store = Store(sram_base=entries.start, y_size=rows, x_size=width)
+        store.dram_base = _place(self._output_bytes, size, skew) // size
+        store.x_stride = width if stride is None else stride
+        self._add_store(store)
         return Stored(self.config, store)
 
     def no_op(self, queue: Queue) -> None:
@@ -217,6 +212,23 @@ class ProgramBuilder:
         return Draft(
             self.config, self._dialect, self._operations, bytes(data), output, steps, serial
         )
+
+    def _add_load(self, load: Load, raw: bytes) -> None:
+        size = self.config.element_bytes(load.memory_type)
+        length = load.x_size * size
+        self._grow_inputs(_end(load) * size)
+        for row in range(load.y_size):
+            start = (load.dram_base + row * load.x_stride) * size
+            self._inputs[start : start + length] = raw[row * length : (row + 1) * length]
+        self._steps.append((load, False))
+
+    def _grow_inputs(self, size: int) -> None:
+        self._inputs += _filler(max(size - len(self._inputs), 0))
+
+    def _add_store(self, store: Store) -> None:
+        end = _end(store) * self.config.element_bytes(Memory.OUT)
+        self._output_bytes = max(self._output_bytes, end)
+        self._steps.append((store, True))
 
     def _add_loop(
         self, loop: Gemm | Alu, micro_ops: MicroOps, inner: Repeat, outer: Repeat
@@ -247,6 +259,11 @@ def _check_loop(micro_ops: MicroOps, *loops: Repeat) -> None:
             raise InputError(
                 f"a loop is {loop!r}", "give Repeat(rounds, dst=..., src=..., wgt=...)"
             )
+
+
+def _end(transfer: Transfer) -> int:
+    """The element of memory that follows its last row."""
+    return transfer.dram_base + (transfer.y_size - 1) * transfer.x_stride + transfer.x_size
 
 
 def _place(used: int, size: int, skew: int | None) -> int:

@@ -1,5 +1,6 @@
 import shlex
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,7 +8,8 @@ import pytest
 from benchmarks.mutation_score import SMALL_ENOUGH, conform_catch, load_mutants, seed_bug
 from harness import api
 from harness.conform.capabilities import Capabilities
-from harness.conform.cases import directed_cases, random_case
+from harness.conform.cases import cases_of, random_case
+from harness.conform.coverage import unreachable_features, wanted_features
 from harness.conform.directed import directed_recipes
 from harness.conform.shrink import shrink
 from harness.core.resources import resource
@@ -29,14 +31,14 @@ def test_the_model_gives_upstreams_answers(path):
 
 
 def test_no_directed_test_is_dropped_on_a_device_that_claims_everything():
-    built = [case.program.name for case in directed_cases(CLAIMS, 0)]
+    built = [case.program.name for case in cases_of(directed_recipes(CLAIMS), CLAIMS, 0)]
     assert built == [name for name, _ in directed_recipes(CLAIMS)]
 
 
 def test_programs_for_hls_keep_to_the_portable_subset():
     capabilities = Capabilities(api.Config(), Dialect.HLS)
     cases = [
-        *directed_cases(capabilities, 0),
+        *cases_of(directed_recipes(capabilities), capabilities, 0),
         *(random_case(capabilities, 0, n) for n in range(30)),
     ]
     findings = [f for case in cases for f in check_program(case.program, Dialect.HLS)]
@@ -45,10 +47,16 @@ def test_programs_for_hls_keep_to_the_portable_subset():
 
 
 @pytest.mark.parametrize(
-    ("config", "dialect"), [("1x16", "sim"), ("1x16-isa001", "hls"), ("4x8", "chisel")]
+    ("config", "dialect"),
+    [
+        ("1x16", "sim"),
+        pytest.param("1x16-isa001", "hls", marks=pytest.mark.slow),
+        pytest.param("2x16", "hls-padded", marks=pytest.mark.slow),
+        pytest.param("4x8", "chisel", marks=pytest.mark.slow),
+    ],
 )
 def test_fsim_conforms_and_every_feature_is_hit(config, dialect):
-    report = api.conform(api.DeviceOptions(config=CONFIGS[config], dialect=dialect), count=30)
+    report = api.conform(api.DeviceOptions(config=CONFIGS[config], dialect=dialect), count=0)
     assert report.ok, report.findings
     assert all(report.run["coverage"].values()), report.run["coverage"]
 
@@ -89,7 +97,10 @@ def test_a_device_that_lacks_a_claim_fails_until_that_is_said(monkeypatch):
     report = api.conform(device, count=0, max_failures=1)
     assert report.results[-1].name.startswith("alu-mul")
     assert report.findings[0].details["instruction_count"] <= 5
-    assert "pad-acc" not in api.conform(count=3, without=["pad-acc"]).run["coverage"]
+    lacking = replace(CLAIMS, without=["pad-acc"])
+    assert "pad-acc" not in wanted_features(lacking)
+    assert unreachable_features(lacking)["pad-acc"] == "left out by --without"
+    assert unreachable_features(lacking)["load-acc.x_pad_0"] == "needs pad-acc"
 
 
 @pytest.mark.parametrize("name", ["logical-shift", "write-beat-dropped-after-stall"])

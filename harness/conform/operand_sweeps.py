@@ -1,0 +1,107 @@
+"""Data that makes every bit of every lane of the two datapaths decide an output."""
+
+from functools import partial
+
+import numpy as np
+
+from harness.conform.capabilities import Capabilities
+from harness.conform.fields import walking_ones
+from harness.conform.seeded_builder import Recipes, SeededBuilder
+from harness.isa.instructions import Alu, Memory
+from harness.programs.builder import Repeat
+
+INP, WGT, ACC = Memory.INP, Memory.WGT, Memory.ACC
+_BITS = 1 << np.arange(32)
+
+
+def operand_sweeps(capabilities: Capabilities) -> Recipes:
+    yield "gemm-operand-bits", _products
+    for name in capabilities.alu_operations:
+        if name == "SHR":
+            yield "alu-shr-each-imm", _each_shift
+            yield "alu-shr-each-amount", _each_shift_from_memory
+        else:
+            yield f"alu-{name.lower()}-operand-bits", partial(_operand_bits, name=name)
+            yield f"alu-{name.lower()}-imm-bits", partial(_immediate_bits, name=name)
+
+
+def _lanes(builder: SeededBuilder) -> int:
+    return builder.config.batch * builder.config.block
+
+
+def _load(builder: SeededBuilder, values: np.ndarray, at: int = 0) -> range:
+    """`values` has a row for each entry, with one value for all lanes or one for each."""
+    return builder.load(
+        ACC, np.broadcast_to(values, (len(values), _lanes(builder))).astype("i4"), at
+    )
+
+
+def _products(builder: SeededBuilder) -> None:
+    """The largest and smallest sums, and sums that carry through each bit of the accumulator."""
+    styles = ("random", "lowest", "highest", "extreme", "small")[: builder.depth(WGT)]
+    for memory in (INP, WGT):
+        builder.load(memory, np.concatenate([builder.values(memory, 1, s) for s in styles]))
+    count = len(styles)
+    entries = builder.fill(ACC, count * count)
+    builder.gemm([(0, 0, 0)], Repeat(count, 1, 1), Repeat(count, count, 0, 1))
+    builder.reveal(entries)
+    for start in (_BITS - 1, _BITS):
+        entries = _load(builder, start[:, None])
+        builder.gemm([(0, 0, 0)], Repeat(16, 2, 0), Repeat(2, 1, min(3, count - 1)))
+        builder.reveal(entries)
+
+
+def _operand_bits(builder: SeededBuilder, name: str) -> None:
+    """Pairs that differ in one bit, both ways round, and pairs whose sum carries up to each bit."""
+    base, bits = builder.values(ACC, 32).reshape(32, -1), _BITS[:, None]
+    pairs = [(base | bits, base & ~bits), (base & ~bits, base | bits), (bits - 1, bits * 0 + 1)]
+    pairs.append((base, base[::-1]))
+    count = min(32, builder.alu_depth // 2)
+    for left, right in pairs:
+        for first in range(0, 32, count):
+            entries = _load(builder, left[first : first + count])
+            _load(builder, right[first : first + count], count)
+            builder.alu(name, [(0, count)], Repeat(count, 1, 1))
+            assert isinstance(builder.last, Alu)
+            builder.last.imm = builder.random.randrange(-(1 << 15), 1 << 15)  # To be ignored.
+            builder.reveal(entries)
+
+
+def _immediate_bits(builder: SeededBuilder, name: str) -> None:
+    """Each immediate meets the extremes, and values that differ from it in one bit."""
+    immediates = [0, *np.array(walking_ones(0xFFFF)).astype("i2").tolist()]
+    near = [
+        np.concatenate([[[-(1 << 31)], [(1 << 31) - 1]], imm ^ _BITS[at % 4 :: 4, None]])
+        for at, imm in enumerate(immediates)
+    ]
+    rows = len(near[0])
+    together = max(min(builder.alu_depth // rows, len(near)), 1)
+    for first in range(0, len(near), together):
+        entries = _load(builder, np.concatenate(near[first : first + together]))
+        for at, imm in enumerate(immediates[first : first + together]):
+            builder.sweep(name, entries[at * rows : (at + 1) * rows], imm)
+        builder.reveal(entries)
+
+
+def _each_shift(builder: SeededBuilder) -> None:
+    """A value and its complement, so that each bit is shifted as a 0 and as a 1."""
+    shifts, together = builder.capabilities.shifts, builder.alu_depth // 2
+    for first in range(0, len(shifts), together):
+        some = shifts[first : first + together]
+        values = builder.values(ACC, len(some)).reshape(len(some), -1)
+        entries = _load(builder, np.stack([values, ~values], 1).reshape(2 * len(some), -1))
+        for at, shift in enumerate(some):
+            builder.sweep("SHR", entries[2 * at : 2 * at + 2], shift)
+        builder.reveal(entries)
+
+
+def _each_shift_from_memory(builder: SeededBuilder) -> None:
+    """Neighbouring lanes get different amounts, and each lane gets them all."""
+    stop = builder.capabilities.shifts.stop
+    amounts = np.add.outer(np.arange(stop), np.arange(_lanes(builder))) % stop
+    values = builder.values(ACC, stop).reshape(stop, -1)
+    _load(builder, amounts, stop)
+    for shifted in (values, ~values):
+        entries = _load(builder, shifted)
+        builder.alu("SHR", [(0, stop)], Repeat(stop, 1, 1))
+        builder.reveal(entries)

@@ -1,0 +1,190 @@
+"""Programs that take each instruction queue and token counter to its limit, and back to zero."""
+
+import itertools
+from functools import partial
+
+from harness.conform.capabilities import Capabilities
+from harness.conform.fields import TRANSFERS
+from harness.conform.seeded_builder import Recipes, SeededBuilder
+from harness.isa.dialects import INSTRUCTION_QUEUE_DEPTH, Dialect
+from harness.isa.instructions import Instruction, Load, Memory, Queue, no_op
+from harness.programs.builder import Repeat
+
+INP, WGT, ACC = Memory.INP, Memory.WGT, Memory.ACC
+LOAD, COMPUTE, STORE = Queue
+LINKS = {
+    f"{source.name}-{queue.name}".lower(): (source, queue)
+    for source, queue in ((LOAD, COMPUTE), (COMPUTE, LOAD), (COMPUTE, STORE), (STORE, COMPUTE))
+}
+_ENTRIES = 16
+_TOKEN_STREAM = 120
+_LONG = 2000
+
+
+def queue_limits(capabilities: Capabilities) -> Recipes:
+    for kind in [*filter(capabilities.has, TRANSFERS), "gemm", "alu"]:
+        yield f"{kind}-tokens", partial(_carries_tokens, kind=kind)
+    for name, link in LINKS.items():
+        yield f"tokens-{name}-together", partial(_pushes_meet_pops, link=link)
+        yield f"tokens-{name}-at-limit", partial(_tokens_at_limit, name=name)
+    for queue in Queue:
+        yield f"queue-{queue.name.lower()}-at-limit", partial(_queue_at_limit, queue=queue)
+
+
+class _Work:
+    """Work for each queue that needs no token, so that a test can place its own."""
+
+    def __init__(self, builder: SeededBuilder) -> None:
+        self._builder = builder
+        self._count = count = min(_ENTRIES, builder.alu_depth // 4, builder.depth(INP) // 4)
+        self.shown, self.summed = range(count), range(count, 2 * count)
+        self._free = 2 * count + 1
+        builder.fill(WGT, 1)
+        builder.fill(INP, self._free)
+        builder.fill(ACC, self._free)
+        self.micro_op = builder.load_micro_ops([(count, count, 0)])
+        self._spare = builder.load_micro_ops([(2 * count, 2 * count, 0)])
+        builder.sweep("ADD", range(self._free), 1)
+        self.barrier()
+
+    def barrier(self) -> None:
+        """Each queue waits for the others, so no token that the builder adds goes across this."""
+        builder, spare = self._builder, self._free - 1
+        builder.gemm(self._spare)
+        builder.store(range(spare, spare + 1))
+        builder.fill(INP, 1, spare)
+        builder.gemm(self._spare)
+
+    def signal(self, source: Queue, queue: Queue) -> None:
+        self._builder.add(_pushing(no_op(source), queue))
+        self._builder.add(_popping(no_op(queue), source))
+
+    def keep_busy(self, queue: Queue, length: int) -> None:
+        """One instruction of about `length` entries or micro-ops, or a few where it must be."""
+        builder, rounds = self._builder, max(length // self._count, 1)
+        if queue is COMPUTE:
+            loop = Repeat(min(length, self._count), 1)
+            builder.alu("ADD", self.micro_op, loop, Repeat(rounds), imm=length | 1)
+        elif queue is LOAD:
+            count = max(min(length, builder.depth(INP) - self._free), 1)
+            builder.fill(INP, count, builder.depth(INP) - count)
+        else:
+            for _ in range(rounds):
+                builder.store(self.shown[:length], rows=min(length, self._count), stride=2)
+
+    def count_off(self, queue: Queue, count: int) -> None:
+        """`count` small instructions, of which the output shows any that is lost."""
+        builder = self._builder
+        if queue is LOAD:
+            entries = range(self._free, min(self._free + count, builder.depth(INP)))
+            for entry in itertools.islice(itertools.cycle(entries), count):
+                builder.fill(INP, 1, entry)
+            spread = [(self.summed[entry % self._count], entry, 0) for entry in entries]
+            builder.gemm(spread)
+        else:
+            for number in range(count):
+                self.keep_busy(queue, 1 + number % 2)
+
+    def prove_empty(self, link: tuple[Queue, Queue]) -> None:
+        """A slow producer and its consumer: with a token left over, the consumer runs early."""
+        builder, across = self._builder, Repeat(self._count, 1)
+        self.barrier()
+        if link == (LOAD, COMPUTE):
+            self.keep_busy(LOAD, 100)
+            builder.fill(INP, 1, self._count)
+            builder.gemm(self.micro_op)
+        elif link == (COMPUTE, LOAD):
+            builder.gemm(self.micro_op, across, Repeat(40))
+            builder.fill(INP, 1, self._count)
+        elif link == (STORE, COMPUTE):
+            self.keep_busy(STORE, 100)
+            builder.store(self.shown[-1:])
+            builder.sweep("ADD", self.shown[-1:], 1)
+        builder.alu("ADD", self.micro_op, across, Repeat(40), imm=1)
+        builder.store(self.summed)
+
+
+def _pushing(step: Instruction, to: Queue) -> Instruction:
+    step.push_prev |= to < step.queue
+    step.push_next |= to > step.queue
+    return step
+
+
+def _popping(step: Instruction, source: Queue) -> Instruction:
+    step.pop_prev |= source < step.queue
+    step.pop_next |= source > step.queue
+    return step
+
+
+def _carries_tokens(builder: SeededBuilder, kind: str) -> None:
+    """One kind of instruction with every token flag that its queue has."""
+    work, memory = _Work(builder), TRANSFERS.get(kind)
+    queue = COMPUTE
+    if memory is not None:
+        queue = STORE if kind == "store" else Load(memory_type=memory).queue
+    neighbours = [other for other in Queue if abs(other - queue) == 1]
+    for other in neighbours:
+        builder.add(_pushing(no_op(other), queue))
+    if kind == "store":
+        builder.store(work.shown)
+    elif kind == "load-uop":
+        builder.load_micro_ops([(0, 0)])
+    elif memory is not None:
+        builder.fill(memory, 1, builder.depth(memory) - 1)
+    elif kind == "gemm":
+        builder.gemm(work.micro_op)
+    else:
+        work.keep_busy(COMPUTE, 1)
+    carrier = builder.last
+    for other in neighbours:
+        _pushing(_popping(carrier, other), other)
+        builder.add(_popping(no_op(other), queue))
+    for other in neighbours:
+        work.prove_empty((other, queue))
+
+
+def _pushes_meet_pops(builder: SeededBuilder, link: tuple[Queue, Queue]) -> None:
+    """Both ends run at uneven speeds, so that some push falls in the cycle of a pop."""
+    work, (source, queue), lead = _Work(builder), link, 8
+    for step in range(_TOKEN_STREAM + lead):
+        if step < _TOKEN_STREAM:
+            builder.add(_pushing(no_op(source), queue))
+        if step >= lead:
+            builder.add(_popping(no_op(queue), source))
+        if step % 8 == 0:
+            for each in link:
+                work.keep_busy(each, builder.random.randint(1, 12))
+    work.prove_empty(link)
+
+
+def _tokens_at_limit(builder: SeededBuilder, name: str) -> None:
+    """The consumer is kept busy until every token has been pushed."""
+    work, (source, queue) = _Work(builder), LINKS[name]
+    limit = builder.capabilities.dialect.traits.token_limit or Dialect.CHISEL.traits.token_limit
+    if source is not COMPUTE:
+        work.signal(COMPUTE, source)  # The barrier's token has been taken.
+    for _ in range(limit):
+        builder.add(_pushing(no_op(source), queue))
+    work.keep_busy(queue, _LONG)
+    for _ in range(limit):
+        builder.add(_popping(no_op(queue), source))
+    work.signal(queue, source)
+    work.prove_empty((source, queue))
+    builder.aims.add(f"token-limit-{name}")
+
+
+def _queue_at_limit(builder: SeededBuilder, queue: Queue) -> None:
+    """A full queue waits for an instruction behind it, which a shorter queue would never fetch.
+
+    Then it is kept busy while fetch offers it more than it can hold.
+    """
+    work, other = _Work(builder), LOAD if queue is COMPUTE else COMPUTE
+    builder.add(_popping(no_op(queue), other))
+    for _ in range(INSTRUCTION_QUEUE_DEPTH - 1):
+        builder.no_op(queue)
+    builder.add(_pushing(no_op(other), queue))
+    work.keep_busy(other, _LONG)
+    work.signal(other, queue)
+    work.count_off(queue, INSTRUCTION_QUEUE_DEPTH + 40)
+    work.prove_empty((other, queue))
+    builder.aims.add(f"queue-limit-{queue.name.lower()}")

@@ -1,0 +1,81 @@
+"""Which programs a run has, and in what order: the cheap and broad ones first."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+from harness.conform import spliced
+from harness.conform.bit_coverage import register_bits
+from harness.conform.capabilities import Capabilities
+from harness.conform.cases import ConformCase, cases_of, random_case
+from harness.conform.directed import directed_recipes
+from harness.conform.loop_sweeps import long_loop_sweeps, short_loop_sweeps
+from harness.conform.march import marches
+from harness.conform.operand_sweeps import operand_sweeps
+from harness.conform.queue_limits import queue_limits
+from harness.conform.seeded_builder import Recipes
+from harness.conform.transfer_sweeps import long_transfer_sweeps, short_transfer_sweeps
+from harness.targets.request import Request
+
+_RESET_KEEPS_OUTPUT = "reset-keeps-output"
+STALLED = "-stalled"
+
+
+def short_recipes(capabilities: Capabilities) -> Recipes:
+    yield from directed_recipes(capabilities)
+    yield from operand_sweeps(capabilities)
+    yield from short_loop_sweeps()
+    yield from short_transfer_sweeps(capabilities)
+    yield from queue_limits(capabilities)
+
+
+def long_recipes(capabilities: Capabilities) -> Recipes:
+    """These go over whole buffers, counters and address ranges."""
+    yield from marches()
+    yield from long_loop_sweeps()
+    yield from long_transfer_sweeps(capabilities)
+
+
+class Suite:
+    """`share` is (part, parts), for a job that runs only some of the programs."""
+
+    def __init__(
+        self, capabilities: Capabilities, seed: int, count: int, share: tuple[int, int] = (0, 1)
+    ) -> None:
+        self._capabilities, self._seed, self._count = capabilities, seed, count
+        self._part, self._parts = share
+        self._unbuilt = self._cases(short_recipes(capabilities))
+        self._built: list[ConformCase] = []
+
+    def settings(self, request: Request) -> Iterator[tuple[str, Request]]:
+        """Many bugs show only on a slow bus, so a device that can stall is tried both ways."""
+        yield "", request
+        if request.can_stall:
+            yield STALLED, request.with_stalls(self._seed % (1 << 30) + 1)
+
+    def cases(self, suffix: str = "") -> Iterator[ConformCase]:
+        """Those for the setting with this suffix. The long ones run in the first alone."""
+        yield from self._built
+        for case in self._unbuilt:
+            self._built.append(case)
+            yield case
+        for number in range(self._part, self._count, self._parts):
+            yield random_case(self._capabilities, self._seed, number)
+        if not suffix:
+            yield from self._cases(long_recipes(self._capabilities))
+            yield from self._spliced() if self._part == 0 else ()
+
+    def _cases(self, recipes: Recipes) -> Iterator[ConformCase]:
+        own = itertools.islice(recipes, self._part, None, self._parts)
+        return cases_of(own, self._capabilities, self._seed)
+
+    def _spliced(self) -> Iterator[ConformCase]:
+        capabilities, seed = self._capabilities, self._seed
+        if capabilities.has(_RESET_KEEPS_OUTPUT):
+            lenient = replace(capabilities, without=())  # The empty loop is never run.
+            for case in cases_of([(_RESET_KEEPS_OUTPUT, spliced.idle_reset)], lenient, seed):
+                program = spliced.with_reset_running(case.program)
+                yield ConformCase(case.draft, program, {_RESET_KEEPS_OUTPUT}, spliced=True)
+        for case in cases_of([("instruction-count", spliced.short_sum)], capabilities, seed):
+            program = spliced.lengthened(case.program)
+            yield ConformCase(case.draft, program, register_bits(program), spliced=True)

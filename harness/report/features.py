@@ -1,0 +1,70 @@
+"""What a `conform` run exercised and what it did not, in a few lines."""
+
+import itertools
+import re
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+_BIT = re.compile(r"(.+)\[(\d+)\]")
+_MOST_NAMED = 60
+
+
+def coverage_lines(run: Mapping[str, Any]) -> Iterator[str]:
+    if not (coverage := run.get("coverage")):
+        return
+    missed = [name for name, count in coverage.items() if not count]
+    bits = sum(bool(_BIT.fullmatch(name)) for name in coverage)
+    yield (
+        f"hit, {len(coverage) - len(missed):,} of {len(coverage):,} features, "
+        f"of which {bits:,} are single bits of instructions, micro-ops and registers"
+    )
+    if missed:
+        names = _join_kinds(_join_bits(missed))
+        names[_MOST_NAMED:] = ["and more, which --json lists"] if names[_MOST_NAMED:] else []
+        yield _wrapped(f"not hit, as no program that ran has them: {' '.join(names)}", "")
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in run.get("not_exercised", {}).items():
+        by_reason.setdefault(reason, []).append(name)
+    yield from ["not exercised on this device:"] if by_reason else []
+    for reason, names in by_reason.items():
+        yield _wrapped(f"{reason}: {' '.join(_join_kinds(names))}", "  ")
+
+
+def _join_bits(names: Iterable[str]) -> list[str]:
+    """`a[1] a[2]` becomes `a[1-2]`."""
+
+    def run_of(item: tuple[int, str]) -> tuple[str, int | None]:
+        found = _BIT.fullmatch(item[1])
+        return (found[1], int(found[2]) - item[0]) if found else (item[1], None)
+
+    joined = []
+    for (field, offset), run in itertools.groupby(enumerate(names), run_of):
+        (first, name), *rest = run
+        if rest and offset is not None:
+            name = f"{field}[{first + offset}-{rest[-1][0] + offset}]"
+        joined.append(name)
+    return joined
+
+
+def _join_kinds(names: Iterable[str]) -> list[str]:
+    """`store.a store.b` becomes `store.{a,b}`."""
+    fields: dict[str, list[str]] = {}
+    for name in names:
+        kind, _, field = name.partition(".")
+        fields.setdefault(kind, []).append(field)
+    return [
+        f"{kind}.{{{','.join(own)}}}" if len(own) > 1 else f"{kind}.{own[0]}".rstrip(".")
+        for kind, own in fields.items()
+    ]
+
+
+def _wrapped(text: str, indent: str) -> str:
+    return textwrap.fill(
+        text,
+        100,
+        initial_indent=indent,
+        subsequent_indent=indent + "  ",
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
