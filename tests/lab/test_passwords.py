@@ -1,5 +1,6 @@
 """Each board has its own password, and no other program is shown any."""
 
+import ast
 import os
 import pickle
 from pathlib import Path
@@ -25,6 +26,7 @@ from harness.targets.ssh import asking
 from harness.targets.ssh.shell import run_script
 from harness.targets.virtual.board import VirtualBoard
 from tests.lab.rack import KIND, states
+from tests.support import ROOT
 
 LEFT = "VTA_HARNESS_PASSWORD_LEFT"
 LAB = Path("lab/lab.toml")
@@ -151,3 +153,17 @@ def test_a_tool_gets_our_environment_less_the_passwords(monkeypatch):
     monkeypatch.setenv("PDU_PASSWORD", "kept")
     seen = run_tool(["env"], "list variables", timeout=60).stdout
     assert ("hunter2" in seen, "PDU_PASSWORD=kept" in seen) == (False, True)
+
+
+def test_no_process_is_started_with_our_whole_environment():
+    starters = {f"subprocess.{name}" for name in ("Popen", "run", "call", "check_output")}
+    on_the_host = [p for p in (ROOT / "harness").rglob("*.py") if "agent" not in p.parts[-3:]]
+    sources = {path: text for path in on_the_host if "subprocess" in (text := path.read_text())}
+    calls = [
+        (f"{path}:{node.lineno}", ast.unparse(node))
+        for path, text in sources.items()
+        for node in ast.walk(ast.parse(text))
+        if isinstance(node, ast.Call) and ast.unparse(node.func) in starters
+    ]
+    assert calls
+    assert [place for place, call in calls if "tool_environment()" not in call] == []

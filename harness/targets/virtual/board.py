@@ -21,7 +21,7 @@ from harness.core.cache import cache_root, cached, fingerprint
 from harness.core.errors import InfrastructureError, InputError
 from harness.core.files import sha256_of
 from harness.core.progress import SILENT, Progress, Status
-from harness.core.tools import kill_group, run_tool, tail
+from harness.core.tools import kill_group, run_tool, tail, tool_environment
 from harness.isa.config import Config
 from harness.isa.dialects import Dialect
 from harness.isa.registers import REGISTER_LAYOUTS
@@ -274,6 +274,7 @@ class VirtualBoard:
                 stdout=log,
                 stderr=log,
                 cwd="/",
+                env=tool_environment(),
                 pass_fds=listeners,
                 start_new_session=True,
             )
