@@ -34,8 +34,9 @@ def resolve(
     use_lab: bool = True,
     entry: LabBoard | None = None,
 ) -> Request:
-    """Check the options and settle every setting, touching no device.
+    """Check the options and settle every setting, touching no board.
 
+    The HLS design's cores do not state their config, so they are simulated once to find it out.
     `entry` stands in for the lab file's, as when labgrid has given it an address.
     """
     if isinstance(options, ResolvedOptions):
@@ -47,11 +48,15 @@ def resolve(
     if request.profile.kind in BOARD_KINDS:
         return _with_board(request)
     if request.profile.kind == "tsim":
-        rtl = choose_rtl(options.tsim, table.table("rtl"))
+        rtl = choose_rtl(options.tsim, table.table("rtl"), options.ssh.registers)
         request = replace(
             request, rtl=rtl, bench=Settings.choose(options.tsim, table.table("bench"))
         )
     table.refuse_unknown()
+    if request.rtl and request.rtl.is_hls_cores:
+        from harness.targets.tsim.identify import identified  # Slow to import.
+
+        return identified(request)
     return request
 
 
@@ -209,22 +214,31 @@ def with_own_flags(devices: list[DeviceOptions]) -> list[DeviceOptions]:
             "--waves and --sim-log record one run, not a matrix of jobs",
             "give one --board and one --config, without --all, --jobs, --resume or --scheduler",
         )
-    any_tsim, any_board = "tsim" in kinds, bool(set(BOARD_KINDS) & set(kinds))
+    any_tsim = "tsim" in kinds
     return [
         replace(
             device,
             tsim=TsimOptions() if any_tsim and kind != "tsim" else device.tsim,
-            ssh=SshOptions() if any_board and kind not in BOARD_KINDS else device.ssh,
+            ssh=device.ssh if kind in BOARD_KINDS else _simulator_share(device, kind, kinds),
         )
         for device, kind in zip(devices, kinds, strict=True)
     ]
 
 
+def _simulator_share(device: DeviceOptions, kind: str, kinds: Sequence[str]) -> SshOptions:
+    """Beside a board, --registers describes its bitstream. Otherwise it is for tsim."""
+    if set(BOARD_KINDS) & set(kinds):
+        return SshOptions()
+    return replace(device.ssh, registers=None) if kind != "tsim" and "tsim" in kinds else device.ssh
+
+
 def _refuse_foreign_flags(options: DeviceOptions, profile: Profile) -> None:
     """A flag that would be ignored could make a pass on one device read as a pass on another."""
+    login = replace(options.ssh, registers=None)
     groups = (
         (options.tsim, ("tsim",), "--board tsim"),
-        (options.ssh, BOARD_KINDS, "an SSH board, such as --board pynq-z1"),
+        (login, BOARD_KINDS, "an SSH board, such as --board pynq-z1"),
+        (options.ssh, (*BOARD_KINDS, "tsim"), "--board tsim or an SSH board"),
     )
     for group, kinds, needed in groups:
         if profile.kind not in kinds and (flags := as_flags(group)):
