@@ -83,11 +83,21 @@ def _with_lists_read(paths: Sequence[Path]) -> FileList:
 
 def _hls_cores(paths: Sequence[Path]) -> list[Path]:
     """Their files, found at any depth, unless the user has a top of their own among `paths`."""
-    for file in (file for path in paths for file in _verilog_in(path, "[!.]*")):
-        if not file.name.lower().startswith(CORES) and _AXI_PORT.search(read_source(file)):
-            return []
-    files = dict.fromkeys(file for path in paths for file in _verilog_in(path, "**/[!.]*"))
-    return files_of_cores(find_cores(files))
+    at_hand = [_verilog_in(path, "[!.]*") for path in paths]
+    others = (f for files in at_hand for f in files if not f.name.lower().startswith(CORES))
+    if all(at_hand) and any(_AXI_PORT.search(read_source(file)) for file in others):
+        return []
+    below = {path: _verilog_in(path, "**/[!.]*") for path in paths}
+    used = files_of_cores(find_cores(file for files in below.values() for file in files))
+    folders, names = {file.parent for file in used}, {file.name for file in used}
+    for path, files in below.items():
+        if used and not any(file.parent in folders or file.name in names for file in files):
+            raise InputError(
+                f"{path} holds no part of the four HLS cores, so it would not be simulated",
+                "leave it out; if it is your own top, name each core's folder too, and give --top",
+                kind="rtl-compile",
+            )
+    return used
 
 
 def files_of(rtl: Rtl) -> list[Path]:
