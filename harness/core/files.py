@@ -1,23 +1,32 @@
 """Read files as people save them, and write them whole or not at all."""
 
-import codecs
+import contextlib
 import hashlib
+import json
+import math
 import os
 import stat
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from harness.core.errors import InfrastructureError, InputError
 
 MAX_TEXT_BYTES = 1 << 20
+MAX_DIGITS = 100
+UNICODE = ("utf_8", "utf_16")
 
 
 def read_bytes(path: Path, what: str, limit: int) -> bytes:
     """The content of a user's file. `what` names its role in errors, such as "layer table"."""
     try:
-        if stat.S_ISDIR(path.stat().st_mode):
+        found = path.stat()
+        if stat.S_ISDIR(found.st_mode):
             raise InputError(f"{what} {path} is a folder", f"name the {what} file itself")
         with open(path, "rb", opener=_open_without_waiting) as file:
-            content = file.read(limit + 1)
+            # A read reserves all that it asks for, so it asks by the size where that is known.
+            small = stat.S_ISREG(found.st_mode) and 0 < found.st_size <= limit
+            content = file.read(-1 if small else limit + 1)
     except OSError as error:
         raise InputError(
             f"cannot read {what} {path}: {error.strerror}", "check the path and its permissions"
@@ -41,16 +50,49 @@ def _open_without_waiting(path: str, flags: int) -> int:
 
 def read_text(path: Path, what: str, limit: int = MAX_TEXT_BYTES) -> str:
     """A user's text file with newlines as LF, from UTF-8, UTF-16 or Windows-1252."""
-    content = read_bytes(path, what, limit)
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ["utf-16"] if wide else ["utf-8-sig", "cp1252"]:
-        try:
-            text = content.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text.replace("\r\n", "\n").replace("\r", "\n")
-    raise InputError(f"{what} {path} is not a text file", "save it as UTF-8 text")
+    return decode(read_bytes(path, what, limit), f"{what} {path}")
+
+
+def read_text_to_edit(path: Path, what: str, limit: int = MAX_TEXT_BYTES) -> str:
+    """The same, for a file that we will save again: Windows-1252 is only ever a guess."""
+    return decode(read_bytes(path, what, limit), f"{what} {path}", UNICODE)
+
+
+def decode(content: bytes, source: str, encodings: Sequence[str] = (*UNICODE, "cp1252")) -> str:
+    """`source` names the file in errors."""
+    import charset_normalizer
+
+    # The smallest sample and no threshold, so that odd-looking text never overrules valid UTF-8.
+    match = charset_normalizer.from_bytes(
+        content,
+        cp_isolation=list(encodings),
+        steps=1,
+        chunk_size=1,
+        threshold=math.inf,
+        preemptive_behaviour=False,
+    ).best()
+    if match is None and encodings == UNICODE:
+        raise InputError(
+            f"{source} is not valid UTF-8, so saving it could change its letters",
+            "save it as UTF-8 in an editor, check its accented letters, and run again",
+        )
+    if match is None or "\0" in str(match):
+        raise InputError(f"{source} is not a text file", "save it as UTF-8 text")
+    return str(match).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def parse_json(text: str, pairs: Callable[[list[tuple[str, Any]]], Any] = dict) -> Any:
+    """Raises ValueError, also for nesting or a whole number that later code could not handle."""
+
+    def whole_number(digits: str) -> int:
+        if len(digits) > MAX_DIGITS:
+            raise ValueError(f"a number has {len(digits):,} digits, and the limit is {MAX_DIGITS}")
+        return int(digits)
+
+    try:
+        return json.loads(text, parse_int=whole_number, object_pairs_hook=pairs)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
 
 
 def check_format(found: object, newest: int, source: str = "", kind: str = "") -> None:
@@ -69,7 +111,7 @@ def is_stream(path: Path) -> bool:
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:
-    """Replace `path` in one step, making its folder if need be."""
+    """Replace `path` in one step, making its folder if need be. It keeps its permissions."""
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     try:
         if is_stream(path):
@@ -80,7 +122,7 @@ def write_atomically(path: Path, content: bytes | str) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         partial = target.with_name(f".{os.urandom(6).hex()}.partial")
         try:
-            partial.write_bytes(data)
+            _create_like(partial, target, data)
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
@@ -94,6 +136,21 @@ def write_atomically(path: Path, content: bytes | str) -> None:
             "check the folder's permissions and free space",
             kind="disk",
         ) from None
+
+
+def _create_like(path: Path, model: Path, data: bytes) -> None:
+    """A new file with the owner and mode of `model`, as far as we may, if there is one."""
+    if not model.is_file():
+        path.write_bytes(data)
+        return
+    before = model.stat()
+    path.touch(0o600)  # Private until it has the model's mode.
+    path.write_bytes(data)
+    for owner in (-1, before.st_uid) if hasattr(os, "chown") else ():
+        with contextlib.suppress(OSError):  # Only root may give a file away.
+            os.chown(path, owner, before.st_gid)
+    with contextlib.suppress(OSError):  # Some shared folders have no modes.
+        path.chmod(stat.S_IMODE(before.st_mode))
 
 
 def sha256_of(path: Path) -> str:

@@ -1,16 +1,22 @@
 """Read a user's TOML file so that every complaint names the file, the key and what is allowed."""
 
 import math
+import re
 import tomllib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from harness.core.errors import InputError
-from harness.core.files import check_format, read_text
+from harness.core.files import MAX_DIGITS, check_format, read_text
 
 _T = TypeVar("_T")
 _REQUIRED: Any = object()
+MAX_KEY_PARTS = 64
+# tomllib's memory grows with the square of a key's length.
+_LONG_KEY = re.compile(
+    rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:\\.|[^"\\\n])*+"|'[^'\n]*+')[ \t]*+){{{MAX_KEY_PARTS}}}"""
+)
 
 
 class Table:
@@ -24,10 +30,7 @@ class Table:
     @classmethod
     def load(cls, path: Path, what: str, version: int) -> Self:
         """`version` is the newest `format` that the caller reads; a file without one is 1."""
-        try:
-            table = cls(tomllib.loads(read_text(path, what)), path, what)
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise InputError(f"{what} {path} is not valid TOML: {error}", "correct it") from None
+        table = cls(_parse(read_text(path, what), f"{what} {path}"), path, what)
         check_format(table.integer("format", 1, lowest=1), version, f"{what} {path}")
         return table
 
@@ -90,3 +93,29 @@ class Table:
         if not accepts(value):
             raise self.error(key, f"is {value!r}", f"give {wanted}")
         return value
+
+
+def _parse(text: str, source: str) -> dict[str, Any]:
+    if key := _LONG_KEY.search(text):
+        line = text.count("\n", 0, key.start()) + 1
+        raise InputError(
+            f"{source}: line {line} has a key of more than {MAX_KEY_PARTS} parts", "shorten it"
+        )
+    try:
+        fields = tomllib.loads(text)
+        _check_numbers(fields)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{source} is not valid TOML: {error}", "correct it") from None
+    except ValueError:  # Python itself refuses the longest.
+        raise InputError(
+            f"{source} has a number of more than {MAX_DIGITS} digits", "correct it"
+        ) from None
+    return fields
+
+
+def _check_numbers(value: object) -> None:
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            _check_numbers(each)
+    elif isinstance(value, int) and abs(value) >= 10**MAX_DIGITS:
+        raise ValueError

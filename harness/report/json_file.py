@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.core.errors import Finding, InputError
-from harness.core.files import check_format, read_text
+from harness.core.files import check_format, parse_json, read_text
 from harness.core.results import Report, Result
 from harness.core.version import VERSION
 
@@ -36,8 +36,8 @@ def read_results(path: Path, what: str) -> list[dict[str, Any]]:
         return InputError(f"{what} {path} {cause}", fix, kind="bad-result-file")
 
     try:
-        content = json.loads(read_text(path, what, _MAX_BYTES))
-    except (ValueError, RecursionError) as error:
+        content = parse_json(read_text(path, what, _MAX_BYTES))
+    except ValueError as error:
         raise refusal(f"is not valid JSON: {error}") from None
     if isinstance(content, dict):
         check_format(content.get("format", 1), FORMAT, f"{what} {path}", "bad-result-file")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.core.errors import InputError, errors_about
-from harness.core.files import read_text, write_atomically
+from harness.core.files import read_text_to_edit, write_atomically
 from harness.core.locks import locked
 from harness.core.tomlfile import Table
 from harness.core.tools import PASSWORD_VARIABLE
@@ -98,7 +98,7 @@ def update_board(path: Path, name: str, values: Mapping[str, str | None]) -> Non
     check_name(name)
     with locked(path):
         load_lab(path)  # One that we cannot read is not ours to rewrite.
-        text = read_text(path, "lab file") if path.exists() else f"format = {FORMAT}\n"
+        text = read_text_to_edit(path, "lab file") if path.exists() else f"format = {FORMAT}\n"
         text = _edited(text, name, values)
         _read_lab(Table(tomllib.loads(text), path, "lab file"))
         write_atomically(path, text)
