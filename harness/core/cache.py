@@ -1,16 +1,20 @@
 """The per-user build cache: entries are named by a hash of their inputs and appear whole."""
 
 import hashlib
+import json
 import os
 import shutil
-from collections.abc import Callable, Iterable
+import stat
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from harness.core.errors import InfrastructureError
+from harness.core.files import sha256_of
 from harness.core.locks import locked
 
 BUILD_WAIT_SECONDS = 1800
 _COMPLETE = ".complete"
+_CONTENTS = ".contents.json"
 
 
 def cache_root() -> Path:
@@ -34,11 +38,13 @@ def fingerprint(inputs: Iterable[str | bytes | Path]) -> str:
 def cached(kind: str, key: str, build: Callable[[Path], None], *, in_place: bool = False) -> Path:
     """The folder that `build` fills, built at most once however many processes ask.
 
+    An entry whose files have since gone or changed is built again.
+
     `in_place` is for things that cannot be moved once made, such as Python environments.
     """
     entry = cache_root() / kind / key
     try:
-        if not (entry / _COMPLETE).exists():
+        if not _is_whole(entry):
             _build_once(entry, entry if in_place else entry.with_name(f"{key}.partial"), build)
     except OSError as error:
         raise InfrastructureError(
@@ -52,16 +58,47 @@ def cached(kind: str, key: str, build: Callable[[Path], None], *, in_place: bool
 def _build_once(entry: Path, work: Path, build: Callable[[Path], None]) -> None:
     entry.parent.mkdir(parents=True, exist_ok=True)
     with locked(entry, BUILD_WAIT_SECONDS):
-        if (entry / _COMPLETE).exists():
+        if _is_whole(entry):
             return
         for leftover in {entry, work}:
             shutil.rmtree(leftover, ignore_errors=True)
+            leftover.unlink(missing_ok=True)  # A file in the folder's place.
         work.mkdir()
         try:
             build(work)
+            (work / _CONTENTS).write_text(json.dumps(list(_contents(work))))
             (work / _COMPLETE).touch()
             if work != entry:
                 work.rename(entry)
         except BaseException:
             shutil.rmtree(work, ignore_errors=True)
             raise
+
+
+def _contents(entry: Path) -> Iterator[tuple[str, int, int, int, str]]:
+    """Each file's name, execute bit, size, time and hash. Python rewrites its bytecode at will."""
+    for path in entry.rglob("*"):
+        found = path.lstat()
+        if stat.S_ISREG(found.st_mode) and path.suffix != ".pyc":
+            facts = found.st_mode & stat.S_IXUSR, found.st_size, found.st_mtime_ns
+            yield str(path.relative_to(entry)), *facts, sha256_of(path)
+
+
+def _is_whole(entry: Path) -> bool:
+    if not (entry / _COMPLETE).exists():
+        return False
+    if not (entry / _CONTENTS).exists():  # An earlier version built it.
+        return True
+    try:
+        for name, executable, size, modified, digest in json.loads(
+            (entry / _CONTENTS).read_bytes()
+        ):
+            found = os.stat(f"{entry}/{name}")
+            if found.st_size != size or executable & ~found.st_mode:
+                return False
+            # A cache that was copied, as CI does, has new times and the same content.
+            if found.st_mtime_ns != modified and sha256_of(entry / name) != digest:
+                return False
+    except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
+        return False
+    return True

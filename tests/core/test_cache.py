@@ -1,9 +1,11 @@
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from harness import api
 from harness.core.cache import cached
 from harness.core.errors import InfrastructureError
 
@@ -39,3 +41,38 @@ def test_a_cache_that_cannot_be_written_names_the_setting():
     Path("cache").touch()
     with pytest.raises(InfrastructureError, match="VTA_HARNESS_CACHE"):
         cached("thing", "key", print)
+
+
+DAMAGE = {
+    "deleted": Path.unlink,
+    "truncated": lambda path: path.write_text(""),
+    "overwritten": lambda path: (path.write_text("wrong"), os.utime(path, (1, 1))),
+    "not-executable": lambda path: path.chmod(0o644),
+    "list-of-contents": lambda path: (path.parents[1] / ".contents.json").write_text(""),
+    "only-copied": lambda path: os.utime(path, (1, 1)),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_entry_is_built_again(damage):
+    builds = []
+
+    def build(folder):
+        builds.append(folder)
+        (folder / "bin").mkdir()
+        (folder / "bin/tool").write_text("whole")
+        (folder / "bin/tool").chmod(0o755)
+
+    DAMAGE[damage](cached("thing", "key", build) / "bin/tool")
+    assert (cached("thing", "key", build) / "bin/tool").read_text() == "whole"
+    assert len(builds) == (1 if damage == "only-copied" else 2)
+
+
+@pytest.mark.slow
+def test_a_run_passes_after_every_cached_file_is_cut_short():
+    layer = api.Layer("one", height=2, width=2, in_channels=16, out_channels=16, kernel=1)
+    assert api.bench([layer]).ok
+    for kind in ("runtime", "agent", "symbols"):
+        for path in filter(Path.is_file, Path("cache", kind).rglob("*")):
+            os.truncate(path, path.stat().st_size // 2)
+    assert api.bench([layer]).findings == []
