@@ -8,15 +8,23 @@ from pathlib import Path
 from typing import Any
 
 from harness.core.errors import InputError, errors_about
-from harness.core.files import check_format, read_text, write_atomically
+from harness.core.files import (
+    check_format,
+    parse_json,
+    read_text,
+    read_text_to_edit,
+    write_atomically,
+)
 from harness.core.locks import locked
 from harness.isa.config import Config
 from harness.workloads.layers import Layer
+from harness.workloads.planner import plan_layer
 from harness.workloads.tiling import Tiling
 
 FORMAT = 1
 MAX_LOG_BYTES = 16 << 20
 _EVERY_LAYER = ""
+_NEW_LOG = '{"records": []}'
 _LOG_FIX = "name a file that `vta-harness tune` wrote, or a new one for it to write"
 
 Key = tuple[str, str, str]
@@ -42,20 +50,24 @@ class Record:
 
 def read_log(path: Path, *, missing_ok: bool = False) -> dict[Key, Record]:
     """With `missing_ok`, a file that is absent or empty is a new log."""
-    if missing_ok and (not os.path.exists(path) or (path.is_file() and not path.stat().st_size)):
+    if missing_ok and _is_new(path):
         return {}
-    text = read_text(path, "tuning log", MAX_LOG_BYTES)
-    with errors_about(f"tuning log {path}", "bad-tuning"):
-        return {record.key: record for record in _parse(text)}
+    _, records = _parse(read_text(path, "tuning log", MAX_LOG_BYTES), path)
+    return {record.key: record for record in records}
 
 
 def update_log(path: Path, winners: Iterable[Record]) -> None:
-    """Add to the log, or start it. Runs that share a log keep each other's records."""
+    """Add to the log, or start it. Runs that share a log keep each other's records and keys."""
     with locked(path):
-        records = read_log(path, missing_ok=True)
-        records.update((winner.key, winner) for winner in winners)
-        log = {"format": FORMAT, "records": [asdict(record) for record in records.values()]}
-        write_atomically(path, json.dumps(log, indent=2) + "\n")
+        text = _NEW_LOG if _is_new(path) else read_text_to_edit(path, "tuning log", MAX_LOG_BYTES)
+        log, records = _parse(text, path)
+        stored = {each.key: fields for each, fields in zip(records, log["records"], strict=True)}
+        for winner in winners:
+            if winner.key not in stored:
+                log["records"].append(stored.setdefault(winner.key, {}))
+            stored[winner.key].update(asdict(winner))
+        content = json.dumps({"format": FORMAT} | log, indent=2, ensure_ascii=False)
+        write_atomically(path, content + "\n")
 
 
 @dataclass(frozen=True)
@@ -64,6 +76,7 @@ class Tilings:
 
     records: Mapping[Key, Record] = field(default_factory=dict)
     pins: Mapping[str, Tiling] = field(default_factory=dict)
+    log: Path | None = None
 
     @classmethod
     def load(cls, tuning_file: Path | None, pinned: Sequence[str]) -> "Tilings":
@@ -79,7 +92,7 @@ class Tilings:
                     kind="bad-tiling",
                 )
             pins[name] = Tiling.parse(tiling)
-        return cls(read_log(Path(tuning_file)) if tuning_file else {}, pins)
+        return cls(read_log(Path(tuning_file)) if tuning_file else {}, pins, tuning_file)
 
     def check_names(self, layers: Sequence[Layer]) -> None:
         """Refuse a pin that names none of `layers`, which would silently do nothing."""
@@ -96,19 +109,41 @@ class Tilings:
         if pin := self.pins.get(layer.name.casefold()) or self.pins.get(_EVERY_LAYER):
             return pin
         record = self.records.get((layer.shape, str(config), device))
-        return Tiling.parse(record.tiling) if record else None
+        if record is None:
+            return None
+        try:
+            plan_layer(layer, config, record.tiling)
+        except InputError as error:
+            raise InputError(
+                f"tuning log {self.log}: the tiling {record.tiling} of record {record.layer!r} is "
+                f"illegal: {error.findings[0].message}",
+                "run `vta-harness tune` on that layer again, or delete the record",
+                kind=error.findings[0].kind,
+            ) from None
+        return Tiling.parse(record.tiling)
 
 
-def _parse(text: str) -> list[Record]:
+def _is_new(path: Path) -> bool:
+    return not os.path.exists(path) or (path.is_file() and not path.stat().st_size)
+
+
+def _parse(text: str, path: Path) -> tuple[dict[str, Any], list[Record]]:
+    """The log as it is written, and its records."""
+    with errors_about(f"tuning log {path}", "bad-tuning"):
+        log = _parse_whole(text)
+        return log, [_record(number, fields) for number, fields in enumerate(log["records"], 1)]
+
+
+def _parse_whole(text: str) -> dict[str, Any]:
     try:
-        log = json.loads(text)
-    except (ValueError, RecursionError) as error:
+        log = parse_json(text)
+    except ValueError as error:
         raise InputError(f"not valid JSON: {error}", _LOG_FIX) from None
     if isinstance(log, dict):
         check_format(log.get("format", 1), FORMAT)
     if not isinstance(log, dict) or not isinstance(log.get("records"), list):
         raise InputError('there is no list of "records"', _LOG_FIX)
-    return [_record(number, fields) for number, fields in enumerate(log["records"], 1)]
+    return log
 
 
 def _record(number: int, fields: Any) -> Record:
