@@ -1,6 +1,7 @@
 """One conv2d layer, which computes `clip((conv >> SHIFT) + bias, CLIP_LOW, CLIP_HIGH)`."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from math import prod
 from numbers import Integral
@@ -160,6 +161,26 @@ class Layer:
                 )
 
 
+def matrix_product(name: str, rows: int, inner: int, columns: int) -> Layer:
+    """A `rows` by `inner` matrix times an `inner` by `columns` one, as a 1x1 convolution."""
+    longest = COUNT_LIMITS["width"][1]
+    height = next((n for n in range(1, longest) if rows % n == 0 and rows <= n * longest), 1)
+    return Layer(
+        name,
+        height=height,
+        width=rows // height,
+        in_channels=inner,
+        out_channels=columns,
+        kernel=1,
+    )
+
+
+def as_name(text: str) -> str:
+    """Another tool's name for a layer, with `_` for each character that ours cannot hold."""
+    kept = (c if re.fullmatch(r"[\w.+\-() ]", c) or _is_mark(c) else "_" for c in text)
+    return "".join(kept)
+
+
 def allowed(field: str) -> str:
     """What a numeric field may hold, as the fix of an error."""
     low, high = (COUNT_LIMITS | PAIR_LIMITS)[field]
@@ -180,7 +201,7 @@ def _checked_pair(field: str, value: Any) -> Pair:
 
 
 def _checked_name(name: Any) -> str:
-    if not isinstance(name, str) or len(name) > MAX_NAME_LENGTH or not _NAME.fullmatch(name):
+    if not isinstance(name, str) or len(name) > MAX_NAME_LENGTH or not _is_name(name):
         holds_path = isinstance(name, str) and re.search(r"[/\\]|^\.\.?$", name)
         raise InputError(
             f"name is {name!r:.80}" + (", which holds a path" if holds_path else ""),
@@ -189,6 +210,15 @@ def _checked_name(name: Any) -> str:
     if _WINDOWS_DEVICE.fullmatch(name):
         raise InputError(f"name is {name!r}, which Windows keeps for a device", "use another name")
     return name
+
+
+def _is_name(text: str) -> bool:
+    return bool(_NAME.fullmatch(text[:1] + "".join(c for c in text[1:] if not _is_mark(c))))
+
+
+def _is_mark(character: str) -> bool:
+    """Many scripts write vowels as marks on a letter, and some spell words with joiners."""
+    return unicodedata.category(character).startswith("M") or character in "\u200c\u200d"
 
 
 def _pair_text(pair: Pair) -> str:

@@ -1,41 +1,29 @@
-"""Layer tables: the built-in suites, and CSV files as people and spreadsheets save them."""
+"""Workloads by name or path: the built-in suites, layer tables and AutoTVM logs."""
 
-import csv
-import io
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
-from typing import Any
 
-from harness.core.errors import InputError
-from harness.core.files import check_format, read_text
-from harness.workloads.layers import PAIR_LIMITS, Layer, Pair, allowed
+from harness.core.errors import Finding, InputError, errors_about
+from harness.core.files import check_format, decode, read_bytes
+from harness.workloads import autotvm_log, sheets
+from harness.workloads.columns import HEADER_FIX
+from harness.workloads.headers import Header, likeness, read_header
+from harness.workloads.layers import Layer
+from harness.workloads.sheets import Row
 
 FORMAT = 1
-MAX_LAYERS = 1000
-COLUMNS = (
-    "name",
-    "batch",
-    "height",
-    "width",
-    "in_channels",
-    "out_channels",
-    "kernel",
-    "stride",
-    "pad",
-    "groups",
-)
-_OPTIONAL = ("batch", "groups")
-_HEADER_FIX = f"use the header {','.join(COLUMNS)} (batch and groups are optional)"
-_DELIMITERS = ",;\t|"
+MAX_LAYERS = 10_000
+MAX_BYTES = 16 << 20
+MAX_TITLE_LINES = 10_000
 _SUITES = Path(__file__).with_name("suites")
-_FORMAT_LINE = re.compile(r"^[#\" ]*format *= *(\d{1,9})\W*$", re.IGNORECASE | re.MULTILINE)
-# Spreadsheets write 56 as 56.0 or 56,00. Three zeros could be a thousands separator.
-_NUMBER = r"([+-]?[0-9]{1,18})(?:[.,]00?)?"
-_NUMBERS = re.compile(rf"{_NUMBER}(?:\s*[x\u00d7]\s*{_NUMBER})?", re.IGNORECASE)
-
-Row = tuple[int, list[str]]
+_FORMAT_LINE = re.compile(r"[#\" ]*format *= *(\d{1,9})\W*", re.IGNORECASE)
+# A line with one heading alone is more likely a title.
+_LEAST_LIKENESS = 0.2
+_PLACES_SHOWN = 5
 
 
 def suites() -> dict[str, Path]:
@@ -50,132 +38,170 @@ def workload_path(name_or_path: str | Path) -> Path:
     return Path(name_or_path)
 
 
-def load_workload(name_or_path: str | Path) -> list[Layer]:
-    """The layers of a built-in suite or of a CSV file, in order."""
+def load_workload(
+    name_or_path: str | Path, note: Callable[[Finding], None] = lambda finding: None
+) -> list[Layer]:
+    """The layers of a built-in suite or of a file, in order. `note` hears what was left out."""
     path = workload_path(name_or_path)
+    source = f"layer table {path}"
     try:
-        text = read_text(path, "layer table")
+        content = read_bytes(path, "layer table", MAX_BYTES)
+        text = None if sheets.is_workbook(content) else decode(content, source)
     except InputError as error:
         cause = error.findings[0]
         fix = f"{cause.fix}; the built-in suites are {' and '.join(suites())}"
         raise InputError(cause.message, fix, kind="bad-workload") from None
-    try:
-        return _parse(text)
-    except InputError as error:
-        cause = error.findings[0]
-        line = f", line {cause.details['line']}" if cause.details else ""
-        raise InputError(
-            f"layer table {path}{line}: {cause.message}", cause.fix, kind="bad-workload"
-        ) from None
-
-
-def _parse(text: str) -> list[Layer]:
-    if version := _FORMAT_LINE.search(text):
-        check_format(int(version[1]), FORMAT)
-    lines = text.split("\n")
-    start, delimiter = _find_header(lines)
-    rows = _rows(lines, start, delimiter)
-    header = _columns(*next(rows))
-    layers: list[Layer] = []
-    first_lines: dict[str, int] = {}
-    for line, cells in rows:
-        if len(layers) == MAX_LAYERS:
-            raise InputError(f"more than {MAX_LAYERS} layers", "split the table", line=line)
-        try:
-            layer = _layer(header, cells)
-        except InputError as error:
-            raise InputError(error.findings[0].message, error.findings[0].fix, line=line) from None
-        first = first_lines.setdefault(unicodedata.normalize("NFKC", layer.name).casefold(), line)
-        if first != line:
+    table = _Table()
+    with errors_about(source, "bad-workload"):
+        if text is None:
+            table.read_workbook(content)
+        elif autotvm_log.is_log(text):
+            for place, layer in autotvm_log.read_layers(text, table.leave_out):
+                table.add(place, layer)
+        else:
+            table.read_csv(text)
+        if not table.layers:
+            reasons = "".join(f"; {omission}" for omission in table.omissions())
             raise InputError(
-                f"name {layer.name!r} is already used on line {first}",
-                "give each layer its own name, differing in more than letter case",
-                line=line,
+                f"there are no layers, so nothing would be verified{reasons}",
+                "add a row under the header, or name a log with records for VTA",
             )
-        layers.append(layer)
-    if not layers:
-        raise InputError(
-            "there are no layers, so nothing would be verified", "add a row under the header"
+    for omission in table.omissions():
+        note(Finding("left-out", f"{source}: {omission}", severity="warning"))
+    return table.layers
+
+
+class _Table:
+    """Every row with a layer in it is added, refused or listed as left out."""
+
+    def __init__(self) -> None:
+        self.layers: list[Layer] = []
+        self._first_places: dict[str, str] = {}
+        self._next_suffix: dict[str, Iterator[int]] = {}
+        self._left_out: dict[str, list[str]] = {}
+
+    def read_csv(self, text: str) -> None:
+        lines = text.split("\n")
+        _check_version(lines)
+        splits = {
+            delimiter: [
+                Row(f"line {number}", sheets.split_line(line, delimiter))
+                for number, line in enumerate(lines[:MAX_TITLE_LINES], 1)
+            ]
+            for delimiter in sheets.DELIMITERS
+            if delimiter == "," or delimiter in text
+        }
+        found = {delimiter: _find_header(rows) for delimiter, rows in splits.items()}
+        delimiter = max(found, key=lambda each: found[each][0])
+        score, index = found[delimiter]
+        if not score:
+            raise _no_header(splits[","])
+        header = self._header(splits[delimiter], index)
+        self._read_rows(
+            header, sheets.csv_rows(lines, index + 1, delimiter, header.numbers_in_a_row)
         )
-    return layers
+
+    def read_workbook(self, content: bytes) -> None:
+        book = sheets.workbook_sheets(content)
+        found = {name: _find_header(rows[:MAX_TITLE_LINES]) for name, rows in book.items()}
+        best = max((score for score, _ in found.values()), default=0)
+        if not best:
+            raise _no_header(next(iter(book.values()), []))
+        for name, (score, index) in found.items():
+            rows = book[name]
+            _check_version(row.cells[0] for row in rows)
+            if score < min(best, 0.5):
+                self.leave_out(f"sheet {name!r}", "it has no header of a layer table")
+                continue
+            header = self._header(rows, index)
+            # A workbook does not store the empty cells at the end of a row.
+            padding = [""] * len(header.names)
+            self._read_rows(header, (Row(p, cells + padding) for p, cells in rows[index + 1 :]))
+
+    def add(self, place: str, layer: Layer, rename: bool = False) -> None:
+        if len(self.layers) == MAX_LAYERS:
+            raise InputError(f"{place}: more than {MAX_LAYERS:,} layers", "split the table")
+        name = layer.name
+        while rename and _name_key(layer.name) in self._first_places:
+            number = next(self._next_suffix.setdefault(name, count(2)))
+            layer = replace(layer, name=f"{name} ({number})")
+        first = self._first_places.setdefault(_name_key(layer.name), place)
+        if first != place:
+            raise InputError(
+                f"{place}: name {layer.name!r} is already used on {first}",
+                "give each layer its own name, differing in more than letter case",
+            )
+        self.layers.append(layer)
+
+    def leave_out(self, place: str, reason: str) -> None:
+        self._left_out.setdefault(reason, []).append(place)
+
+    def omissions(self) -> Iterator[str]:
+        for reason, places in self._left_out.items():
+            more = len(places) - _PLACES_SHOWN
+            listed = ", ".join(places[:_PLACES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+            yield f"left out {listed}: {reason}"
+
+    def _header(self, rows: list[Row], index: int) -> Header:
+        with errors_about(rows[index].place):
+            header = read_header(rows[index].cells)
+        for row in rows[:index]:
+            if not row.commented and sheets.count_numbers(row.cells) >= header.numbers_in_a_row:
+                raise InputError(
+                    f"{row.place}: a layer stands above the header, on {rows[index].place}",
+                    "move the header to the top",
+                )
+        return header
+
+    def _read_rows(self, header: Header, rows: Iterable[Row]) -> None:
+        for row in rows:
+            if not any(row.cells):
+                continue
+            if row.commented and sheets.count_numbers(row.cells) < header.numbers_in_a_row - 1:
+                continue
+            # In a column of notes or row numbers, # may well be the cell's own first character.
+            if row.commented and (header.names[0] or not header.headings[0]):
+                self.leave_out(row.place, "a row that starts with # is a comment")
+            elif header.imported and not any(row.cells[1:]):
+                self.leave_out(row.place, "a name without sizes is a title")
+            else:
+                with errors_about(row.place):
+                    layer = header.layer(row.cells)
+                self.add(row.place, layer, rename=header.imported)
+        for heading in header.ignored:
+            self.leave_out(f"column {heading!r:.80}", "it is not a property that a layer has")
 
 
-def _find_header(lines: list[str]) -> tuple[int, str]:
-    """The index and delimiter of the line that names most columns. Above it is a title."""
-    best, found = 1, None
-    for index, line in enumerate(lines):
-        if line.lstrip().startswith("#"):
-            continue
-        for delimiter in _DELIMITERS:
-            named = len({_column_name(cell) for cell in line.split(delimiter)} & set(COLUMNS))
-            if named > best:
-                best, found = named, (index, delimiter)
-        if best >= len(COLUMNS) - len(_OPTIONAL):
+def _check_version(lines: Iterable[str]) -> None:
+    for line in lines:
+        if version := _FORMAT_LINE.fullmatch(line):
+            check_format(int(version[1]), FORMAT)
+
+
+def _find_header(rows: list[Row]) -> tuple[float, int]:
+    """The likeness and index of the row that is most like a header. Above it is a title."""
+    best, found = 0.0, 0
+    for index, row in enumerate(rows):
+        # NumPy writes its header as a comment, but any other header comes before such a one.
+        score = likeness(row.cells) * (0.99 if row.commented else 1)
+        if score > max(best, _LEAST_LIKENESS):
+            best, found = score, index
+        if best == 1:
             break
-    if found is None:
-        empty = not any(line.strip() for line in lines)
-        raise InputError("the file is empty" if empty else "there is no header", _HEADER_FIX)
-    return found
+    return best, found
 
 
-def _rows(lines: list[str], start: int, delimiter: str) -> Iterator[Row]:
-    """Line numbers and trimmed cells, without blank rows and comments."""
-    text = "\n".join("" if line.lstrip().startswith("#") else line for line in lines[start:])
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    try:
-        for written in reader:
-            cells = [cell.strip() for cell in written]
-            if any(cells):
-                yield start + reader.line_num, cells
-    except csv.Error as error:
-        raise InputError(
-            f"not valid CSV: {error}", "check the quotation marks", line=start + reader.line_num
-        ) from None
-    if text.count('"') % 2:
-        raise InputError("a quotation mark is never closed", "close it, or remove it")
+def _no_header(rows: list[Row]) -> InputError:
+    written = [row for row in rows if any(row.cells)]
+    if not written:
+        return InputError("the file is empty", HEADER_FIX)
+    first = next((row for row in written if not row.commented), written[0])
+    text = ",".join(first.cells)
+    return InputError(
+        f"there is no header: {first.place} reads {text!r:.200}, and lacks the columns of one",
+        HEADER_FIX,
+    )
 
 
-def _column_name(cell: str) -> str:
-    return re.sub(r"[\s_-]+", "_", cell.strip().strip('"').strip().lower())
-
-
-def _columns(line: int, cells: list[str]) -> list[str]:
-    header = [_column_name(cell) for cell in cells]
-    for column in COLUMNS:
-        if header.count(column) > 1:
-            raise InputError(f"column {column} is given twice", "keep one", line=line)
-    if missing := [name for name in COLUMNS if name not in (*header, *_OPTIONAL)]:
-        raise InputError(f"the header lacks {', '.join(missing)}", _HEADER_FIX, line=line)
-    return header
-
-
-def _layer(header: list[str], cells: list[str]) -> Layer:
-    if absent := [column for column in header[len(cells) :] if column in COLUMNS]:
-        raise InputError(f"the row ends before {absent[0]}", "give it a cell for every column")
-    fields: dict[str, Any] = {}
-    for index, cell in enumerate(cells):
-        column = header[index] if index < len(header) else ""
-        if column == "name":
-            fields[column] = unicodedata.normalize("NFC", cell).replace("\u00a0", " ")
-        elif column in COLUMNS:
-            if cell or column not in _OPTIONAL:
-                fields[column] = _number(column, cell)
-        elif cell and not column:
-            raise InputError(
-                f"cell {index + 1} holds {cell!r:.80} and has no column",
-                "remove it, or name its column in the header",
-            )
-        elif _NUMBERS.fullmatch(cell) and not column.startswith("note"):
-            # It may be a dilation or a misspelt `groups`: ignoring it would test another layer.
-            raise InputError(
-                f"column {column!r:.80} is unknown and holds a number",
-                f'{_HEADER_FIX}, or start its heading with "note" to have it ignored',
-            )
-    return Layer(**fields)
-
-
-def _number(column: str, cell: str) -> int | Pair:
-    match = _NUMBERS.fullmatch(cell)
-    if not match or (match[2] and column not in PAIR_LIMITS):
-        raise InputError(f"{column} is {f'{cell!r:.80}' if cell else 'empty'}", allowed(column))
-    return (int(match[1]), int(match[2])) if match[2] else int(match[1])
+def _name_key(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()

@@ -16,10 +16,16 @@ LAYERS = [
 ]
 
 
-def load(tmp_path, content):
+def with_column(heading, *cells):
+    """The clean table, with one more column at its end."""
+    lines = zip(CLEAN.split(), (heading, *cells), strict=True)
+    return "".join(f"{line},{cell}\n" for line, cell in lines)
+
+
+def load(tmp_path, content, notes=None):
     path = tmp_path / "table.csv"
     path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return load_workload(path)
+    return load_workload(path, ([] if notes is None else notes).append)
 
 
 def test_the_suites_are_upstreams():
@@ -44,6 +50,19 @@ SAVED = {
     "quoted": "\n".join('"' + line.replace(",", '","') + '"' for line in CLEAN.split()),
     "empty-columns": "\n".join(f",{line},," for line in CLEAN.split()),
     "remarks": HEADER.replace("\n", ",Source,note: MACs\n") + ROWS.replace("\n", ",v2 draft,7\n"),
+    "tuples": CLEAN.replace("3x1", '"(3, 1)"').replace("1x0", '"[1,0]"'),
+    "short-headings": "Layer,N,H,W,Cin,Cout,K,S,P,G\n" + ROWS,
+    "pytorch-headings": CLEAN.replace("kernel", "kernel_size").replace("pad", "padding"),
+    "own-name-beside-another": with_column("layer", "stem", "head"),
+    "numbered-rows": "".join(f"{n or '#'},{line}\n" for n, line in enumerate(CLEAN.split())),
+    "notes-first": f"note,{HEADER}# a comment\n" + "".join(f"#1 hot,{r}\n" for r in ROWS.split()),
+    "header-as-numpy-writes-it": "# " + CLEAN,
+    "quote-in-a-comment": f'{HEADER}# 5,"wide\n{ROWS}# 6,"wide',
+    "inch-marks": with_column("note", '7" panel', "none"),
+    "note-of-two-lines": with_column("note", '"from\n# 1,2,3"', "x"),
+    "plain-type": with_column("Type", "Grouped Conv", "nn.Conv2d"),
+    "no-dilation": with_column("dilation", '"(1, 1)"', "1"),
+    "once-each": with_column("count", "1", ""),
     "floats": CLEAN.replace(",16", ",16.0"),
     "reordered": "\n".join(",".join(line.split(",")[::-1]) for line in CLEAN.split()),
     "defaults-left-empty": CLEAN.replace("second,1", "second,").replace("0,1\n", "0,\n"),
@@ -59,6 +78,21 @@ def test_a_name_reads_the_same_however_its_accents_and_spaces_are_encoded(tmp_pa
     assert load(tmp_path, CLEAN.replace("first", "e\u0301tage\u00a01"))[0].name == "\u00e9tage 1"
 
 
+@pytest.mark.parametrize("name", ["स्तर", "ชั้นที่ 1", "طَبَقَة", "卷积一"])
+def test_a_name_may_be_in_any_script(tmp_path, name):
+    assert load(tmp_path, CLEAN.replace("first", name))[0].name == name
+
+
+def test_what_is_left_out_is_told(tmp_path):
+    notes = []
+    table = with_column("Source", "a paper", "").replace("second", "#second")
+    assert load(tmp_path, table, notes) == LAYERS[:1]
+    assert [(note.severity, note.message.split(": ")[1]) for note in notes] == [
+        ("warning", "left out line 3"),
+        ("warning", "left out column 'Source'"),
+    ]
+
+
 def test_batch_and_groups_are_optional(tmp_path):
     table = "name,height,width,in_channels,out_channels,kernel,stride,pad\nsecond,4,4,16,16,1,1,0"
     assert load(tmp_path, table) == LAYERS[1:]
@@ -69,7 +103,20 @@ def test_batch_and_groups_are_optional(tmp_path):
     [
         ("", "the file is empty"),
         (b"\x00\x01\x02", "not a text file"),
-        (ROWS, "no header"),
+        (ROWS, "no header: line 1 reads 'first,2,"),
+        ("layer,h,w,depth\na,1,1,1", "line 1: .*lacks in_channels, .*reads 'layer,h,w,depth'"),
+        (with_column("note", '"', '"'), "line 2: a quotation mark .* line 3, and hides a row"),
+        ("note," + HEADER + '",' + ROWS.replace("\n", '\n",', 1), "line 2: .* hides a row"),
+        (ROWS.replace("\n", "\n" + HEADER, 1), "line 1: a layer stands above the header"),
+        (with_column("dilation", "1", '"(2, 2)"'), "line 3: column 'dilation' holds '.2, 2.'"),
+        (with_column("Op Type", "Conv", "MaxPool"), "line 3: column 'Op Type' holds 'MaxPool'"),
+        (with_column("type", "ConvTranspose2d", ""), "line 2: column 'type' .* only conv2d"),
+        (with_column("type", "conv", "depthwise"), "line 3: the type is .*, but groups is 1"),
+        (with_column("count", "1", "x4"), "line 3: column 'count' holds 'x4'"),
+        (with_column("padding_mode", "reflect", ""), "line 2: column 'padding_mode' holds"),
+        (with_column("transposed", "False", "True"), "line 3: column 'transposed' holds"),
+        (with_column("dilaton", '"[2, 2]"', ""), "line 2: column 'dilaton' is unknown"),
+        (with_column("class", "Conv2d", "AvgPool2d"), "line 3: column 'class' .* an operator"),
         (HEADER, "no layers, so nothing would be verified"),
         ("format = 2\n" + CLEAN, "format is 2.*\n.*upgrade vta-harness"),
         (CLEAN.replace("groups", "grups"), "line 2: column 'grups' is unknown"),
@@ -77,7 +124,7 @@ def test_batch_and_groups_are_optional(tmp_path):
         (CLEAN.replace("stride,", ""), "line 1: the header lacks stride"),
         (CLEAN[:-3], "line 3: the row ends before groups"),
         (CLEAN[:-1] + ",7", "line 3: cell 11 holds '7' and has no column"),
-        (CLEAN.replace("second", '"second'), "line 3: the row ends before batch"),
+        (CLEAN.replace("second", '"second'), "line 3: a quotation mark is never closed"),
         (CLEAN.replace(",8,", ",,"), "line 2: height is empty\n.*1 to 16384"),
         (CLEAN.replace(",8,", ",8.5,"), "line 2: height is '8.5'"),
         (CLEAN.replace(",8,", ",8.000,"), "line 2: height is '8.000'"),
@@ -93,8 +140,8 @@ def test_batch_and_groups_are_optional(tmp_path):
         (CLEAN.replace("second", "NUL"), "line 3: name is 'NUL', which Windows keeps"),
         (CLEAN.replace("second", ""), "line 3: name is ''"),
         (CLEAN.replace("4,4,16", "9000,9000,16"), "line 3: the padded input has .* limit is"),
-        (HEADER + "".join(f"n{n},1,1,1,1,1,1,1,0,1\n" for n in range(1001)), "more than 1000"),
-        (CLEAN + " " * (1 << 20), "larger than the limit of 1 MiB"),
+        (HEADER + "".join(f"n{n},1,1,1,1,1,1,1,0,1\n" for n in range(10001)), "than 10,000"),
+        (CLEAN + " " * (16 << 20), "larger than the limit of 16 MiB"),
     ],
     ids=lambda value: repr(value)[:30],
 )

@@ -1,0 +1,162 @@
+"""The kinds of header that a table may have, each of which turns a row into a layer."""
+
+import re
+from abc import ABC, abstractmethod
+from typing import Any
+
+from harness.core.errors import InputError
+from harness.workloads import columns
+from harness.workloads.columns import FIELDS, FIXED, HEADER_FIX, OPTIONAL, heading_key
+from harness.workloads.layers import PAIR_LIMITS, Layer, as_name, matrix_product
+
+_REQUIRED = [field for field in FIELDS if field not in OPTIONAL]
+
+
+class Header(ABC):
+    """`names` has the meaning of each column, or "" where it has none."""
+
+    numbers_in_a_row: int
+    imported = False
+    """Another tool's table, which may repeat names and have titles among its rows."""
+
+    def __init__(self, headings: list[str], names: list[str]) -> None:
+        self.headings, self.names = headings, names
+        self.ignored: dict[str, None] = {}
+
+    @abstractmethod
+    def layer(self, cells: list[str]) -> Layer: ...
+
+    def _known_cells(self, cells: list[str]) -> dict[str, str]:
+        known = {}
+        for index, cell in enumerate(cells):
+            inside = index < len(self.names)
+            heading, name = (self.headings[index], self.names[index]) if inside else ("", "")
+            if name in FIXED:
+                columns.check_fixed(name, heading, cell)
+            if name:
+                known[name] = cell
+            elif not cell or columns.is_note(heading) or (not heading and cell.startswith("#")):
+                continue
+            elif not heading:
+                raise InputError(
+                    f"cell {index + 1} holds {cell!r:.80} and has no column",
+                    "remove it, or name its column in the header",
+                )
+            elif self.imported:
+                self.ignored[heading] = None
+            else:
+                columns.check_unknown(heading, cell, self.ignored.setdefault)
+        return known
+
+
+class OwnHeader(Header):
+    numbers_in_a_row = len(_REQUIRED) - 1
+
+    def __init__(self, headings: list[str]) -> None:
+        super().__init__(headings, columns.column_names(headings))
+        for field in FIELDS:
+            if self.names.count(field) > 1:
+                raise InputError(f"column {field} is given twice", "keep one")
+        if missing := [field for field in _REQUIRED if field not in self.names]:
+            written = ",".join(headings)
+            raise InputError(
+                f"the header lacks {', '.join(missing)}: it reads {written!r:.200}", HEADER_FIX
+            )
+
+    def layer(self, cells: list[str]) -> Layer:
+        if absent := [name for name in self.names[len(cells) :] if name in FIELDS]:
+            raise InputError(f"the row ends before {absent[0]}", "give it a cell for every column")
+        known = self._known_cells(cells)
+        name = columns.read_name(known["name"])
+        fields: dict[str, Any] = {
+            field: columns.read_number(field, cell)
+            for field, cell in known.items()
+            if field in FIELDS and field != "name" and (cell or field not in OPTIONAL)
+        }
+        layer = Layer(name, **fields)
+        columns.check_groups(known.get("type", ""), layer)
+        return layer
+
+
+class ScaleSimHeader(Header):
+    """SCALE-Sim takes its columns by position, and its own files misname some."""
+
+    imported = True
+    sizes: tuple[str, ...]
+
+    def __init__(self, headings: list[str]) -> None:
+        further = columns.column_names(headings[len(self.sizes) + 1 :])
+        meant = [name if name in (*FIXED, "batch") else "" for name in further]
+        for heading, name in zip(headings[len(self.sizes) + 1 :], further, strict=True):
+            if name in FIELDS and name != "batch":
+                raise InputError(
+                    f"column {heading!r:.80} is not one of SCALE-Sim's, whose header this is",
+                    f"remove it, or {HEADER_FIX}",
+                )
+        super().__init__(headings, ["name", *self.sizes, *meant])
+        self.numbers_in_a_row = len(self.sizes)
+
+    def _read(self, cells: list[str]) -> tuple[str, int, list[int]]:
+        """The name, the batch and the sizes."""
+        known = self._known_cells(cells)
+        sizes: list[Any] = [
+            columns.read_number("in_channels", known.get(size, ""), size) for size in self.sizes
+        ]
+        batch: Any = columns.read_number("batch", known.get("batch") or "1")
+        return as_name(columns.read_name(known["name"])), batch, sizes
+
+
+class ScaleSimConvHeader(ScaleSimHeader):
+    sizes = (
+        *("IFMAP Height", "IFMAP Width", "Filter Height", "Filter Width"),
+        *("Channels", "Num Filter", "Strides"),
+    )
+    keys = re.compile(
+        r"ifmap(height|width),ifmapwidth,filterheight,filterwidth,channels?,numfilters?,strides?"
+    )
+
+    def layer(self, cells: list[str]) -> Layer:
+        name, batch, (height, width, rows, across, channels, filters, stride) = self._read(cells)
+        groups = channels if "DP" in name else 1  # SCALE-Sim's mark of a depthwise layer.
+        if groups == 1 and across == width > PAIR_LIMITS["kernel"][1]:
+            # Its way to write a matrix product. The sums are the same with the width as channels.
+            channels, width, across = channels * width, 1, 1
+        return Layer(
+            name,
+            batch=batch,
+            height=height,
+            width=width,
+            in_channels=channels,
+            out_channels=filters * groups,
+            kernel=(rows, across),
+            stride=stride,
+            groups=groups,
+        )
+
+
+class ScaleSimGemmHeader(ScaleSimHeader):
+    sizes = ("M", "N", "K")
+    keys = re.compile("m,n,k")
+
+    def layer(self, cells: list[str]) -> Layer:
+        name, batch, (m, n, k) = self._read(cells)
+        return matrix_product(name, rows=batch * m, inner=k, columns=n)
+
+
+def _scale_sim_kind(headings: list[str]) -> type[ScaleSimHeader] | None:
+    keys = [heading_key(heading) for heading in headings[1:8]]
+    for kind in (ScaleSimConvHeader, ScaleSimGemmHeader):
+        if kind.keys.fullmatch(",".join(keys[: len(kind.sizes)])):
+            return kind
+    return None
+
+
+def likeness(cells: list[str]) -> float:
+    """How much of a header the cells are, from 0 to 1."""
+    if _scale_sim_kind(cells):
+        return 1
+    return len(set(columns.column_names(cells)) & set(_REQUIRED)) / len(_REQUIRED)
+
+
+def read_header(headings: list[str]) -> Header:
+    return (_scale_sim_kind(headings) or OwnHeader)(headings)
