@@ -1,12 +1,14 @@
 """The accelerator's shape, as upstream's `vta_config.json` gives it."""
 
+import difflib
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from harness.core.errors import InputError, errors_about
-from harness.core.files import check_format, read_text
+from harness.core.files import check_format, parse_json, read_text
 from harness.isa.encoding import ISA_VERSIONS, Encoding
 from harness.isa.instructions import Memory
 
@@ -20,6 +22,20 @@ _SHAPE_LIMITS = {
     "LOG_WGT_BUFF_SIZE": 26,
     "LOG_ACC_BUFF_SIZE": 26,
 }
+_ONLY_INT8 = "only 8-bit data with 32-bit accumulators is supported"
+_FIXED = {
+    **{key: (only, _ONLY_INT8) for key, only in (_DATA_WIDTHS | {"LOG_OUT_WIDTH": 3}).items()},
+    "LOG_UOP_WIDTH": (5, "only 32-bit micro-ops are supported"),
+    "LOG_INS_WIDTH": (7, "only 128-bit instructions are supported"),
+}
+_KNOWN = (
+    *("FORMAT", "HW_VER", *_FIXED, *_SHAPE_LIMITS),
+    *("LOG_BLOCK_IN", "LOG_BLOCK_OUT", "LOG_OUT_BUFF_SIZE"),
+    # Where upstream builds the design, and how fast. No program or answer depends on them.
+    *("TARGET", "HW_FREQ", "HW_CLK_TARGET"),
+)
+_REMARK = re.compile(r"[_#/$]|NOTE|COMMENT")
+_SWITCHES = ("TRUE", "FALSE", "ON", "OFF", "YES", "NO")
 _BUFFERS = (Memory.UOP, Memory.INP, Memory.WGT, Memory.ACC)
 _MAX_LOG_DEPTH = 16  # The width of `sram_base`.
 
@@ -66,31 +82,26 @@ class Config:
     @classmethod
     def _from_fields(cls, fields: dict[str, Any]) -> Self:
         check_format(fields.get("FORMAT", 1), FORMAT)
-        if "LOG_BLOCK_IN" in fields:  # Upstream's older files have no LOG_BLOCK.
-            fields.setdefault("LOG_BLOCK", fields["LOG_BLOCK_IN"])
+        _check_fixed(fields)
+        block_in, block_out = (fields.get(f"LOG_BLOCK_{side}") for side in ("IN", "OUT"))
+        if None not in (block_in, block_out) and block_in != block_out:
+            raise InputError(
+                f"LOG_BLOCK_IN is {block_in!r:.40} and LOG_BLOCK_OUT is {block_out!r:.40}: "
+                "unequal blocks are not supported",
+                "give both the same value, or only LOG_BLOCK",
+            )
+        if block_in is not None:  # Upstream's older files have no LOG_BLOCK.
+            fields.setdefault("LOG_BLOCK", block_in)
         required = ["HW_VER", *_DATA_WIDTHS, *_SHAPE_LIMITS]
         if missing := [key for key in required if key not in fields]:
             raise InputError(
                 f"missing {', '.join(missing)}", f"a vta_config.json gives {', '.join(required)}"
             )
+        _check_unknown(fields)
+        block = fields["LOG_BLOCK"]
+        _check_derived(fields, LOG_BLOCK_IN=block, LOG_BLOCK_OUT=block)
         config = cls(fields["HW_VER"], *(fields[key] for key in _SHAPE_LIMITS))
-        for key, only in {**_DATA_WIDTHS, "LOG_OUT_WIDTH": 3}.items():
-            if fields.get(key, only) != only:
-                raise InputError(
-                    f"{key} is {fields[key]!r}",
-                    f"use {only}: only int8 data with int32 accumulators is supported",
-                )
-        derived = {
-            "LOG_BLOCK_IN": config.log_block,
-            "LOG_BLOCK_OUT": config.log_block,
-            "LOG_OUT_BUFF_SIZE": config.log_acc_buff_size - 2,
-        }
-        for key, only in derived.items():
-            if fields.get(key, only) != only:
-                raise InputError(
-                    f"{key} is {fields[key]!r}, but the other fields make it {only}",
-                    f"use {only}, or leave it out",
-                )
+        _check_derived(fields, LOG_OUT_BUFF_SIZE=config.log_acc_buff_size - 2)
         return config
 
     def to_dict(self) -> dict[str, str | int]:
@@ -155,10 +166,44 @@ class Config:
         return 1 << self.log_depth(memory)
 
 
+def _check_fixed(fields: dict[str, Any]) -> None:
+    """These come first, since every size is worked out from them."""
+    for key, (only, reason) in _FIXED.items():
+        if fields.get(key, only) != only:
+            raise InputError(
+                f"{key} is {fields[key]!r:.40} and must be {only}: {reason}",
+                f"use a design that was built with {key} = {only}",
+            )
+
+
+def _check_derived(fields: dict[str, Any], **derived: object) -> None:
+    for key, only in derived.items():
+        if fields.get(key, only) != only:
+            raise InputError(
+                f"{key} is {fields[key]!r:.40}, but the other fields make it {only!r:.40}",
+                f"use {only!r:.40}, or leave it out",
+            )
+
+
+def _check_unknown(fields: dict[str, Any]) -> None:
+    """Text is a remark. A number or a switch may change the hardware."""
+    for key, value in fields.items():
+        if key in _KNOWN or _REMARK.match(key):
+            continue
+        if key.startswith("LOG_") or not isinstance(value, str) or value.upper() in _SWITCHES:
+            near = difflib.get_close_matches(key, _KNOWN, 1, 0.85)
+            raise InputError(
+                f"{key:.80} is {value!r:.40}, and the harness knows no such key, so it could test "
+                "other hardware than the file describes",
+                (f"if you mean {near[0]}, correct it; " if near else "")
+                + "if it changes neither the instructions nor their results, start its name with _",
+            )
+
+
 def _parse(text: str) -> dict[str, Any]:
     try:
-        fields = json.loads(text, object_pairs_hook=_normalise)
-    except (ValueError, RecursionError) as error:
+        fields = parse_json(text, _normalise)
+    except ValueError as error:
         raise InputError(
             f"not valid JSON: {error}", "correct it, or start again from upstream's vta_config.json"
         ) from None
@@ -173,7 +218,7 @@ def _normalise(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         key = written.strip().upper()
         if isinstance(value, str):
             value = value.strip()
-            value = int(value) if value.isdecimal() else value
+            value = int(value) if value.isdecimal() and len(value) < 20 else value
         elif isinstance(value, float) and value.is_integer():
             value = int(value)
         if key in fields and fields[key] != value:

@@ -21,6 +21,7 @@ from harness.isa.instructions import (
 
 ISA_VERSIONS = ("0.0.1", "0.0.2")
 _WORD_BITS = 64
+_ROOM = {"uop": 32, "gemm": 128, "alu": 128}
 _FLAGS = frozenset({"pop_prev", "pop_next", "push_prev", "push_next", "reset", "use_imm"})
 _KINDS: dict[int, tuple[type[Instruction], str]] = {
     Opcode.LOAD: (Load, "mem"),
@@ -54,50 +55,10 @@ class Encoding:
 
     def __init__(self, isa: str, uop: int, inp: int, wgt: int, acc: int) -> None:
         """The numbers are the index widths of the four buffers."""
-        early = isa == "0.0.1"
-        selector = 2 if early else 3
-        alu_src = inp if early else acc
-        common = {"opcode": 3, "pop_prev": 1, "pop_next": 1, "push_prev": 1, "push_next": 1}
-        loop = {
-            **common,
-            "reset": 1,
-            "uop_bgn": uop,
-            "uop_end": uop + 1,
-            "iter_out": 14,
-            "iter_in": 14,
-            **_factors("dst", acc),
-        }
-        widths = {
-            "common": common,
-            "mem": {
-                **common,
-                "memory_type": selector,
-                "sram_base": 16,
-                "dram_base": 32,
-                **dict.fromkeys(("y_size", "x_size", "x_stride"), 16),
-                **dict.fromkeys(("y_pad_0", "y_pad_1", "x_pad_0", "x_pad_1"), 4),
-            },
-            "gemm": {**loop, **_factors("src", inp), **_factors("wgt", wgt)},
-            "alu": {
-                **loop,
-                **_factors("src", alu_src),
-                "alu_opcode": selector,
-                "use_imm": 1,
-                "imm": 16,
-            },
-            "uop": {"dst": acc, "src": inp if early else max(inp, acc), "wgt": wgt},
-        }
-        self.layouts = {name: _pack(fields) for name, fields in widths.items()}
-        for name, room in (("uop", 32), ("gemm", 128), ("alu", 128)):
-            needed = max(field.offset + field.width for field in self.layouts[name].values())
-            if needed > room:
-                what = "micro-op" if name == "uop" else f"{name.upper()} instruction"
-                raise InputError(
-                    f"a {what} would need {needed} bits and has {room}: the buffers need "
-                    f"{uop} (UOP), {inp} (INP), {wgt} (WGT) and {acc} (ACC) index bits",
-                    "lower LOG_ACC_BUFF_SIZE, LOG_INP_BUFF_SIZE, LOG_WGT_BUFF_SIZE or "
-                    "LOG_UOP_BUFF_SIZE, or raise LOG_BLOCK",
-                )
+        indices = {"uop": uop, "inp": inp, "wgt": wgt, "acc": acc}
+        if misfits := _misfits(isa, indices):
+            raise _too_wide(isa, indices, misfits[0])
+        self.layouts = {name: _pack(fields) for name, fields in _widths(isa, **indices).items()}
 
     @staticmethod
     @cache
@@ -154,6 +115,78 @@ class Encoding:
         if kind is not Unknown:
             del values["opcode"]
         return kind(**values)
+
+
+def _widths(isa: str, uop: int, inp: int, wgt: int, acc: int) -> dict[str, dict[str, int]]:
+    early = isa == "0.0.1"
+    selector = 2 if early else 3
+    alu_src = inp if early else acc
+    common = {"opcode": 3, "pop_prev": 1, "pop_next": 1, "push_prev": 1, "push_next": 1}
+    loop = {
+        **common,
+        "reset": 1,
+        "uop_bgn": uop,
+        "uop_end": uop + 1,
+        "iter_out": 14,
+        "iter_in": 14,
+        **_factors("dst", acc),
+    }
+    return {
+        "common": common,
+        "mem": {
+            **common,
+            "memory_type": selector,
+            "sram_base": 16,
+            "dram_base": 32,
+            **dict.fromkeys(("y_size", "x_size", "x_stride"), 16),
+            **dict.fromkeys(("y_pad_0", "y_pad_1", "x_pad_0", "x_pad_1"), 4),
+        },
+        "gemm": {**loop, **_factors("src", inp), **_factors("wgt", wgt)},
+        "alu": {
+            **loop,
+            **_factors("src", alu_src),
+            "alu_opcode": selector,
+            "use_imm": 1,
+            "imm": 16,
+        },
+        "uop": {"dst": acc, "src": inp if early else max(inp, acc), "wgt": wgt},
+    }
+
+
+def _bits(widths: dict[str, int]) -> int:
+    return max(field.offset + field.width for field in _pack(widths).values())
+
+
+def _misfits(isa: str, indices: dict[str, int]) -> list[str]:
+    widths = _widths(isa, **indices)
+    return [name for name, room in _ROOM.items() if _bits(widths[name]) > room]
+
+
+def _too_wide(isa: str, indices: dict[str, int], name: str) -> InputError:
+    """It advises only the keys that help."""
+
+    def bits(**changed: int) -> int:
+        return _bits(_widths(isa, **indices | changed)[name])
+
+    widths = _widths(isa, **indices)[name]
+    if name == "uop":
+        source = "INP" if widths["src"] > indices["acc"] or isa == "0.0.1" else "ACC"
+        what = "a micro-op"
+        parts = f"{widths['dst']} for its ACC index, {widths['src']} for its source index, which "
+        parts += f"must reach all of {source}, and {widths['wgt']} for its WGT index"
+    else:
+        what = "a GEMM instruction" if name == "gemm" else "an ALU instruction"
+        parts = f"its fields take {sum(widths.values())}, and none may cross bit {_WORD_BITS}"
+    keys = {buffer: f"LOG_{buffer.upper()}_BUFF_SIZE" for buffer in sorted(indices)}
+    enough = []
+    for buffer, key in keys.items():
+        lower = [n for n in range(1, indices[buffer]) if not _misfits(isa, indices | {buffer: n})]
+        enough += [f"{key} by {indices[buffer] - max(lower)}"] if lower else []
+    helpful = [key for buffer, key in keys.items() if bits(**{buffer: 1}) < bits()]
+    return InputError(
+        f"{what} would need {bits()} bits and has {_ROOM[name]}: {parts}",
+        f"lower {', or '.join(enough) or ' and '.join(helpful or keys.values())}",
+    )
 
 
 def _factors(index: str, width: int) -> dict[str, int]:

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -55,6 +56,15 @@ def test_reads_the_fields_that_a_tvm_client_adds():
         (STOCK | {"LOG_BLOCK_OUT": 5}, "LOG_BLOCK_OUT is 5"),
         (STOCK | {"LOG_WGT_BUFF_SIZE": 8}, "use 9 to 24"),
         (STOCK | {"LOG_ACC_BUFF_SIZE": 18}, "a micro-op would need 34 bits and has 32"),
+        (STOCK | {"LOG_INP_WIDTH": 4, "LOG_ACC_BUFF_SIZE": 18}, "only 8-bit data"),
+        (STOCK | {"LOG_BLOCK": 3, "LOG_BLOCK_IN": 3, "LOG_BLOCK_OUT": 4}, "unequal blocks"),
+        (STOCK | {"LOG_BLOCK": 3, "LOG_BLOCK_OUT": 4}, "LOG_BLOCK_OUT is 4"),
+        (STOCK | {"LOG_UOP_WIDTH": 6}, "LOG_UOP_WIDTH is 6 and must be 5"),
+        (STOCK | {"LOG_INS_WIDTH": 8}, "LOG_INS_WIDTH is 8 and must be 7"),
+        (STOCK | {"LOG_BLOK_OUT": 5}, "if you mean LOG_BLOCK_OUT"),
+        (STOCK | {"ALU_EN": False}, "ALU_EN is False, and the harness knows no such key"),
+        (STOCK | {"MUL_EN": "off"}, "knows no such key"),
+        (STOCK | {"LOG_ACC_BUFF_SIZE": 18}, "12 for its ACC index, 12 for its source index"),
         (STOCK | {"format": 2}, "upgrade vta-harness"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -63,6 +73,29 @@ def test_refuses_naming_the_file_and_the_cause(content, complaint):
     with pytest.raises(InputError, match=r"c\.json") as caught:
         load(content)
     assert complaint in str(caught.value)
+
+
+def test_remarks_and_keys_that_change_nothing_are_accepted():
+    extra = {"LOG_UOP_WIDTH": 5, "HW_FREQ": 100, "author": "lab 3", "_bus": 7, "note_year": 2020}
+    assert load(STOCK | extra) == Config()
+
+
+@pytest.mark.parametrize(
+    ("changed", "advised"),
+    [
+        ({"LOG_ACC_BUFF_SIZE": 18}, ["ACC"]),
+        ({"LOG_INP_BUFF_SIZE": 16}, ["ACC", "INP", "WGT"]),
+        ({"LOG_UOP_BUFF_SIZE": 16}, ["ACC", "UOP"]),
+    ],
+)
+def test_each_advice_on_an_instruction_that_does_not_fit_is_enough(changed, advised):
+    fields = STOCK | changed
+    with pytest.raises(InputError) as caught:
+        load(fields)
+    advice = re.findall(r"(LOG_(\w+)_BUFF_SIZE) by (\d+)", caught.value.findings[0].fix)
+    assert [buffer for _, buffer, _ in advice] == advised
+    for key, _, steps in advice:
+        load(fields | {key: fields[key] - int(steps)})
 
 
 def test_a_missing_config_exits_2():
