@@ -1,5 +1,6 @@
 """Check program files without running them."""
 
+import gc
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,11 +15,13 @@ from harness.isa.dialects import Dialect
 from harness.isa.listing import Listing
 from harness.isa.operations import Operations
 from harness.isa.program import Program
-from harness.isa.program_file import Source, load_programs
+from harness.isa.program_file import Source, list_programs
 from harness.lab.resolve import BOARD_KINDS, resolve_basics
 from harness.targets.options import DeviceOptions
 from harness.targets.request import Request
 from harness.targets.ssh.spec import BoardSpec
+
+_LARGE_IMAGE_BYTES = 1 << 20
 
 
 def check(
@@ -37,9 +40,10 @@ def check(
         request = resolve_basics(options)
         report.run["dialect"] = request.dialect.value
         either_build = dialect is None and _may_pad_accumulators(request)
-        loaded = load_programs(programs)
-        progress.planned([program.name for program in loaded])
-        for program in loaded:
+        entries = list_programs(programs)
+        progress.planned([entry.name for entry in entries])
+        for entry in entries:
+            program = entry.load()
             progress.status(f"checking {program.name}")
             findings = check_program(program, request.dialect, request.operations)
             if either_build:
@@ -54,6 +58,10 @@ def check(
             if listing:
                 result.details["listing"] = list(Listing(program, request.operations).lines())
             report.add(result)
+            large = program.dram.size > _LARGE_IMAGE_BYTES
+            del program
+            if large:
+                gc.collect()  # The checks refer to each other, so nothing else frees it in time.
     return report
 
 

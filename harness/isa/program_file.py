@@ -6,7 +6,7 @@ import math
 import zipfile
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,9 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from harness.core.errors import InputError
-from harness.core.files import check_format, read_bytes, write_atomically
+from harness.core.files import check_format, is_stream, read_bytes, write_atomically
 from harness.isa.config import Config
-from harness.isa.instructions import INSTRUCTION_BYTES
+from harness.isa.instructions import INSTRUCTION_BYTES, Opcode
 from harness.isa.program import MAX_IMAGE_BYTES, MAX_INSTRUCTIONS, Bytes, Program
 
 Source = str | Path | Program
@@ -27,6 +27,11 @@ _MAX_TEXT_BYTES = 1 << 20
 _MAX_FILE_BYTES = 2 * MAX_IMAGE_BYTES + 4 * _MAX_TEXT_BYTES
 _REQUIRED = ("config", "dram", "insn_addr", "insn_count", "out_addr", "expected")
 _RECORD_AGAIN = "copy or record it again; docs/programs.md gives the format"
+_WRAP_THEM = (
+    "put them in an image of the memory that they use, and save it with numpy.savez(FILE, "
+    "config=TEXT, dram=IMAGE, insn_addr=, insn_count=, out_addr=, expected=); "
+    "docs/programs.md has an example"
+)
 
 
 def save_program(program: Program, path: str | Path) -> None:
@@ -43,11 +48,29 @@ def _fields(program: Program) -> dict[str, Any]:
     return fields
 
 
+@dataclass(frozen=True)
+class ProgramEntry:
+    """A program that is known to be sound, and is in memory only while it is in use."""
+
+    source: Source
+    name: str
+    config: Config
+    piped: Program | None = None
+    """What came through a pipe cannot be read again."""
+
+    def load(self) -> Program:
+        return self.piped or _load(self.source)
+
+
 def load_programs(sources: Sequence[Source]) -> list[Program]:
-    """All of them before any runs, so that a bad file costs no time on a device."""
+    return [entry.load() for entry in list_programs(sources)]
+
+
+def list_programs(sources: Sequence[Source]) -> list[ProgramEntry]:
+    """Reads all of them before any runs, so that a bad file costs no time on a device."""
     if isinstance(sources, str | Path):
         raise InputError(f"{sources} is one path, not a list of them", "put it in a list")
-    programs = [_checked(s) if isinstance(s, Program) else load_program(s) for s in sources]
+    programs = [_entry(source) for source in sources]
     for name, count in Counter((each.name, each.config) for each in programs).items():
         if count > 1:
             raise InputError(
@@ -55,6 +78,16 @@ def load_programs(sources: Sequence[Source]) -> list[Program]:
                 "rename all but one, or run them separately",
             )
     return programs
+
+
+def _entry(source: Source) -> ProgramEntry:
+    program = _load(source)
+    piped = not isinstance(source, Program) and is_stream(Path(source))
+    return ProgramEntry(source, program.name, program.config, program if piped else None)
+
+
+def _load(source: Source) -> Program:
+    return _checked(source) if isinstance(source, Program) else load_program(source)
 
 
 def _checked(program: Program) -> Program:
@@ -99,6 +132,13 @@ def _parse(archive: "_Archive") -> Program:
     return program
 
 
+def _are_instructions(content: bytes) -> bool:
+    opcodes = {first & 7 for first in set(content[::INSTRUCTION_BYTES])}
+    whole = len(content) % INSTRUCTION_BYTES == 0 and not content.startswith(b"PK")
+    # Text has no zero bytes, and every instruction has unused bits.
+    return whole and b"\0" in content and opcodes <= set(Opcode) and opcodes != {Opcode.LOAD}
+
+
 class _Archive:
     """Reads each field only after its header has shown a plain type and a bounded size."""
 
@@ -107,6 +147,12 @@ class _Archive:
         try:
             self._zip = zipfile.ZipFile(io.BytesIO(content))
         except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError):
+            if _are_instructions(content):
+                raise self.error(
+                    f"it looks like {len(content) // INSTRUCTION_BYTES} raw instructions, without "
+                    "the config, micro-ops, data and answer that a program has",
+                    _WRAP_THEM,
+                ) from None
             cause = "truncated or damaged" if content.startswith(b"PK") else "not an .npz archive"
             raise self.error(f"the file is {cause if content else 'empty'}") from None
 

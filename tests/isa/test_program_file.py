@@ -1,11 +1,14 @@
 import io
 import random
+import shutil
+import tracemalloc
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from harness import api
 from harness.core.errors import InputError
 from harness.isa.config import Config
 from harness.isa.program_file import load_program, save_program
@@ -83,3 +86,30 @@ def test_a_damaged_file_is_refused_or_read_right():
         except InputError:
             refused += 1
     assert refused > 200
+
+
+def test_raw_instructions_are_told_from_a_damaged_file():
+    Path("insn.bin").write_bytes(PROGRAM.dram[PROGRAM.instruction_span].tobytes())
+    with pytest.raises(InputError, match=f"{PROGRAM.insn_count} raw instructions.*\n.*numpy.savez"):
+        load_program("insn.bin")
+    Path("zeros.bin").write_bytes(bytes(64))
+    with pytest.raises(InputError, match=r"not an \.npz archive"):
+        load_program("zeros.bin")
+
+
+def test_check_holds_one_program_at_a_time():
+    size = 4 << 20
+    write(dram=np.pad(PROGRAM.dram, (0, size)))
+    np.savez_compressed("p.npz", **dict(np.load("p.npz")))
+    files = [shutil.copy("p.npz", f"p{number}.npz") for number in range(8)]
+    api.check(files[:1])  # So that no import is counted.
+
+    def peak(programs):
+        tracemalloc.start()
+        try:
+            assert api.check(programs).ok
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(files) < peak(files[:1]) + size / 2

@@ -13,7 +13,7 @@ from harness.commands.replay import replay
 from harness.core.errors import InputError, RefusedError
 from harness.core.results import Report
 from harness.execution.measure import check_range, check_repeat, check_seed
-from harness.isa.program_file import load_programs
+from harness.isa.program_file import list_programs
 from harness.workloads.tuning import Tilings
 
 COMMANDS: dict[str, Callable[..., Report]] = {"bench": bench, "replay": replay, "conform": conform}
@@ -49,11 +49,11 @@ def _bench(entries: Sequence[MatrixEntry], arguments: Mapping[str, Any]) -> list
 
 def _replay(entries: Sequence[MatrixEntry], arguments: Mapping[str, Any]) -> list[Work]:
     """A program is for one config, so each --config takes the programs that are its own."""
-    programs = list(zip(arguments["programs"], load_programs(arguments["programs"]), strict=True))
+    programs = list_programs(arguments["programs"])
     if entries[0].request.options.config is None:
-        return [Work(entry, arguments, [each.name for _, each in programs]) for entry in entries]
+        return [Work(entry, arguments, [each.name for each in programs]) for entry in entries]
     configs = {entry.request.config for entry in entries}
-    for _, program in programs:
+    for program in programs:
         if program.config not in configs:
             raise RefusedError(
                 f"{program.name} is for {program.config}, and no --config is that",
@@ -62,14 +62,14 @@ def _replay(entries: Sequence[MatrixEntry], arguments: Mapping[str, Any]) -> lis
             )
     work = []
     for entry in entries:
-        own = [(source, each) for source, each in programs if each.config == entry.request.config]
+        own = [each for each in programs if each.config == entry.request.config]
         if not own:
             raise InputError(
                 f"no program is for {entry.request.config}, "
                 f"so ({entry.label}) would verify nothing",
                 "leave out that --config",
             )
-        sources, names = [source for source, _ in own], [each.name for _, each in own]
+        sources, names = [each.source for each in own], [each.name for each in own]
         work.append(Work(entry, {**arguments, "programs": sources}, names))
     return work
 
