@@ -1,6 +1,7 @@
 """Read LLVM bitcode or assembly. LLVM may abort on a damaged file, so a child process reads it."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -38,6 +39,12 @@ def read_bitcode(source: Source) -> Unit:
             "pip install --force-reinstall llvmlite",
             kind="missing-tool",
         )
+    if done.returncode and _is_old_assembly(source):
+        raise InputError(
+            f"{source.label} is assembly from an older LLVM (it has typed pointers), and "
+            f"llvmlite's cannot read it: {complaint[:200]}",
+            "give its bitcode, which newer ones do read: run that LLVM's llvm-as on it",
+        )
     if done.returncode:
         raise InputError(
             f"{source.label} is a damaged or truncated LLVM module, or one from a newer LLVM "
@@ -54,6 +61,13 @@ def read_bitcode(source: Source) -> Unit:
         triple=module["triple"],
         signatures=module["signatures"],
     )
+
+
+def _is_old_assembly(source: Source) -> bool:
+    """LLVM 15 and later write every pointer as `ptr`."""
+    if identify(source) != "llvm-text":
+        return False
+    return bool(re.search(rb"(?m)^[^;\"\n]*[\w)\]]\*", source.exactly(0, source.size)))
 
 
 def _architecture(triple: str) -> Architecture | None:

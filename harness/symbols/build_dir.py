@@ -1,5 +1,6 @@
 """Find what in a TVM build folder's settings explains a broken runtime."""
 
+import contextlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +12,13 @@ from harness.symbols.cmake import Setting
 from harness.symbols.system import File
 from harness.symbols.wording import finding
 
-_LIBRARIES = ("libvta.so", "libvta_fsim.so", "libvta_tsim.so")
+# Each library, and the option that builds it.
+_LIBRARIES = {
+    "libvta.so": "USE_VTA_FPGA",
+    "libvta_fsim.so": "USE_VTA_FSIM",
+    "libvta_tsim.so": "USE_VTA_TSIM",
+}
+_SIMULATORS = {"sim": "libvta_fsim.so", "tsim": "libvta_tsim.so"}
 _MARKS = ("CMakeCache.txt", "config.cmake", "vta_config.json")
 _VTA_CONFIGS = ("3rdparty/vta-hw/config", "vta/vta-hw/config", "vta/config")
 _TARGETS_WITH_DRIVERS = ["pynq", "ultra96", "de10nano", "intelfocl"]
@@ -67,6 +74,7 @@ def check_build(build: Build) -> list[Finding]:
         )
     return [
         *_driverless(build, settings),
+        *_not_built(build, settings),
         *_repeats(build, settings),
         *_overridden(build, settings),
         *_stale(build),
@@ -102,10 +110,36 @@ def _overridden(build: Build, settings: dict[str, list[Setting]]) -> Iterator[Fi
             yield finding("overridden-option", build.config, [], cause, fix, "warning", option=name)
 
 
+def _option(build: Build, settings: dict[str, list[Setting]], name: str) -> tuple[str, str]:
+    """The value that wins, and where it is set."""
+    if found := [each for each in settings.get(name, []) if not each.conditional]:
+        return found[-1].value, f"config.cmake line {found[-1].line}"
+    return build.cache.get(name, ""), "CMakeCache.txt"
+
+
+def _not_built(build: Build, settings: dict[str, list[Setting]]) -> Iterator[Finding]:
+    target = ""
+    if build.vta_config and not cmake.is_on(_option(build, settings, "USE_VTA_FPGA")[0]):
+        with contextlib.suppress(InputError):  # Only a build for a board depends on that file.
+            target = cmake.read_target(build.vta_config)
+    # A board's TARGET calls for nothing: its client has that TARGET too, and needs no library.
+    for name, option in _LIBRARIES.items():
+        value, where = _option(build, settings, option)
+        if (build.folder / name).is_file():
+            continue
+        if cmake.is_on(value):
+            cause = f"lacks {name}, though {option} is {value} ({where})"
+            fix = f"run cmake, then `make {name[3:-3]}`, and look for an error in their output"
+        elif name == _SIMULATORS.get(target):
+            cause = f'lacks {name}, which TARGET "{target}" in {build.vta_config} calls for'
+            fix = f"set {option} to ON in config.cmake, then run cmake and make again"
+        else:
+            continue
+        yield finding("not-built", build.folder, [], cause, fix, "warning", library=name)
+
+
 def _driverless(build: Build, settings: dict[str, list[Setting]]) -> Iterator[Finding]:
-    value, where = build.cache.get("USE_VTA_FPGA", ""), "CMakeCache.txt"
-    if found := [each for each in settings.get("USE_VTA_FPGA", []) if not each.conditional]:
-        value, where = found[-1].value, f"config.cmake line {found[-1].line}"
+    value, where = _option(build, settings, "USE_VTA_FPGA")
     if not cmake.is_on(value):
         if (build.folder / "libvta.so").is_file() and value:
             cause = f"is left from an earlier build: USE_VTA_FPGA is {value} now ({where})"

@@ -1,11 +1,11 @@
 """Read the settings of a TVM build: config.cmake, CMakeCache.txt and vta_config.json."""
 
-import codecs
 import json
 import re
 from typing import NamedTuple
 
 from harness.core.errors import InputError
+from harness.core.files import UNICODE, decode
 from harness.symbols.source import Source
 from harness.symbols.system import File
 
@@ -30,12 +30,8 @@ def read_text(file: File) -> str:
     source = Source(file)
     if source.size > _MAX_BYTES:
         raise InputError(f"{file} is larger than {_MAX_BYTES >> 20} MiB", "check the build folder")
-    content = source.exactly(0, source.size)
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = content.decode("utf-16" if wide else "utf-8-sig", errors="replace")
-    if "\0" in text:
-        raise InputError(f"{file} is not a text file", "restore it, or save it as UTF-8 text")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    # Settings are ASCII, and a comment may be in any encoding: Latin-1 takes every byte.
+    return decode(source.exactly(0, source.size), str(file), (*UNICODE, "latin_1"))
 
 
 def read_settings(file: File) -> dict[str, list[Setting]]:

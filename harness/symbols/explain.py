@@ -10,12 +10,14 @@ from harness.symbols.loader import Loaded, NotFound, Process, provider
 from harness.symbols.names import count, listing, twins
 from harness.symbols.origins import DRIVER, DRIVER_SYMBOLS, RUNTIME, Origin
 from harness.symbols.records import Import
-from harness.symbols.source import Source
+from harness.symbols.source import MAX_TABLE_BYTES, Source
 from harness.symbols.system import File, System
 from harness.symbols.wording import finding
 
 _USUALLY_FORGOTTEN = ("libm.so.6", "libpthread.so.0", "libdl.so.2", "librt.so.1")
 _NEVER_A_DRIVER = re.compile(r"ld-linux|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cma|tvm\w*)\.so")
+# A compiler may split the end off the registered name. The class's name stays in its type.
+_DEVICE_MARKS = (b"device_api.ext_d", b"VTADeviceAPI")
 _LIBRARY_FIXES = {
     "libcma": "libcma is part of older PYNQ images only. Use the harness's own driver, which "
     "allocates through pynq (leave out --runtime), or an image that has it",
@@ -191,15 +193,32 @@ def driver_absent(scope: Sequence[Loaded], required: Sequence[str]) -> Iterator[
             yield _defined_nowhere(loaded, DRIVER, names, referenced, has_driver)
 
 
-def driver_alone(loaded: Loaded, scope: Sequence[Loaded]) -> Iterator[Finding]:
-    """It loads, and the harness can use it, but upstream's server and TVM's kernels cannot."""
+def driver_alone(loaded: Loaded, scope: Sequence[Loaded], loads: bool) -> Iterator[Finding]:
+    """The harness can use it, but upstream's server and TVM's kernels cannot."""
     defines = loaded.library.defines
     complete = provider(scope, "VTARuntimeShutdown")
     if defines("VTADeviceRun") and not defines("VTAHarnessVersion") and not complete:
-        cause = "is a driver with no runtime. It loads, but upstream's RPC server will stop at "
-        cause += '"undefined symbol: VTARuntimeShutdown"'
+        cause = "is a driver with no runtime. "
+        cause += "It loads, but" if loads else "Even with its errors mended,"
+        cause += ' upstream\'s RPC server will stop at "undefined symbol: VTARuntimeShutdown"'
         severity: Severity = "warning" if loaded.file.name == "libvta.so" else "note"
         yield finding("no-runtime", loaded.file, [], cause, RUNTIME.fix, severity)
+
+
+def no_device(loaded: Loaded, scope: Sequence[Loaded]) -> Iterator[Finding]:
+    """A runtime registers its device from a constructor, which shows only as text in the file."""
+    if not loaded.library.defines("VTARuntimeShutdown"):
+        return
+    others = [each for each in scope if not _NEVER_A_DRIVER.match(each.file.name)]
+    for each in (loaded, *others):
+        content = Source(each.file).at_most(0, MAX_TABLE_BYTES)
+        if any(mark in content for mark in _DEVICE_MARKS):
+            return
+    cause = "registers no device with TVM (device_api.ext_dev). Upstream's RPC server loads it to "
+    cause += "get that device, so it will ask itself again and again, until the recursion fails"
+    fix = "link vta/runtime/device_api.cc into it, beside vta/runtime/runtime.cc"
+    severity: Severity = "warning" if loaded.file.name.startswith("libvta") else "note"
+    yield finding("no-device", loaded.file, [], cause, fix, severity)
 
 
 def _near_definitions(
@@ -221,12 +240,15 @@ def _near_definitions(
             yield wording.undefined(file, chain, names, cause, fix, why="other-version")
         for name, twin in twins(sorted(left), other.library.exports).items():
             yield wording.mangled_twin(file, chain, name, twin, other.file)
-        if names := sorted(left & _private_names(other)):
+        private = _private_names(other)
+        if names := sorted(left & private):
             cause = f"needs {count(len(names), 'symbol')} that {other.file} defines but hides "
             cause += "(a lower-case letter in nm)"
             fix = 'export them: drop `static`, mark them __attribute__((visibility("default"))), '
             fix += "and list them in any version script"
             yield wording.undefined(file, chain, names, cause, fix, why="hidden")
+        for name, twin in twins(sorted(left), private).items():
+            yield wording.mangled_twin(file, chain, name, twin, other.file, local=True)
     for name in _USUALLY_FORGOTTEN:
         opened = list(process.load_by_name([name], loaded.library.architecture))
         if names := sorted(n for n in left if n not in versioned and provider(opened, n)):

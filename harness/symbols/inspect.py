@@ -147,7 +147,9 @@ class _Inspector:
         )
         findings = resolution.findings
         if resolution.root and not any(f.details.get("cause") == "no-runtime" for f in findings):
-            notes += explain.driver_alone(resolution.root, resolution.loaded)
+            loads = all(finding.severity != "error" for finding in findings)
+            notes += explain.driver_alone(resolution.root, resolution.loaded, loads)
+            notes += explain.no_device(resolution.root, resolution.loaded)
         if not library.has_debug_info:
             lacks = "debug information" + ("" if library.has_symbol_table else " (it is stripped)")
             notes.append(wording.stripped(file, lacks))

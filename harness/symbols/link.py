@@ -147,6 +147,9 @@ def _explain(
             cause = f"needs {count(len(names), 'symbol')} that {unit.label} keeps to itself"
             fix = "drop `static` from the definitions (internal linkage, in LLVM)"
             yield wording.undefined(users(names)[0], [], names, cause, fix, why="hidden")
+        for name, twin in twins(sorted(missing), unit.private).items():
+            missing.remove(name)
+            yield wording.mangled_twin(users([name])[0], [], name, twin, unit.label, local=True)
     for origin, names in wording.by_origin(missing).items():
         first, *others = users(names)
         cause = f"and {count(len(others), 'more file')} need" if others else "needs"

@@ -61,7 +61,7 @@ def undefined(
 
 
 def mangled_twin(
-    file: object, chain: Sequence[str], name: str, twin: str, owner: object
+    file: object, chain: Sequence[str], name: str, twin: str, owner: object, local: bool = False
 ) -> Finding:
     if plain_name(twin) == name:
         cause = f"{owner} defines it with C++ linkage, as {twin}: {demangle(twin)}"
@@ -69,6 +69,9 @@ def mangled_twin(
     else:
         cause = f"{owner} defines it with C linkage, as {twin}"
         fix = f'declare {twin} as extern "C" in the header that the caller includes'
+    if local:
+        cause += ", a local symbol (a lower-case letter in nm)"
+        fix += "; it must not be `static`, nor hidden if the caller is in another library"
     return finding(
         "undefined-symbol",
         file,

@@ -27,6 +27,7 @@ def calls(*names, caller="entry"):
 
 DRIVER = defines(*DRIVER_SYMBOLS)
 RUNTIME = calls(*DRIVER_SYMBOLS[:-1], caller="VTARuntimeShutdown")
+RUNTIME += 'const char device[] = "device_api.ext_dev";\n'
 
 
 def run(*arguments):

@@ -62,6 +62,8 @@ def test_stripping_is_a_note_and_never_a_fault():
         (b"\x7fELF\x02\x01\x01", "truncated ELF"),
         (b"MZ is not always a DLL", "damaged or truncated Windows DLL"),
         (b"BC\xc0\xde\x35\x14", "damaged or truncated LLVM module"),
+        (b'target triple = ""\ndefine i8 @f(i8* %p) {\n %v = load i8* %p\n}', "an older LLVM"),
+        (b'target triple = ""\ndefine i8 @f(ptr %p) {\n ; 2*3\n %v = lo', "damaged or truncated"),
         (b"\0asm\1\0\0\0", "truncated wasm"),
         (b"!<arch>\n", "no members"),
         (b"\xcf\xfa\xed\xfe" + bytes(60), "Mach-O"),

@@ -8,7 +8,16 @@ import pytest
 
 from harness.commands.symbols import symbols
 from tests.support import cli
-from tests.symbols.fixtures import DRIVER, RUNTIME, calls, defines, error, library, verdict
+from tests.symbols.fixtures import (
+    DRIVER,
+    RUNTIME,
+    calls,
+    compile_to,
+    defines,
+    error,
+    library,
+    verdict,
+)
 
 FPGA_ON = "set(USE_VTA_FPGA ON)\n"
 VTA_CONFIG = Path("tvm/3rdparty/vta-hw/config/vta_config.json")
@@ -30,7 +39,11 @@ def build(config, target, source=None, cache=""):
 
 
 def kinds(report):
-    return [(f.kind, f.severity) for f in report.findings if f.severity != "note"]
+    return [
+        (f.kind, f.severity)
+        for f in report.findings
+        if f.severity != "note" and f.kind != "not-built"
+    ]
 
 
 def test_a_runtime_built_with_no_driver():
@@ -50,6 +63,44 @@ def test_its_healthy_twin_is_checked_with_the_tvm_runtime_loaded():
     library(folder / "libtvm_runtime.so", defines("TVMFuncCall"))
     outcome = cli("symbols", "--build-dir", "tvm")
     assert (outcome.code, sorted(outcome.kinds)) == (0, ["preloaded", "stripped"])
+
+
+@pytest.mark.parametrize(
+    ("config", "target", "lacking"),
+    [
+        (
+            "set(USE_VTA_TSIM ON)\nset(USE_VTA_FSIM ON)",
+            "tsim",
+            ["libvta_fsim.so", "libvta_tsim.so"],
+        ),
+        ("set(USE_VTA_TSIM OFF)", "tsim", ["libvta_tsim.so"]),
+        (FPGA_ON, "pynq", ["libvta.so"]),
+        (b"# \x81\x40\nset(USE_VTA_FPGA OFF)", "pynq", []),
+    ],
+)
+def test_a_build_that_lacks_what_its_options_or_target_call_for(config, target, lacking):
+    report = symbols(build_dir=build(config, target))
+    warnings = [f for f in report.findings if f.severity == "warning"]
+    assert (report.ok, [f.details["library"] for f in warnings]) == (True, lacking)
+
+
+def test_a_runtime_that_registers_no_device():
+    folder = build(FPGA_ON, "pynq", DRIVER + defines("VTARuntimeShutdown"))
+    assert kinds(symbols(build_dir=folder)) == [("no-device", "warning")]
+
+
+def test_a_driver_that_fails_is_not_said_to_load():
+    found = verdict(library("libvta.so", DRIVER + calls("cma_alloc"))).findings
+    (alone,) = (f.message for f in found if f.kind == "no-runtime")
+    assert "It loads" not in alone
+
+
+def test_a_mangled_twin_that_is_hidden():
+    callee = compile_to("callee.o", "void tick(int) {}", "-fvisibility=hidden", language="c++")
+    found = error(library("libvta_hw.so", calls("tick"), callee))
+    assert (found.details["cause"], found.details["twin"]) == ("mangled-twin", "_Z4ticki")
+    assert "a local symbol" in found.message
+    assert 'extern "C"' in found.fix
 
 
 def test_a_build_older_than_its_config():
