@@ -73,7 +73,7 @@ def resolve_basics(
     entry = next(iter(pool), None)
     any_will_do = len(entries) > 1 or any(each.labgrid and not each.place for each in pool)
     _refuse_foreign_flags(options, profile)
-    options.ssh.check()
+    options.check()
     timeout = profile.timeout if options.timeout is None else options.timeout
     if math.isnan(timeout) or not 0 < timeout <= MAX_TIMEOUT_SECONDS:
         raise InputError(f"--timeout is {timeout}", f"give seconds up to {MAX_TIMEOUT_SECONDS}")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import api
 from harness.cli import COMMANDS
 from harness.cli.main import main
 from harness.cli.parser import command_parser
@@ -60,6 +61,20 @@ def test_an_empty_variable_is_refused(name, monkeypatch, capsys):
     monkeypatch.setenv(f"VTA_HARNESS_{name}", "")
     assert main(["boards"]) == 2
     assert f"VTA_HARNESS_{name} is empty" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("device", "complaint"),
+    [
+        ({"config": ""}, "--config is empty"),
+        ({"board": "pynq-z1", "ssh": api.SshOptions(bitstream="")}, "--bitstream is empty"),
+        ({"board": "tsim", "tsim": api.TsimOptions(top="")}, "--top is empty"),
+        ({"board": "tsim", "tsim": api.TsimOptions(define=["A=1", "A=2"])}, "as A=1 and as A=2"),
+    ],
+)
+def test_the_api_refuses_the_same(device, complaint):
+    report = api.bench(device=api.DeviceOptions(**device), layers=["C10"])
+    assert (report.exit_code, complaint in report.findings[0].message) == (2, True)
 
 
 def test_make_passes_on_an_empty_variable_and_refuses_a_mistaken_one(monkeypatch):
