@@ -34,7 +34,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         "--threshold",
         type=float,
         metavar="PERCENT",
-        help="how much slower is allowed (default: 0 for cycles, 20 for wall time)",
+        help="how much slower is allowed (default: 0 for (estimated) cycles, 20 for wall time)",
     )
     add("--save-programs", metavar="DIR", help="keep each layer's program for `replay`")
     add_matrix_flags(parser)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import shlex
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from harness.core.errors import Finding, InputError
 from harness.core.results import Result
 from harness.report.json_file import read_results
 from harness.targets.base import Target
+from harness.targets.options import as_flags
+from harness.targets.request import Request
 from harness.workloads.layers import Layer
 
 CYCLE_THRESHOLD_PERCENT = 0
@@ -19,60 +22,92 @@ WALL_THRESHOLD_PERCENT = 20
 SPREAD_SAMPLES = 7
 """A wall time is judged only once this many runs have shown its spread."""
 _TIMER_SECONDS = 50e-6
-_RECORD = "record one with the same --board and --config: vta-harness bench --json FILE"
+_REFERENCE_BUS_BITS = 64
+_UNITS = {"cycles": "cycles", "estimated_cycles": "estimated cycles"}
+
+Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Baseline:
     path: Path
-    rows: dict[str, dict[str, Any]]
+    rows: dict[str, Row]
     threshold: float | None
+    judges_wall_time: bool = True
+    """False on our own simulators, whose speed is that of the host."""
+    record: str = ""
+    """The advice on how to record one for this run."""
 
     def runs_needed(self, name: str) -> int:
-        return SPREAD_SAMPLES if name in self.rows and not self.rows[name].get("cycles") else 1
+        timed = self.judges_wall_time and name in self.rows and not self.rows[name].get("cycles")
+        return SPREAD_SAMPLES if timed else 1
 
     def judge(self, result: Result) -> None:
         """Add the change to `result`, and fail it if that is past the threshold."""
         old = self.rows.get(result.name)
         if old is None:
             result.note = "not in the baseline"
-            cause = f"{result.name} was not compared: {self.path} has no pass of that layer"
-            result.findings.append(Finding("not-compared", cause, _RECORD, "warning"))
-        elif result.passed:
-            exact = bool(old.get("cycles") and result.cycles)
-            change = self._in_cycles(old, result) if exact else self._in_seconds(old, result)
-            result.details["baseline"] = change
-            result.note = f"{change['change']:+.2%} {'cycles' if exact else 'wall time'}"
-            if change["regressed"]:
-                result.passed = False
-                result.findings.append(self._regression(result.name, change))
+            self._not_compared(result, "has no pass of that layer on this device")
+        elif not result.passed:
+            return
+        elif old.get("cycles") and result.cycles:
+            self._in_cycles(result, "cycles", old["cycles"], result.cycles)
+        elif old.get("cycles") or not old.get("seconds"):
+            raise _refusal(
+                self.path, f"counts cycles for {result.name}, and this device does not", self.record
+            )
+        elif self.judges_wall_time:
+            self._in_seconds(result, old)
+        else:
+            self._by_estimate(result, old)
 
-    def _in_cycles(self, old: dict[str, Any], result: Result) -> dict[str, Any]:
+    def _in_cycles(self, result: Result, unit: str, before: int, now: int) -> None:
         allowed = (CYCLE_THRESHOLD_PERCENT if self.threshold is None else self.threshold) / 100
-        now = result.cycles or 0
-        return _change("cycles", old["cycles"], now, allowed, now > old["cycles"] * (1 + allowed))
+        change = _change(unit, before, now, allowed, now > before * (1 + allowed))
+        self._conclude(result, change, _UNITS[unit], f"{now:,} {_UNITS[unit]} against {before:,}")
 
-    def _in_seconds(self, old: dict[str, Any], result: Result) -> dict[str, Any]:
-        before, samples = old.get("seconds"), result.details["samples"]
-        if not before or old.get("cycles"):
-            raise _refusal(self.path, f"counts cycles for {result.name}, and this device does not")
+    def _in_seconds(self, result: Result, old: Row) -> None:
+        before, samples = old["seconds"], result.details["samples"]
         allowed = (WALL_THRESHOLD_PERCENT if self.threshold is None else self.threshold) / 100
         earlier = old.get("samples") or []
         allowed += _spread(samples) + _spread(earlier if len(earlier) > 1 else samples)
+        allowed += _TIMER_SECONDS / before
         # Other load on the machine only adds time, so compare the fastest run.
-        regressed = min(samples) > before * (1 + allowed) + _TIMER_SECONDS
-        return _change("seconds", before, result.seconds or 0, allowed, regressed)
+        now = min(samples)
+        change = _change("seconds", before, now, allowed, now > before * (1 + allowed))
+        figures = f"the fastest of {len(samples)} runs took {now * 1e3:,.3f} ms, against a median "
+        figures += f"of {before * 1e3:,.3f} ms"
+        self._conclude(result, change, f"wall time (fastest run: {now * 1e3:,.2f} ms)", figures)
 
-    def _regression(self, name: str, change: dict[str, Any]) -> Finding:
-        style = "," if change["unit"] == "cycles" else ".6f"
-        return Finding(
-            "regression",
-            f"{name} is right but slower: {change['now']:{style}} {change['unit']} against "
-            f"{change['before']:{style}} in {self.path} ({change['change']:+.2%}; "
-            f"{change['allowed']:.1%} is allowed)",
-            "find what slowed it; if that is meant, record a new baseline or raise --threshold",
-            details={"name": name, **change},
-        )
+    def _by_estimate(self, result: Result, old: Row) -> None:
+        before, now = old.get("estimated_cycles"), result.details.get("estimated_cycles")
+        design = result.details.get("estimated_for")
+        if before and now and old.get("estimated_for") == design:
+            self._in_cycles(result, "estimated_cycles", before, now)
+            return
+        change = _change("seconds", old["seconds"], result.seconds or 0, None, regressed=False)
+        result.details["baseline"] = change
+        result.note = f"{change['change']:+.2%} wall time (not judged)"
+        lack = f"has no estimate for {design}" if design else "has no figure but wall time"
+        self._not_compared(result, f"{lack}, and a simulator's wall time is that of the host")
+
+    def _conclude(self, result: Result, change: Row, what: str, figures: str) -> None:
+        result.details["baseline"] = change
+        result.note = f"{change['change']:+.2%} {what}"
+        if change["regressed"]:
+            result.passed = False
+            finding = Finding(
+                "regression",
+                f"{result.name} is right but slower: {figures} in {self.path} "
+                f"({change['change']:+.2%}; {change['allowed']:.1%} is allowed)",
+                "find what slowed it; if that is meant, record a new baseline or raise --threshold",
+                details={"name": result.name, **change},
+            )
+            result.findings.append(finding)
+
+    def _not_compared(self, result: Result, cause: str) -> None:
+        message = f"{result.name} was not compared: {self.path} {cause}"
+        result.findings.append(Finding("not-compared", message, self.record, "warning"))
 
 
 class BaselineFile:
@@ -90,17 +125,90 @@ class BaselineFile:
             if row["name"] in by_name and _is_of(row, by_name[row["name"]])
         ]
         if not self.rows:
-            raise _refusal(path, "has no layer in common with this run, by name and shape")
+            cause = "has no layer in common with this run, by name and shape"
+            raise _refusal(path, cause, "record one with the same --workload and --layer")
+
+    def check(self, request: Request) -> None:
+        """Refuse what the request alone shows to be wrong, before anything is built."""
+        self._candidates(request, _foreseen_bus_bits(request))
 
     def for_target(self, target: Target) -> Baseline:
-        def device_of(row: dict[str, Any]) -> tuple[object, ...]:
-            return row.get("identity", row.get("board")), row.get("config"), row.get("simulated")
+        request = target.request
+        ours = target.identity, str(request.config), request.simulated
+        candidates = self._candidates(request, target.bus_bits)
+        if not (rows := [row for row in candidates if _device_of(row) == ours]):
+            raise self._other_device(candidates, _device_name(*ours), request)
+        return Baseline(
+            self.path,
+            {row["name"]: row for row in self._of_board(rows, request)},
+            self.threshold,
+            judges_wall_time=request.shared or request.runtime is not None,
+            record=_how_to_record(request),
+        )
 
-        ours = target.identity, str(target.request.config), target.request.simulated
-        if rows := {row["name"]: row for row in self.rows if device_of(row) == ours}:
-            return Baseline(self.path, rows, self.threshold)
-        theirs = " and ".join(sorted({_device_name(*device_of(row)) for row in self.rows}))
-        raise _refusal(self.path, f"is from {theirs}, and this run is on {_device_name(*ours)}")
+    def _candidates(self, request: Request, bus_bits: int | None) -> list[Row]:
+        """The rows of this profile, config and bus width. An identity starts with the profile."""
+        name, config = request.profile.name, str(request.config)
+        rows = [
+            row
+            for row in self.rows
+            if f"{_device_of(row)[0]} ".startswith(f"{name} ") and row.get("config") == config
+        ]
+        if not rows:
+            ours = _device_name(name, config, request.simulated)
+            raise self._other_device(self.rows, ours, request)
+        if fitting := [r for r in rows if not bus_bits or r.get("bus_bits") in (None, bus_bits)]:
+            return fitting
+        theirs = rows[0]["bus_bits"]
+        fix = f"give --mem-data-bits {theirs}, or " if request.bench else ""
+        raise _refusal(
+            self.path,
+            f"is from a {theirs}-bit memory bus, and this run's is {bus_bits} bits wide",
+            fix + _how_to_record(request),
+        )
+
+    def _of_board(self, rows: list[Row], request: Request) -> list[Row]:
+        """Two boards of one kind need not be equally fast."""
+        if not request.shared:
+            return rows
+        if own := [row for row in rows if str(row.get("board")).lower() == request.name.lower()]:
+            return own
+        boards = sorted({str(row.get("board")) for row in rows})
+        # A board that is not in the lab file goes by its profile's name, and may be this one.
+        unnamed = request.profile.name in (request.name, *boards)
+        if len(boards) == 1 and (request.pool or unnamed):
+            return rows
+        raise _refusal(
+            self.path,
+            f"has results of {' and '.join(boards)}, and none of the board {request.name}",
+            f"name one of those with --board, or {_how_to_record(request)}",
+        )
+
+    def _other_device(self, rows: list[Row], ours: str, request: Request) -> InputError:
+        theirs = " and ".join(sorted({_device_name(*_device_of(row)) for row in rows}))
+        return _refusal(
+            self.path,
+            f"is from {theirs}, and this run is on {ours}",
+            f"give the device flags that it was recorded with, or {_how_to_record(request)}",
+        )
+
+
+def _foreseen_bus_bits(request: Request) -> int | None:
+    """None where only the opened device can tell."""
+    if request.bench is None or request.rtl is None:
+        return None
+    return request.bench.mem_data_bits or (
+        _REFERENCE_BUS_BITS if request.rtl.is_reference else None
+    )
+
+
+def _how_to_record(request: Request) -> str:
+    command = shlex.join(["vta-harness", "bench", *as_flags(request.options), "--json", "FILE"])
+    return f"record one for this device, with the same layers: {command}"
+
+
+def _device_of(row: Row) -> tuple[object, ...]:
+    return row.get("identity", row.get("board")), row.get("config"), row.get("simulated")
 
 
 def _device_name(*device: object) -> str:
@@ -108,7 +216,7 @@ def _device_name(*device: object) -> str:
     return f"{identity}{' (simulated)' if simulated else ''} with config {config or 'unknown'}"
 
 
-def _is_of(row: dict[str, Any], layer: Layer) -> bool:
+def _is_of(row: Row, layer: Layer) -> bool:
     shape = json.loads(json.dumps(vars(layer)))
     return bool(row.get("ops") == layer.ops and row.get("layer", shape) == shape)
 
@@ -121,12 +229,10 @@ def _spread(samples: Sequence[float]) -> float:
     return (high - low) / median if median else 0
 
 
-def _change(
-    unit: str, before: float, now: float, allowed: float, regressed: bool
-) -> dict[str, Any]:
+def _change(unit: str, before: float, now: float, allowed: float | None, regressed: bool) -> Row:
     figures = {"before": before, "now": now, "change": now / before - 1, "allowed": allowed}
     return {"unit": unit, **figures, "regressed": regressed}
 
 
-def _refusal(path: Path, cause: str) -> InputError:
-    return InputError(f"baseline {path} {cause}", _RECORD, kind="bad-baseline")
+def _refusal(path: Path, cause: str, fix: str) -> InputError:
+    return InputError(f"baseline {path} {cause}", fix, kind="bad-baseline")

@@ -52,6 +52,8 @@ def bench(
         overrides = Tilings.load(None if tuning is None else Path(tuning), tilings)
         overrides.check_names(chosen)
         earlier = None if baseline is None else BaselineFile(Path(baseline), chosen, threshold)
+        if earlier:
+            earlier.check(request)
         named = str(workload) if isinstance(workload, str | Path) else None
         report.run |= {"workload": named, "seed": seed, "repeat": repeat}
         progress.planned([layer.name for layer in chosen])

@@ -89,7 +89,7 @@ class BoardLease:
                 error.findings += [replace(each, severity="warning") for each in failure.findings]
 
     def _take_turn(self) -> None:
-        """The board's own lock is let go between connections, so jobs here also take turns."""
+        """The board's own lock is not taken until the first connection, so jobs here take turns."""
         board, job = self.board, self.request.options.job
         if health.health_of(board).set_aside:
             raise health.set_aside_error(board)

@@ -48,7 +48,7 @@ def read_results(path: Path, what: str) -> list[dict[str, Any]]:
             raise refusal(f"has no name in results[{number}]")
         if not isinstance(row.get("passed"), bool):
             raise refusal(f"has neither true nor false as results[{number}].passed")
-        for key in ("seconds", "cycles", "samples"):
+        for key in ("seconds", "cycles", "estimated_cycles", "samples"):
             if row.get(key) is not None and not _are_figures(
                 row[key] if key == "samples" else [row[key]]
             ):

@@ -1,11 +1,16 @@
 import json
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from harness import api
 from harness.commands.baseline import Baseline
-from tests.support import CONFIGS, cli
+from harness.report.page import to_html
+from tests.support import CONFIGS, RELEASED, cli
+from tests.targets.ssh.desk import kinds
+
+TABLE = RELEASED / "layers.csv"
 
 
 def judged(old, threshold=None, *, cycles=None, samples=(1.0,)):
@@ -33,6 +38,14 @@ def test_wall_times_allow_for_their_spread():
     assert judged({"seconds": 1.0, "samples": [1.0, 1.0]}, samples=[1.0, 9.0, 9.0]).passed
 
 
+def test_a_wall_time_verdict_shows_the_figure_that_it_used():
+    old = {"seconds": 1.0, "samples": [1.0, 1.0]}
+    passed, failed = judged(old, samples=[1.1, 1.3, 1.3]), judged(old, samples=[2.0, 2.5, 2.5])
+    assert (passed.passed, passed.note) == (True, "+10.00% wall time (fastest run: 1,100.00 ms)")
+    assert failed.details["baseline"]["now"] == 2.0
+    assert "fastest of 3 runs took 2,000.000 ms" in failed.findings[0].message
+
+
 def record(**changes):
     api.write_report(api.bench(layers=["C7"]), json="old.json")
     report = json.loads(Path("old.json").read_text())
@@ -41,10 +54,70 @@ def record(**changes):
 
 
 def test_the_command_shows_the_change_and_names_what_it_could_not_compare():
-    record(seconds=1000.0)
+    record(seconds=1e-9, samples=[1e-9] * 7)
     outcome = cli("bench", "--layer", "C7", "--layer", "C10", "--baseline", "old.json")
     assert (outcome.code, outcome.kinds) == (0, ["not-compared"])
-    assert "-100.00% wall time" in outcome.output
+    assert "+0.00% estimated cycles" in outcome.output
+
+
+def test_a_slower_tiling_is_a_regression_in_the_estimate():
+    record()
+    report = api.bench(layers=["C7"], baseline="old.json", tilings=["out=1"])
+    assert (report.exit_code, kinds(report)) == (1, ["regression"])
+    assert report.results[0].details["baseline"]["unit"] == "estimated_cycles"
+    assert "estimated cycles" in to_html(report)
+
+
+@pytest.mark.parametrize(
+    "changes", [{"estimated_cycles": None}, {"estimated_cycles": 1, "estimated_for": "another"}]
+)
+def test_with_no_like_estimate_a_simulators_wall_time_fails_nothing(changes):
+    record(seconds=1e-9, samples=[1e-9] * 7, **changes)
+    report = api.bench(layers=["C7"], baseline="old.json", threshold=0)
+    assert (report.exit_code, kinds(report)) == (0, ["not-compared"])
+
+
+@pytest.mark.parametrize(("recorded", "given"), [(128, None), (64, 256)])
+def test_another_bus_width_is_refused_before_the_build(monkeypatch, recorded, given):
+    record(identity="tsim", cycles=1000, bus_bits=recorded)
+    monkeypatch.setattr("harness.commands.bench.open_runner", None)
+    device = api.DeviceOptions(board="tsim", tsim=api.TsimOptions(mem_data_bits=given))
+    report = api.bench(device=device, layers=["C7"], baseline="old.json")
+    assert (report.exit_code, kinds(report)) == (2, ["bad-baseline"])
+    assert report.findings[0].fix.startswith(f"give --mem-data-bits {recorded}, or record")
+
+
+def test_each_board_is_held_to_its_own_times(desk):
+    desk.lab.write_text(desk.board.lab_entry("desk"))
+    run = partial(api.bench, TABLE, desk.named("desk"), layers=["wide"])
+    api.write_report(run(), json="old.json")
+    stored = json.loads(Path("old.json").read_text())
+
+    def against(**seconds):
+        row = stored["results"][0]
+        rows = [row | {"board": b, "seconds": s, "samples": [s, s]} for b, s in seconds.items()]
+        Path("old.json").write_text(json.dumps(stored | {"results": rows}))
+        return run(baseline="old.json")
+
+    report = against(desk=1000, last=1e-9)
+    assert (report.exit_code, report.results[0].details["baseline"]["before"]) == (0, 1000)
+    report = against(other=1000)
+    assert (report.exit_code, kinds(report)) == (2, ["bad-baseline"])
+    assert "results of other, and none of the board desk" in report.findings[0].message
+
+
+@pytest.mark.slow
+def test_all_boards_at_once_fail_only_the_one_that_slowed(desk):
+    with api.VirtualBoard(password=desk.board.password) as slow:
+        desk.lab.write_text(desk.board.lab_entry("quick") + slow.lab_entry("slow"))
+        words = ["bench", "--workload", TABLE, "--layer", "wide", "--repeat", 7]
+        words += ["--all", "--lab", desk.lab]
+        slow.set_faults(finish_delay_us=600_000)
+        Path("old.json").write_text(json.dumps(cli(*words, timeout=290).report))
+        desk.board.set_faults(finish_delay_us=500_000)
+        outcome = cli(*words, "--baseline", "old.json", timeout=290)
+    verdicts = {row["board"]: row["passed"] for row in outcome.report["results"]}
+    assert (outcome.code, verdicts) == (1, {"quick": False, "slow": True})
 
 
 @pytest.mark.parametrize(
@@ -58,6 +131,7 @@ def test_the_command_shows_the_change_and_names_what_it_could_not_compare():
         ({"identity": "tsim"}, "is from tsim"),
         ({"simulated": False}, "is from fsim with"),
         ({"seconds": "fast"}, "results[0].seconds"),
+        ({"estimated_cycles": "many"}, "results[0].estimated_cycles"),
     ],
 )
 def test_unlike_results_are_not_compared(changes, complaint):
