@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 from harness.commands.bringup.run import bringup
+from harness.lab.opening import log_in
+from harness.lab.resolve import resolve
 from harness.targets.lab_file import load_lab
 from harness.targets.virtual.sshd import new_key
 from tests.targets.ssh.desk import MAC, kinds
@@ -59,6 +61,13 @@ def test_the_other_board_on_one_cable_is_refused(desk, recorded, neighbour, foun
     assert (code, finding.kind, named in finding.message) == (4, "wrong-board", True)
 
 
+def test_two_entries_with_one_mac_reach_their_own_addresses(desk):
+    write_lab(desk, first={"host": "first.invalid"}, second={})
+    with log_in(resolve(desk.named("second"))) as board:
+        assert (board.request.name, board.facts.mac, board.warnings) == ("second", MAC, [])
+
+
+@pytest.mark.slow
 def test_two_named_boards_may_share_a_mac(desk):
     write_lab(desk, first={"host": "first.invalid"})
     report = bringup(desk.options(), name="second", soak=0)

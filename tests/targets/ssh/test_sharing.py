@@ -135,6 +135,7 @@ def test_a_failure_brings_home_the_log_and_dmesg(desk):
     assert finding.details["log"] in saved
 
 
+@pytest.mark.slow
 def test_serve_holds_the_board_only_for_a_client(desk, lab):
     with serving(desk.options()) as server:
         assert not lab.locked()
