@@ -47,7 +47,7 @@ def definitions(path: Path, source: bytes) -> list[Definition]:
 def defined_twice(name: str, first: str | Path, second: str | Path) -> InputError:
     return InputError(
         f"{name} is defined twice, in different ways:\n  {first}\n  {second}",
-        "give --rtl only one of them; to override some files of a design, give --rtl those files "
-        "and the top, and --include the design's folder",
+        "give --rtl only one of them; to override some files of a design, give --rtl those files, "
+        "the top and any packages, and --include the design's folder",
         kind="rtl-duplicate",
     )

@@ -13,6 +13,7 @@ from harness.targets.request import Request
 from harness.targets.ssh import probe
 from harness.targets.tsim.options import TsimOptions
 from harness.targets.tsim.settings import Settings
+from harness.targets.tsim.sources import files_of
 from harness.targets.tsim.target import open_target
 
 _ANSWER = "design.json"
@@ -25,7 +26,7 @@ def identified(request: Request) -> Request:
     assert request.rtl
     start = request.config if request.config_stated else Config()
     our_code = map(Path, (__file__, probe.__file__, padding_probe.__file__))
-    key = fingerprint([*request.rtl.sources, repr(request.rtl.defines), start.to_json(), *our_code])
+    key = fingerprint([*files_of(request.rtl), repr(request.rtl.defines), start.to_json(), *our_code])
 
     def find(folder: Path) -> None:
         config = _find_config(request, start)

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -75,6 +76,13 @@ def test_four_slaves_take_the_hls_offsets_by_name():
     assert wire("top", ports, "hls").slaves == [0x1000, 0x3000, 0x0000, 0x2000]
     with pytest.raises(InputError, match=r"4 AXI-Lite slaves \(load, store, .*--registers hls"):
         wire("top", ports)
+
+
+def test_one_slave_must_reach_all_the_hls_registers():
+    assert wire("top", design(), "hls").slaves == [0]
+    narrow = [replace(p, bits=12) if p.name == "s_axi_araddr" else p for p in design()]
+    with pytest.raises(InputError, match="12-bit addresses cannot reach the hls registers"):
+        wire("top", narrow, "hls")
 
 
 @pytest.mark.parametrize("suffix", ["", "_o", "_OUT"])
