@@ -26,7 +26,8 @@ def identified(request: Request) -> Request:
     assert request.rtl
     start = request.config if request.config_stated else Config()
     our_code = map(Path, (__file__, probe.__file__, padding_probe.__file__))
-    key = fingerprint([*files_of(request.rtl), repr(request.rtl.defines), start.to_json(), *our_code])
+    settings = [repr(request.rtl.defines), start.to_json()]
+    key = fingerprint([*files_of(request.rtl), *settings, *our_code])
 
     def find(folder: Path) -> None:
         config = _find_config(request, start)
