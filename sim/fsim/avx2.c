@@ -188,8 +188,8 @@ static bool cpu_has_avx2(void) {
 }
 
 const Kernels *avx2_kernels(void) {
-  static const Kernels kernels = {"avx2", put_inputs, put_weights, narrow,
-                                  gemm,   reset,      alu,         spoil_out};
+  static const Kernels kernels = {
+      .name = "avx2", .put_weights = put_weights, .gemm = gemm, SHARED_KERNELS};
   return cpu_has_avx2() ? &kernels : NULL;
 }
 

@@ -1,4 +1,6 @@
 /* GEMM and ALU: decode, check every index once, and hand the loop to the kernels. */
+#include <string.h>
+
 #include "core.h"
 
 #define DECODE_LOOP(insn, F)                                                         \
@@ -43,11 +45,14 @@ bool run_gemm(Fsim *sim, const Instruction *insn) {
   Indices furthest;
   if (!steps_of(&loop)) return true;
   if (!find_furthest(sim, &loop, &furthest)) return false;
-  if (FIELD(insn, GEMM_RESET)) return sim->kernels->reset(sim, &loop);
+  const Kernels *kernels = sim->kernels;
+  bool delayed = is_hls(sim) && may_read_stale(sim, &loop, false);
+  if (FIELD(insn, GEMM_RESET))
+    return (delayed ? kernels->delayed_reset : kernels->reset)(sim, &loop);
   sim->result.counters.gemm_counter += steps_of(&loop);
   return check_index(sim, "reads", furthest.src, "INP", VTA_INP_DEPTH) &&
          check_index(sim, "reads", furthest.wgt, "WGT", VTA_WGT_DEPTH) &&
-         sim->kernels->gemm(sim, &loop);
+         (delayed ? kernels->delayed_gemm : kernels->gemm)(sim, &loop);
 }
 
 /* False if the dialect has no such operation. */
@@ -72,6 +77,18 @@ static bool decode_alu(const Fsim *sim, const Instruction *insn, AluOperation *o
   return false;
 }
 
+static bool run_hls_alu(Fsim *sim, const Loop *loop, AluOperation operation) {
+  bool delayed = may_read_stale(sim, loop, !operation.use_immediate);
+  if (!(delayed ? sim->kernels->delayed_alu : sim->kernels->alu)(sim, loop, operation))
+    return false;
+  Buffers *buffers = &sim->buffers;
+  Indices last = decode_uop(buffers->uop[loop->uop_begin + loop->uop_count - 1]);
+  last = advance(advance(last, loop->outer, loop->outer.count - 1), loop->inner,
+                 loop->inner.count - 1);
+  memcpy(buffers->last_alu_result, buffers->out[last.dst], sizeof buffers->last_alu_result);
+  return true;
+}
+
 bool run_alu(Fsim *sim, const Instruction *insn) {
   FsimDialect dialect = sim->setup.dialect;
   AluOperation operation;
@@ -87,5 +104,6 @@ bool run_alu(Fsim *sim, const Instruction *insn) {
   bool reads_source = !operation.use_immediate || dialect == FSIM_SIM;
   if (reads_source && !check_index(sim, "reads", furthest.src, "ACC", VTA_ACC_DEPTH)) return false;
   sim->result.counters.alu_counter += steps_of(&loop);
-  return known ? sim->kernels->alu(sim, &loop, operation) : sim->kernels->spoil_out(sim, &loop);
+  if (!is_hls(sim)) return sim->kernels->alu(sim, &loop, operation);
+  return known ? run_hls_alu(sim, &loop, operation) : sim->kernels->repeat_alu_result(sim, &loop);
 }

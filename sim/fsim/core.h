@@ -11,6 +11,9 @@
 
 enum { LANES = VTA_BATCH * VTA_BLOCK, WEIGHTS = VTA_BLOCK * VTA_BLOCK, JUNK_BYTE = 0x5B };
 
+/* On HLS, this many micro-ops of an instruction read before the one ahead of them has written. */
+enum { HLS_WRITE_DELAY = 2 };
+
 /* Operands are widened as they are loaded, and the kernels choose the order within a weight. */
 typedef struct {
   _Alignas(64) int32_t acc[VTA_ACC_DEPTH][LANES];
@@ -18,6 +21,7 @@ typedef struct {
   _Alignas(64) int16_t wgt[VTA_WGT_DEPTH][WEIGHTS];
   _Alignas(64) int8_t out[VTA_OUT_DEPTH][LANES];
   uint32_t uop[VTA_UOP_DEPTH];
+  int8_t last_alu_result[LANES]; /* HLS keeps it in a register, from one instruction to the next. */
 } Buffers;
 
 /* What an ALU instruction comes to in the dialect. */
@@ -47,7 +51,11 @@ typedef struct {
   bool (*gemm)(Fsim *sim, const Loop *loop);
   bool (*reset)(Fsim *sim, const Loop *loop);
   bool (*alu)(Fsim *sim, const Loop *loop, AluOperation operation);
-  bool (*spoil_out)(Fsim *sim, const Loop *loop); /* For an undefined result. */
+  /* These three write each accumulator HLS_WRITE_DELAY micro-ops late. */
+  bool (*delayed_gemm)(Fsim *sim, const Loop *loop);
+  bool (*delayed_reset)(Fsim *sim, const Loop *loop);
+  bool (*delayed_alu)(Fsim *sim, const Loop *loop, AluOperation operation);
+  bool (*repeat_alu_result)(Fsim *sim, const Loop *loop);
 } Kernels;
 
 const Kernels *portable_kernels(void);
@@ -98,6 +106,9 @@ bool run_store(Fsim *sim, const Instruction *insn);
 bool run_gemm(Fsim *sim, const Instruction *insn);
 bool run_alu(Fsim *sim, const Instruction *insn);
 bool check_deadline(Fsim *sim);
+
+/* False only if delaying the accumulator's writes as HLS does cannot change any result. */
+bool may_read_stale(const Fsim *sim, const Loop *loop, bool reads_source);
 
 /* The message follows the name of the current instruction. Returns false. */
 bool fail(Fsim *sim, FsimStatus status, const char *format, ...)

@@ -12,10 +12,13 @@
 INLINE void multiply_entry(int32_t *sums, const int16_t *inputs, const int16_t *weights);
 INLINE void narrow_entry(int8_t *to, const int32_t *from);
 
+typedef struct Pipeline Pipeline;
+
 typedef struct {
   Buffers *buffers;
   bool has_out;
   AluOperation alu;
+  Pipeline *pipeline;
 } Context;
 
 typedef void Step(Context context, Indices at);
@@ -68,12 +71,12 @@ TARGET static bool reset(Fsim *sim, const Loop *loop) {
   return walk(sim, *loop, reset_step, context_of(sim));
 }
 
-INLINE void spoil_step(Context context, Indices at) {
-  memset(context.buffers->out[at.dst], JUNK_BYTE, VTA_OUT_BYTES);
+INLINE void repeat_step(Context context, Indices at) {
+  memcpy(context.buffers->out[at.dst], context.buffers->last_alu_result, VTA_OUT_BYTES);
 }
 
-TARGET static bool spoil_out(Fsim *sim, const Loop *loop) {
-  return walk(sim, *loop, spoil_step, context_of(sim));
+TARGET static bool repeat_alu_result(Fsim *sim, const Loop *loop) {
+  return walk(sim, *loop, repeat_step, context_of(sim));
 }
 
 /* Right by `amount`, or left by its negation. Without branches, so that it vectorises. */
@@ -129,6 +132,61 @@ TARGET static bool alu(Fsim *sim, const Loop *loop, AluOperation operation) {
   return true;
 }
 
+/* The accumulator writes that are still on their way, as a ring. */
+struct Pipeline {
+  Step *step;
+  uint64_t issued;
+  struct {
+    uint32_t dst;
+    int32_t sums[LANES];
+  } writes[HLS_WRITE_DELAY];
+};
+
+/* Lets the write of micro-op number `issue` arrive. */
+INLINE void complete_write(Buffers *buffers, const Pipeline *pipeline, uint64_t issue) {
+  size_t slot = issue % HLS_WRITE_DELAY;
+  memcpy(buffers->acc[pipeline->writes[slot].dst], pipeline->writes[slot].sums, VTA_ACC_BYTES);
+}
+
+/* Runs the step, and then takes its write back out of the accumulators until it is due. */
+INLINE void delayed_step(Context context, Indices at) {
+  Pipeline *pipeline = context.pipeline;
+  int32_t *sums = context.buffers->acc[at.dst], before[LANES], after[LANES];
+  memcpy(before, sums, sizeof before);
+  pipeline->step(context, at);
+  memcpy(after, sums, sizeof after);
+  memcpy(sums, before, sizeof before);
+  if (pipeline->issued >= HLS_WRITE_DELAY)
+    complete_write(context.buffers, pipeline, pipeline->issued - HLS_WRITE_DELAY);
+  size_t slot = pipeline->issued++ % HLS_WRITE_DELAY;
+  pipeline->writes[slot].dst = at.dst;
+  memcpy(pipeline->writes[slot].sums, after, sizeof after);
+}
+
+/* The three loops are one pipeline, which empties only at the end of the instruction. */
+TARGET static bool walk_delayed(Fsim *sim, const Loop *loop, Step *step, Context context) {
+  Pipeline pipeline = {.step = step};
+  context.pipeline = &pipeline;
+  if (!walk(sim, *loop, delayed_step, context)) return false;
+  for (uint64_t left = MIN(pipeline.issued, HLS_WRITE_DELAY); left; left--)
+    complete_write(context.buffers, &pipeline, pipeline.issued - left);
+  return true;
+}
+
+TARGET static bool delayed_gemm(Fsim *sim, const Loop *loop) {
+  return walk_delayed(sim, loop, gemm_step, context_of(sim));
+}
+
+TARGET static bool delayed_reset(Fsim *sim, const Loop *loop) {
+  return walk_delayed(sim, loop, hls_reset_step, context_of(sim));
+}
+
+TARGET static bool delayed_alu(Fsim *sim, const Loop *loop, AluOperation operation) {
+  Context context = context_of(sim);
+  context.alu = operation;
+  return walk_delayed(sim, loop, alu_step, context);
+}
+
 INLINE void widen(int16_t *restrict to, const int8_t *restrict from, size_t count) {
   for (size_t i = 0; i < count; i++) to[i] = from[i];
 }
@@ -140,3 +198,9 @@ TARGET static void put_inputs(void *to, const int8_t *from, size_t entries) {
 TARGET static void narrow(int8_t *to, const int32_t *from, size_t entries) {
   for (size_t i = 0; i < entries; i++) narrow_entry(to + i * LANES, from + i * LANES);
 }
+
+/* The members of Kernels that are the same in both sets. */
+#define SHARED_KERNELS                                                                          \
+  .put_inputs = put_inputs, .narrow = narrow, .reset = reset, .alu = alu,                       \
+  .delayed_gemm = delayed_gemm, .delayed_reset = delayed_reset, .delayed_alu = delayed_alu,     \
+  .repeat_alu_result = repeat_alu_result

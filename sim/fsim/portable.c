@@ -30,7 +30,7 @@ static void put_weights(void *to, const int8_t *from, size_t entries) {
 }
 
 const Kernels *portable_kernels(void) {
-  static const Kernels kernels = {"portable",    put_inputs, put_weights, narrow,
-                                  gemm_in_order, reset,      alu,         spoil_out};
+  static const Kernels kernels = {
+      .name = "portable", .put_weights = put_weights, .gemm = gemm_in_order, SHARED_KERNELS};
   return &kernels;
 }

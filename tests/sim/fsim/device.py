@@ -117,3 +117,11 @@ class Device:
     @property
     def counters(self):
         return json.loads(self.library.VTAHarnessCounters())
+
+
+def memory_on_fsim(program, dialect, portable=False):
+    """The program's image after a run that must not fault."""
+    with Device(program.config, dialect, portable=portable, size=len(program.dram)) as device:
+        device.memory[:] = program.dram
+        assert device.run(program.instructions()) is None, program.name
+        return device.memory.copy()

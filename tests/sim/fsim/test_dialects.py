@@ -36,6 +36,10 @@ def alu(op, imm, uop=0, use_imm=True):
     return Alu(uop_bgn=uop, uop_end=uop + 1, alu_opcode=op, use_imm=use_imm, imm=imm)
 
 
+def add_one(**loops):
+    return Alu(uop_end=1, alu_opcode=AluOp.ADD, use_imm=True, imm=1, **loops)
+
+
 def byte(value):
     return value & 0xFF
 
@@ -66,7 +70,27 @@ CASES = [
     case("shift-keeps-sign", [alu(AluOp.SHR, 47, 1)], [0xFF, 0xFB, 0xFB], sram_base=1),
     case("shift-by-tensor", [alu(AluOp.SHR, 0, 2, False)], [0x68] * 3),
     case("tensor-shift-with-negative-imm", [alu(AluOp.SHR, -1, 2, False)], [0x68, 0x68, 0]),
-    case("mul", [KEEP, alu(AluOp.MUL, 2)], [0x8A, JUNK, REFUSED]),
+    case("mul", [KEEP, alu(AluOp.MUL, 2)], [0x8A, 0x45, REFUSED]),
+    case("mul-first", [alu(AluOp.MUL, 2)], [0x8A, JUNK, REFUSED]),
+    case(
+        "mul-repeats-the-alus-last-result",
+        [alu(AluOp.ADD, 1, 1), Gemm(uop_end=1), alu(AluOp.MUL, 1)],
+        [0x45 + PRODUCT, SECOND + 1, REFUSED],
+    ),
+    case(
+        "gemm-reuse-at-1",
+        [Gemm(uop_end=1, iter_in=2)],
+        [byte(0x45 + 2 * PRODUCT), 0x45 + PRODUCT, byte(0x45 + 2 * PRODUCT)],
+    ),
+    case("alu-reuse-at-1", [add_one(iter_out=7)], [0x4C, 0x48, 0x4C]),
+    case("alu-reuse-at-2", [add_one(iter_out=2, iter_in=2, dst_factor_in=1)], [0x47, 0x46, 0x47]),
+    case("alu-reuse-at-3", [add_one(iter_out=2, iter_in=3, dst_factor_in=1)], [0x47] * 3),
+    case("reuse-by-the-next-instruction", [add_one(), add_one()], [0x47] * 3),
+    case(
+        "reset-reuse",
+        [KEEP, Gemm(reset=True, uop_end=1, iter_in=2)],
+        [0, 0x45 + PRODUCT, 0x45],
+    ),
     case("mul-leaves-acc", [alu(AluOp.MUL, 2), KEEP], [0x8A, 0x45, REFUSED]),
     case("alu-7", [alu(7, 2), KEEP], [REFUSED, 0x45, REFUSED]),
     case("opcode-6", [Unknown(opcode=6), KEEP], [REFUSED, 0x45, REFUSED]),
@@ -107,7 +131,7 @@ CASES = [
     case(
         "unused-alu-source",
         [Alu(uop_end=1, iter_in=3, src_factor_in=2047, alu_opcode=AluOp.ADD, use_imm=True, imm=1)],
-        ["out-of-range", 0x48, 0x48],
+        ["out-of-range", 0x46, 0x48],
     ),
     case(
         "token-from-no-queue",

@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from harness.isa.dialects import Dialect
 from harness.isa.instructions import Load, Loop, Memory, Store
 from harness.isa.program_file import load_program
 from tests.sim.fsim.device import DIALECTS, Device
@@ -11,6 +12,7 @@ from tests.support import recorded
 
 COUNTERS = [f"{memory}_load_nbytes" for memory in ("inp", "wgt", "acc", "uop")]
 COUNTERS += ["out_store_nbytes", "gemm_counter", "alu_counter"]
+UNTUNED = "conv-4x8"  # It reuses accumulators back to back.
 BROKEN = {
     "deadlock-borrowed-token": ("deadlock", 2),
     "deadlock-missing-push": ("deadlock", 55),
@@ -45,12 +47,13 @@ def test_good_programs_give_upstreams_bytes_and_counters(path):
     expected = program.dram.copy()
     expected[program.output_span] = program.expected
     stream = None
-    for dialect, portable in [*((dialect, False) for dialect in DIALECTS), ("sim", True)]:
+    for dialect, portable in [*((dialect, False) for dialect in Dialect), ("sim", True)]:
         with Device(program.config, dialect, portable=portable, size=len(expected)) as device:
             device.memory[:] = program.dram
             stream = stream or device.encode(instructions)
             assert device.run_bytes(stream) is None
-            right = not (dialect == "hls" and pads_accumulators(instructions))
+            unpadded = dialect == "hls" and pads_accumulators(instructions)
+            right = not (unpadded or (dialect.startswith("hls") and path.stem == UNTUNED))
             assert (device.memory == expected).all() == right, (dialect, portable)
             assert device.counters == counted_from(program)
     assert program.counters in (None, counted_from(program))
