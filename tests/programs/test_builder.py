@@ -50,6 +50,20 @@ def test_a_program_without_one_right_answer_is_refused(step, complaint):
         program.build()
 
 
+@pytest.mark.parametrize("dialect", ["hls", "hls-padded"])
+def test_reusing_an_accumulator_too_soon_is_refused_for_hls(dialect):
+    def sums(entries):
+        program = api.ProgramBuilder(dialect=dialect)
+        loaded = program.load(Memory.ACC, [0] * 16 * entries)
+        program.alu("ADD", [(entry,) for entry in loaded], Repeat(2), imm=1)
+        program.store(loaded)
+        return program.build()
+
+    assert 2 in sums(3).expected
+    with pytest.raises(api.HarnessError, match="again 2 micro-ops after writing it"):
+        sums(2)
+
+
 def test_a_declared_operation_reaches_the_builder_the_model_and_check():
     Path("ops.py").write_text(XOR)
     builder = api.ProgramBuilder(operations="ops.py")

@@ -39,6 +39,8 @@ class Footprints:
         self.findings: list[Finding] = []
         self.reads: list[Access] = []
         self.writes: list[Access] = []
+        self.alu_sources: dict[int, Entries] = {}
+        """What each ALU instruction without an immediate reads as its second operand."""
         self._config = listing.program.config
         self._depths = {memory: self._config.depth(memory) for memory in Memory}
         self._micro_op_buffer = np.full(self._depths[Memory.UOP], _UNKNOWN, np.int64)
@@ -55,7 +57,10 @@ class Footprints:
 
     def micro_ops(self, index: int) -> list[MicroOp]:
         """Those that a GEMM or ALU instruction runs; none if they are not known."""
-        return [self._decode(bits) for bits in self._encoded.get(index, ())]
+        return [self._decode(bits) for bits in self.encoded_micro_ops(index)]
+
+    def encoded_micro_ops(self, index: int) -> tuple[int, ...]:
+        return self._encoded.get(index, ())
 
     def _of(self, index: int) -> tuple[Access, Access]:
         instruction = self.listing.instructions[index]
@@ -95,6 +100,8 @@ class Footprints:
             field: (buffer, self._walk(index, loop, buffer, field, micro_ops))
             for field, buffer in _operands(loop)
         }
+        if isinstance(loop, Alu) and not loop.use_imm:
+            self.alu_sources[index] = touched["src"][1]
         if not (isinstance(loop, Gemm) and loop.reset):
             for buffer, walked in touched.values():
                 reads[buffer] |= walked

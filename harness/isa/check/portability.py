@@ -7,6 +7,8 @@ from harness.core.errors import Finding, Severity
 from harness.isa.check import entries
 from harness.isa.check.footprints import Footprints, about, padded_shape
 from harness.isa.check.ordering import Ordering, destinations, sources
+from harness.isa.check.reuse import reuse_distance
+from harness.isa.check.stale_reads import stale_reads
 from harness.isa.dialects import Dialect
 from harness.isa.instructions import Alu, AluOp, Gemm, Load, Loop, Memory, MicroOp, Queue, Store
 from harness.isa.listing import Listing
@@ -30,6 +32,7 @@ def portability(
             for index in range(len(listing.instructions))
             for difference in rules.differences(index)
         ]
+        found += stale_reads(dialect, order, footprints) if dialect.is_hls else []
         found += stale_stores(dialect, order, footprints)
         found += _token_overflows(order) if dialect is Dialect.CHISEL else []
     return [[f for f in found if f.severity == severity] for severity in ("error", "warning")]
@@ -46,7 +49,7 @@ class _Rules:
         if isinstance(instruction, Alu):
             yield from self._of_alu(instruction, self._footprints.micro_ops(index))
         if isinstance(instruction, Loop):
-            yield from self._of_loop(instruction, self._footprints.micro_ops(index))
+            yield from self._of_loop(index, instruction)
 
     def _of_load(self, load: Load) -> Iterator[_Difference]:
         padded = any((load.y_pad_0, load.y_pad_1, load.x_pad_0, load.x_pad_1))
@@ -90,7 +93,7 @@ class _Rules:
                 cause = "has an immediate, with which upstream's Chisel design reads src, not dst"
                 yield "warning", cause, "make src equal dst, in the micro-ops and the factors"
 
-    def _of_loop(self, loop: Loop, micro_ops: Sequence[MicroOp]) -> Iterator[_Difference]:
+    def _of_loop(self, index: int, loop: Loop) -> Iterator[_Difference]:
         traits = self._dialect.traits
         if 0 < (limit := traits.micro_op_limit) < loop.uop_end:
             cause = f"uses micro-op {loop.uop_end - 1}; some Chisel builds hold {limit}"
@@ -99,31 +102,19 @@ class _Rules:
         if self._dialect is Dialect.CHISEL and empty:
             cause = "has an empty loop, on which upstream's Chisel design wraps its counters"
             yield "warning", cause, "carry its tokens on a LOAD with x_size 0"
-        distance = traits.gemm_spacing if isinstance(loop, Gemm) else traits.alu_spacing
-        if distance and not loop.reset and reuses_within(loop, micro_ops, distance):
+        spacing = traits.alu_spacing
+        chisel_alu = self._dialect is Dialect.CHISEL and isinstance(loop, Alu)
+        if chisel_alu and reuses_within(loop, self._footprints.micro_ops(index), spacing):
             cause = (
-                f"uses an accumulator entry again within {distance - 1} micro-op(s) of writing "
+                f"uses an accumulator entry again within {spacing - 1} micro-op(s) of writing "
                 f"it, and {self._dialect} may read the old value"
             )
-            yield "warning", cause, f"keep them {distance} micro-ops apart"
+            yield "warning", cause, f"keep them {spacing} micro-ops apart"
 
 
 def reuses_within(loop: Loop, micro_ops: Sequence[MicroOp], distance: int) -> bool:
     """Whether an accumulator entry is used less than `distance` micro-ops after its write."""
-    # Indices are linear in both loops, so their first and last few rounds show every case.
-    ends = {*range(distance), *range(loop.iter_in - distance, loop.iter_in)}
-    inner = sorted(step for step in ends if 0 <= step < loop.iter_in)
-    written: dict[int, int] = {}
-    rounds = itertools.product(range(min(loop.iter_out, distance)), inner, enumerate(micro_ops))
-    for outer, step, (place, op) in rounds:
-        now = (outer * loop.iter_in + step) * len(micro_ops) + place
-        used = [op.dst + outer * loop.dst_factor_out + step * loop.dst_factor_in]
-        if isinstance(loop, Alu) and not loop.use_imm:
-            used.append(op.src + outer * loop.src_factor_out + step * loop.src_factor_in)
-        if any(now - written.get(entry, -distance) < distance for entry in used):
-            return True
-        written[used[0]] = now
-    return False
+    return reuse_distance(loop, micro_ops, distance) is not None
 
 
 def stale_stores(dialect: Dialect, order: Ordering, footprints: Footprints) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ from harness import api
 from harness.core.resources import resource
 from harness.isa.check import check_program
 from harness.isa.dialects import Dialect
-from harness.isa.instructions import Alu, Finish, Memory, Queue, Unknown, no_op
+from harness.isa.instructions import Alu, AluOp, Finish, Memory, Queue, Unknown, no_op
 from tests.support import RELEASED, cli, recorded, rewritten
 
 GOOD = api.load_program(RELEASED / "program.npz")
@@ -120,10 +120,26 @@ def test_a_board_with_no_published_bitstream_is_checked_for_accumulator_padding(
     assert api.check([program], board="own", lab=lab, dialect="hls").ok
 
 
-def test_back_to_back_accumulation_is_a_warning_on_hls_alone():
-    changes = {GEMM: {"iter_out": 2}}
-    assert [f.severity for f in findings(changes, Dialect.HLS)] == ["warning"]
-    assert findings(changes, Dialect.CHISEL) == []
+@pytest.mark.parametrize(
+    ("changes", "severities"),
+    [
+        ({GEMM: {"iter_out": 2}}, ["error"]),
+        ({SHIFT: {"iter_out": 2}}, ["error"]),
+        ({SHIFT: {"iter_out": 2, "alu_opcode": AluOp.MAX}}, []),
+        ({SHIFT: {"iter_out": 2, "imm": 0}}, []),
+        ({GEMM: {"iter_out": 2}, STORE: {"x_size": 0}}, ["warning"]),
+    ],
+)
+def test_back_to_back_accumulation_is_an_error_where_it_can_change_memory(changes, severities):
+    for dialect in (Dialect.HLS, Dialect.HLS_PADDED):
+        assert [f.severity for f in findings(changes, dialect)] == severities
+    assert "error" not in [f.severity for f in findings(changes, Dialect.CHISEL)]
+
+
+@pytest.mark.parametrize("path", recorded("good/[!c]*"))
+def test_tuned_programs_read_no_stale_accumulator(path):
+    found = check_program(api.load_program(path), Dialect.HLS_PADDED)
+    assert not [f for f in found if f.severity == "error" or "accumulator_reuse" in f.details]
 
 
 @pytest.mark.parametrize(("between", "stuck"), [(511, False), (512, True)])
