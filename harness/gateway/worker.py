@@ -10,11 +10,13 @@ from harness.agent.errors import AgentError, RequestError
 from harness.agent.kernels.protocol import Review, Verdict
 from harness.agent.wire import CALL_PREFIX, Code, Reader
 from harness.core.errors import DeviceError, Finding, HarnessError, RefusedError
-from harness.execution.precheck import precheck
+from harness.execution.precheck import triage
 from harness.gateway.log import ServerLog
 from harness.gateway.modules import Library
 from harness.gateway.programs import QueuedProgram
+from harness.gateway.schedule_advice import for_tvm_client, is_schedule_error
 from harness.gateway.served import Served
+from harness.isa.check import check_program
 from harness.isa.program import Program
 from harness.rpc.device import REPLY_GRACE_SECONDS
 
@@ -116,9 +118,12 @@ class Worker:
         return Verdict.RECORD
 
     def _check(self, queued: QueuedProgram) -> None:
-        blocking, warnings = precheck(
-            queued.without_data(self._read), self.backend.target, self._device
-        )
+        target, request = self.backend.target, self.backend.target.request
+        program = queued.without_data(self._read)
+        findings = for_tvm_client(check_program(program, request.dialect, request.operations))
+        # RPC has no warnings, so only a refusal can tell the client of a wrong schedule.
+        strict = any(map(is_schedule_error, findings))
+        blocking, warnings = triage(findings, target, self._device, strict=strict)
         self._log.counts["checked"] += 1
         for warning in warnings:
             self._log.warn(_about(queued, warning))

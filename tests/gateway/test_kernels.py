@@ -182,6 +182,35 @@ def test_a_racy_program_runs_on_a_simulator_with_a_warning(skip_check):
     assert server.report.run["devices"][0]["check_skipped"] == skip_check
 
 
+def reduction(script, blocks):
+    """As TVM's conv2d has it: two taps in a loop, round `blocks` micro-ops for the outputs."""
+    ones = np.ones((2, 16, 16), np.int8)
+    return script.run(
+        m.load(1, 4, Memory.INP) + m.load(3, 2, Memory.WGT) + m.token(LOAD, COMPUTE),
+        m.gemm(20, [(4, 1, 0, 0)], [(0, 0, 0)], reset=1),
+        m.gemm(20 + blocks, [(2, 0, 0, 1)], [(block, 0, 0) for block in range(blocks)]),
+        m.token(COMPUTE, STORE) + m.store(2, blocks) + SYNC,
+        arrays=[ones[0, :4], np.zeros((blocks, 16), np.int8), ones],
+    )
+
+
+def test_a_client_is_told_which_schedule_choice_reuses_an_accumulator_too_soon():
+    with serving(DeviceOptions(dialect="hls")) as server, Remote(server.port) as remote:
+        script = Script(remote)
+        with pytest.raises(RpcError, match=r"(?s)only 2 output blocks.*tile_h and tile_co"):
+            reduction(script, 2)
+        with pytest.raises(RpcError, match=r"(?s)alu pragma goes over a single.*--skip-check"):
+            script.run(m.load(1, 4), m.add(2, 1, [0], loops=[(4, 0, 0, 0)]), OUTPUT, SYNC)
+        assert (reduction(script, 3) == 32).all()
+    assert "token-left" not in [finding.kind for finding in server.report.findings]
+
+
+def test_unchecked_such_a_schedule_loses_a_tap():
+    options = DeviceOptions(dialect="hls", skip_check=True)
+    with serving(options) as server, Remote(server.port) as remote:
+        assert (reduction(Script(remote), 2) == 16).all()
+
+
 def test_tokens_last_for_one_connection(server):
     borrow = m.pop(COMPUTE, LOAD) + m.load(1, 1, Memory.INP) + SYNC
     with Remote(server.port) as remote:
