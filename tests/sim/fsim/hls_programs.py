@@ -89,7 +89,10 @@ class _Maker:
         kinds = [self.gemm, self.alu] * 4
         if not self.loops_only:
             kinds += [self.load] * 5 + [self.store, self.unknown]
-        return [self.pick(*kinds)() for _ in range(self.pick(1, 2, 4, 8, 12))]
+        for _ in range(self.pick(1, 2, 4, 8, 12)):
+            yield (step := self.pick(*kinds)())
+            if isinstance(step, Load) and step.memory_type != Memory.ACC:
+                yield self.gemm()  # Only a GEMM shows what the other buffers hold.
 
     def epilogue(self):
         for plane in range(PLANES):
@@ -135,7 +138,7 @@ class _Maker:
     def load(self):
         highest = self.config.encoding.layouts["mem"]["memory_type"].mask
         anything = int(self.rng.integers(highest + 1))
-        memory = self.pick(Memory.ACC, Memory.ACC, Memory.INP, anything)
+        memory = self.pick(Memory.ACC, Memory.INP, *[anything] * self.pick(0, 2))
         base = self.bases.get(memory, 0) + self.pick(0, 1, 3)
         fields = self.transfer(2 if memory in (Memory.WGT, Memory.UOP) else 3)
         return Load(memory_type=memory, dram_base=base, sram_base=self.pick(0, 1, 3, 8), **fields)
@@ -148,8 +151,3 @@ class _Maker:
 
     def unknown(self):
         return Unknown(opcode=self.pick(5, 6, 7))
-
-
-def is_padded(step, memory):
-    is_load = isinstance(step, Load) and step.memory_type == memory
-    return is_load and any(getattr(step, pad) for pad in PADS)
