@@ -82,6 +82,16 @@ class Blocking:
         padding = ", in the padding of the batch" if n >= layer.batch else ""
         return f"n={n}, c={channel}, h={y}, w={x}{padding}"
 
+    def count_by_axis(self, offsets: NDArray[np.int64]) -> dict[str, list[int]]:
+        """How many of these bytes of the packed output each channel, row and column has."""
+        layer, config = self.layer, self.config
+        shape = (*self.extents[:OUTPUT_AXES], config.batch, config.block)
+        _, bundle, out, y, x, _, lane = np.unravel_index(offsets, shape)
+        width, within = self.bundle * layer.out_channels // layer.groups, out * config.block + lane
+        channel = (bundle * width + within)[within < width]
+        axes = zip(("channel", "row", "column"), (channel, y, x), layer.output_shape[1:], strict=True)
+        return {name: np.bincount(at, minlength=size)[:size].tolist() for name, at, size in axes}
+
     def _extents(self, bundle: int) -> Axes[int]:
         layer, block = self.layer, self.config.block
         return Axes(

@@ -66,6 +66,9 @@ class Plan:
         """The tensor coordinate of a byte of the output, such as "n=0, c=17, h=3, w=5"."""
         return self._blocking.locate(offset)
 
+    def count_by_axis(self, offsets: NDArray[np.int64]) -> dict[str, list[int]]:
+        return self._blocking.count_by_axis(offsets)
+
 
 def plan_layer(
     layer: Layer, config: Config, tiling: Tiling | str | None = None, dialect: Dialect = Dialect.SIM
