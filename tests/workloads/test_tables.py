@@ -63,6 +63,7 @@ SAVED = {
     "plain-type": with_column("Type", "Grouped Conv", "nn.Conv2d"),
     "no-dilation": with_column("dilation", '"(1, 1)"', "1"),
     "once-each": with_column("count", "1", ""),
+    "scientific": CLEAN.replace(",16", ",1.60E+01"),
     "floats": CLEAN.replace(",16", ",16.0"),
     "reordered": "\n".join(",".join(line.split(",")[::-1]) for line in CLEAN.split()),
     "defaults-left-empty": CLEAN.replace("second,1", "second,").replace("0,1\n", "0,\n"),
