@@ -45,8 +45,8 @@ def add_workload_flags(parser: argparse.ArgumentParser) -> None:
     add(
         "--workload",
         default="resnet18",
-        metavar="NAME|FILE.csv",
-        help="resnet18 (the default), mobilenet, or your own layer table",
+        metavar="NAME|FILE",
+        help="resnet18 (the default), mobilenet, a layer table (CSV or .xlsx) or an AutoTVM log",
     )
     add(
         "--layer",

@@ -1,7 +1,7 @@
 """Plan, run, verify and time conv2d layers."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -47,7 +47,7 @@ def bench(
         check_seed(seed)
         if threshold is not None and baseline is None:
             raise InputError("--threshold has nothing to compare with", "add --baseline FILE")
-        chosen = select_layers(workload, layers)
+        chosen = select_layers(workload, layers, report.note)
         request = resolve(device or DeviceOptions(), progress)
         overrides = Tilings.load(None if tuning is None else Path(tuning), tilings)
         overrides.check_names(chosen)
@@ -133,8 +133,10 @@ class LayerRun:
         return f"reproduce it with: {shlex.join(command)}\n{saved}"
 
 
-def select_layers(workload: Workload, names: Sequence[str]) -> list[Layer]:
-    layers = load_workload(workload) if isinstance(workload, str | Path) else list(workload)
+def select_layers(
+    workload: Workload, names: Sequence[str], note: Callable[[Finding], None] = lambda finding: None
+) -> list[Layer]:
+    layers = load_workload(workload, note) if isinstance(workload, str | Path) else list(workload)
     by_name = {layer.name.casefold(): layer for layer in layers}
     if len(by_name) < len(layers):
         raise InputError("two layers have the same name", "give each layer a name of its own")

@@ -74,7 +74,7 @@ def tune(
         check_range("--trials", trials, 1, MAX_TRIALS)
         check_repeat(repeat)
         check_seed(seed)
-        chosen = select_layers(workload, layers)
+        chosen = select_layers(workload, layers, report.note)
         request = resolve(device, progress)
         named = str(workload) if isinstance(workload, str | Path) else None
         report.run |= {"workload": named, "seed": seed, "repeat": repeat, "tuning": str(log)}

@@ -125,3 +125,9 @@ def test_an_autotvm_log():
     assert [n.message.split(": ")[1] for n in notes] == [f"left out line {n}" for n in (6, 7, 8, 9)]
     with pytest.raises(InputError, match="line 2: not a record of AutoTVM"):
         load_workload(written(f"{lines[1]}\n{lines[1][:50]}"))
+
+
+def test_a_run_warns_of_what_it_left_out():
+    path = written(CLEAN.replace("first", "#first"))
+    for report in (api.bench(path), api.tune(path, trials=1)):
+        assert (report.ok, [finding.kind for finding in report.findings]) == (True, ["left-out"])
