@@ -41,6 +41,9 @@ def add_device_flags(
     add("--operations", metavar="FILE.py", help="ALU operations that your hardware adds")
     add("--lab", metavar="FILE", help="the lab file")
     add("--skip-check", action="store_true", help="run programs without checking them first")
+    add(
+        "--no-locate", action="store_true", help="do not look for the instruction behind a mismatch"
+    )
     for action in _add_tsim_flags(parser)._group_actions:
         action.help = action.help if tsim else argparse.SUPPRESS
     _add_ssh_flags(parser)

@@ -94,6 +94,16 @@ class Report:
 
 
 @contextlib.contextmanager
+def kept_if_interrupted(result: Result) -> Iterator[None]:
+    """For slow work on a result whose verdict is known: `reporting` records it after Ctrl-C."""
+    try:
+        yield
+    except BaseException as error:
+        vars(error)["partial_result"] = result
+        raise
+
+
+@contextlib.contextmanager
 def reporting(command: str, progress: Progress) -> Iterator[Report]:
     """A report that keeps what was done before a failure, and never passes on nothing."""
     report = Report(command, progress=progress)
@@ -102,6 +112,8 @@ def reporting(command: str, progress: Progress) -> Iterator[Report]:
     except HarnessError as error:
         report.fail(error)
     except BaseException as error:
+        if result := vars(error).pop("partial_result", None):
+            report.add(result)
         vars(error)["partial_report"] = report  # So that Ctrl-C does not lose a verdict.
         raise
     if report.ok and not any(result.passed for result in report.results):

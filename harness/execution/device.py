@@ -1,7 +1,6 @@
 """A device for users' own tests: build a program, run it, and have every byte verified."""
 
 import contextlib
-import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,9 +11,10 @@ from numpy.typing import NDArray
 from harness.core.errors import DeviceError, Finding
 from harness.core.progress import SILENT, Progress
 from harness.core.results import Report
-from harness.execution.failures import FAILURES, save_failure
+from harness.execution.divergence import explain_mismatch
+from harness.execution.failures import FAILURES, file_name, save_failure
 from harness.execution.opening import open_runner
-from harness.execution.runner import Runner
+from harness.execution.runner import Outcome, Runner
 from harness.isa.program import Bytes, Program
 from harness.lab.resolve import resolve
 from harness.programs.builder import ProgramBuilder, Stored
@@ -57,14 +57,17 @@ class VerifiedDevice:
             program = program.build(self.program_name)
         outcome = self._runner.run(program)
         if outcome.findings or outcome.output is None or outcome.figures is None:
-            raise self._failure(program, [*outcome.findings, *outcome.warnings])
+            raise self._failure(program, outcome)
         for finding in outcome.warnings:
             warnings.warn(str(finding), stacklevel=2)
         return Run(outcome.output, **vars(outcome.figures))
 
-    def _failure(self, program: Program, findings: list[Finding]) -> DeviceError:
-        stem = re.sub(r"[^\w.-]+", "_", self.program_name)[-100:]
-        saved = save_failure(program, FAILURES / f"{stem}.npz", self._request.options)
+    def _failure(self, program: Program, outcome: Outcome) -> DeviceError:
+        saved = save_failure(
+            program, FAILURES / file_name(self.program_name), self._request.options
+        )
+        findings = [*outcome.findings, *outcome.warnings]
+        findings += explain_mismatch(self._runner, program, outcome)
         return DeviceError.from_findings([*findings, Finding("saved", saved, severity="note")])
 
 

@@ -1,5 +1,6 @@
 """Keep a program that failed, and say how to run it again."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -8,6 +9,10 @@ from harness.isa.program import Program
 from harness.isa.program_file import save_program
 from harness.targets.options import FAILURES as FAILURES
 from harness.targets.options import DeviceOptions, as_flags
+
+
+def file_name(program_name: str) -> str:
+    return re.sub(r"[^\w.-]+", "_", program_name)[-100:] + ".npz"
 
 
 def save_failure(program: Program, path: Path, device: DeviceOptions, repeat: int = 1) -> str:

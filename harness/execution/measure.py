@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from harness.core.errors import Finding, InputError
-from harness.core.results import Result
+from harness.core.results import Result, kept_if_interrupted
 from harness.execution.compare import Locate
+from harness.execution.divergence import explain_mismatch
 from harness.execution.estimate import add_estimate
 from harness.execution.runner import Runner
 from harness.isa.program import Program
@@ -78,6 +79,9 @@ def measure(runner: Runner, case: Case, repeat: int) -> Result:
     if runs:
         _add_figures(result, runs, runner)
         add_estimate(result, stream, runner.target)
+    with kept_if_interrupted(result):
+        explained = _attribute(explain_mismatch(runner, program, outcome), case.name, case, "")
+    result.findings += [finding for finding in explained if finding not in warnings]
     return result
 
 

@@ -1,14 +1,26 @@
 """Instructions as text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields
 
-from harness.isa.instructions import Alu, AluOp, Gemm, Instruction, Load, Memory, Transfer, Unknown
+from harness.isa.instructions import (
+    Alu,
+    AluOp,
+    Gemm,
+    Instruction,
+    Load,
+    Loop,
+    Memory,
+    MicroOp,
+    Transfer,
+    Unknown,
+)
 from harness.isa.operations import AluOperation, operation_names
 from harness.isa.program import Program
 
 _TOKEN_FLAGS = ("pop_prev", "pop_next", "push_prev", "push_next")
 _IN_MNEMONIC = {"memory_type", "alu_opcode", "opcode", "use_imm", "imm", "reset", *_TOKEN_FLAGS}
+_INDENT = " " * 19
 
 
 class Listing:
@@ -23,19 +35,36 @@ class Listing:
     def name(self, index: int) -> str:
         return f"instruction {index} ({self._mnemonic(self.instructions[index])})"
 
-    def lines(self) -> Iterator[str]:
-        """Fields that are 0 are left out."""
+    def lines(self, micro_ops: Callable[[int], Sequence[MicroOp]] = lambda _: ()) -> Iterator[str]:
+        """`micro_ops` gives those that an instruction runs, to be shown under it."""
+        shown: dict[tuple[int, tuple[str, ...]], int] = {}
         for index, instruction in enumerate(self.instructions):
-            words = [
-                f"{field.name}={value}"
-                for field in fields(instruction)
-                if field.name not in _IN_MNEMONIC and (value := getattr(instruction, field.name))
-            ]
-            if isinstance(instruction, Alu) and instruction.use_imm:
-                words.append(f"imm={instruction.imm}")
-            words += [flag for flag in _TOKEN_FLAGS if getattr(instruction, flag)]
-            queue, mnemonic = instruction.queue.name.lower(), self._mnemonic(instruction)
-            yield f"{index:>6}  {queue:<7}  {mnemonic:<13}  {' '.join(words)}".rstrip()
+            yield self.line(index)
+            if not isinstance(instruction, Loop):
+                continue
+            operands = tuple(micro_op_text(instruction, op) for op in micro_ops(index))
+            if len(operands) != instruction.uop_end - instruction.uop_bgn:
+                continue  # Some were never loaded, which `check` reports.
+            first = shown.setdefault((instruction.uop_bgn, operands), index)
+            if first != index and len(operands) > 1:
+                yield f"{_INDENT}the micro-ops of instruction {first}"
+            else:
+                for entry, text in enumerate(operands, instruction.uop_bgn):
+                    yield f"{_INDENT}micro-op {entry}: {text}"
+
+    def line(self, index: int) -> str:
+        """Fields that are 0 are left out."""
+        instruction = self.instructions[index]
+        words = [
+            f"{field.name}={value}"
+            for field in fields(instruction)
+            if field.name not in _IN_MNEMONIC and (value := getattr(instruction, field.name))
+        ]
+        if isinstance(instruction, Alu) and instruction.use_imm:
+            words.append(f"imm={instruction.imm}")
+        words += [flag for flag in _TOKEN_FLAGS if getattr(instruction, flag)]
+        queue, mnemonic = instruction.queue.name.lower(), self._mnemonic(instruction)
+        return f"{index:>6}  {queue:<7}  {mnemonic:<13}  {' '.join(words)}".rstrip()
 
     def _mnemonic(self, instruction: Instruction) -> str:
         kind = type(instruction).__name__.upper()
@@ -49,3 +78,10 @@ class Listing:
         if isinstance(instruction, Gemm) and instruction.reset:
             return "GEMM reset"
         return f"opcode {instruction.opcode}" if isinstance(instruction, Unknown) else kind
+
+
+def micro_op_text(loop: Loop, op: MicroOp) -> str:
+    """The indices that this kind of instruction uses."""
+    if isinstance(loop, Alu):
+        return f"dst={op.dst} src={op.src}"
+    return f"dst={op.dst}" if loop.reset else f"dst={op.dst} src={op.src} wgt={op.wgt}"

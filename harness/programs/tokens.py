@@ -1,6 +1,6 @@
 """Add the tokens that make three queues behave as one list of instructions, read in order."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from harness.isa.check.footprints import Footprints
@@ -32,6 +32,20 @@ def with_tokens(program: Program, *, serial: bool = False) -> list[Instruction]:
                     break
         earlier[instruction.queue].append((index, weave.add(instruction, waits)))
     return weave.instructions
+
+
+def one_at_a_time(steps: Iterable[Instruction]) -> list[Instruction]:
+    """`steps`, which have no tokens, with those that make each wait for the one before it."""
+    weave = _Weave()
+    last: dict[Queue, int] = {}
+    for step in steps:
+        waits = {queue: place for queue, place in last.items() if queue is not step.queue}
+        last = {step.queue: weave.add(step, waits)}
+    return weave.instructions
+
+
+def without_tokens(instruction: Instruction) -> Instruction:
+    return replace(instruction, pop_prev=False, pop_next=False, push_prev=False, push_next=False)
 
 
 class _Conflicts:

@@ -46,6 +46,7 @@ class DeviceOptions:
     operations: Operations = None
     lab: str | Path | None = None
     skip_check: bool = False
+    no_locate: bool = False
     tsim: TsimOptions = field(default_factory=TsimOptions)
     ssh: SshOptions = field(default_factory=SshOptions)
     job: JobContext | None = field(default=None, repr=False)

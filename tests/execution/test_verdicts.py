@@ -43,7 +43,8 @@ def test_a_healthy_foreign_library_passes_with_null_counters(monkeypatch):
 def test_one_wrong_bit_in_a_later_repeat_is_located_saved_and_reproducible(monkeypatch):
     library = foreign_library(monkeypatch, "flip", first_run=4)
     outcome = cli(*ONE_LAYER, "--repeat", 5, "--runtime", library)
-    (finding,) = outcome.report["findings"]
+    finding, divergence = outcome.report["findings"]
+    assert (divergence["buffer"], divergence["patterns"]) == ("memory", ["flipped-bit"])
     assert (outcome.code, finding["kind"]) == (1, "mismatch")
     assert (
         "repeat 3 of 5: 1 of 50176 outputs differ; the first is at n=0, c=0" in finding["message"]
@@ -68,7 +69,11 @@ def test_one_wrong_bit_in_a_later_repeat_is_located_saved_and_reproducible(monke
 def test_each_fault_has_its_code_and_cause(monkeypatch, fault, code, kind, words):
     library = foreign_library(monkeypatch, fault)
     outcome = cli(*ONE_LAYER, "--timeout", 2, "--runtime", library)
-    assert (outcome.code, outcome.kinds) == (code, [kind])
+    assert (outcome.code, outcome.kinds) == (
+        code,
+        [kind] + ["first-divergence"] * (fault == "idle"),
+    )
+    assert all(finding.get("instruction") is None for finding in outcome.report["findings"])
     assert words in outcome.output
     assert eventually(server_is_gone)
 

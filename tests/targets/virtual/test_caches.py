@@ -71,7 +71,7 @@ def output_of(remote, module, kernel, values):
 class TestABareInvalidate:
     def test_fails_bench(self):
         report = bench(device=DeviceOptions(board=NATIVE), layers=["C7"])
-        assert (report.exit_code, kinds(report)) == (1, {"mismatch"})
+        assert (report.exit_code, kinds(report)) == (1, {"mismatch", "first-divergence"})
 
     def test_fails_the_probe(self, lab):
         report = bench(device=desk(lab), layers=["C7"])

@@ -96,7 +96,7 @@ def test_accumulator_padding_passes_only_where_the_design_has_it():
     command = ("replay", "padded.npz", "--board", NATIVE)
     assert_passes(cli(*command, *CHISEL), 1)
     unchecked = cli(*command, "--skip-check")
-    assert (unchecked.code, unchecked.kinds) == (1, ["mismatch"]), unchecked.output
+    assert (unchecked.code, unchecked.kinds) == (1, ["mismatch", "not-portable"]), unchecked.output
     checked = cli(*command)
     assert (checked.code, checked.kinds) == (1, ["not-portable"]), checked.output
 

@@ -1,0 +1,154 @@
+"""Read the device's buffers part of the way through a program, and test that reading works."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness.execution.divergence.probes import Prober
+from harness.execution.divergence.readback import Decode, Readback, joined, runs_of
+from harness.execution.divergence.reference import Buffer, Indices, Reference, Values
+from harness.isa.instructions import Memory
+
+_ON_CHIP = (Buffer.OUT, Buffer.ACC, Buffer.INP, Buffer.WGT)
+_MARGIN = 4
+"""Entries read on each side and ignored: pipelines most often go wrong at a loop's ends."""
+_MAX_STORES = 256
+
+
+@dataclass(frozen=True)
+class Spot:
+    """One entry, after `count` instructions."""
+
+    count: int
+    buffer: Buffer
+    entry: int
+
+
+@dataclass(frozen=True)
+class Reading:
+    entries: Indices
+    expected: Values
+    got: Values
+
+    @property
+    def wrong(self) -> "Reading":
+        rows = (self.expected != self.got).any(axis=1)
+        return Reading(self.entries[rows], self.expected[rows], self.got[rows])
+
+    def got_at(self, entry: int) -> Values:
+        return np.asarray(self.got[np.searchsorted(self.entries, entry)])
+
+
+class Reader:
+    def __init__(self, reference: Reference, prober: Prober) -> None:
+        self._reference, self._prober = reference, prober
+        self._copies = False
+
+    def many(self, count: int, wanted: Mapping[Buffer, Indices]) -> dict[Buffer, Reading]:
+        """The entries wanted, and all of memory."""
+        groups = [[buffer for buffer in _ON_CHIP if len(wanted.get(buffer, ()))]]
+        full = self._prober.used[Buffer.WGT] == self._depth(Buffer.WGT)
+        if full and {Buffer.INP, Buffer.WGT} <= {*groups[0]}:
+            groups.append([groups[0].pop()])  # Reading inputs takes an entry of the weights.
+        readings = {}
+        for group in groups:
+            readback = self._prober.readback()
+            decoders = {buffer: self._read(readback, buffer, wanted[buffer]) for buffer in group}
+            image, output = self._prober.probe(count, readback if group else None)
+            for buffer, (entries, decode) in decoders.items():
+                expected = self._reference.values(count, buffer)[entries]
+                readings[buffer] = Reading(entries, expected, decode(output))
+        return readings | {Buffer.MEMORY: memory_reading(self._reference, count, image)}
+
+    def one(self, spot: Spot, rehearsals: int = 1) -> Values:
+        """Rehearsals shift the readback, so a fault that struck it once cannot do so alike."""
+        if spot.buffer is Buffer.MEMORY:
+            return self.many(spot.count, {})[Buffer.MEMORY].got_at(spot.entry)
+        readback, window = self._prober.readback(), self._window(spot)
+        decoy = self._beside(spot.buffer, window) if spot.buffer is Buffer.ACC else window
+        for _ in range(rehearsals if decoy else 0):
+            readback.read(spot.buffer, decoy)
+        decode = self._read_window(readback, spot.buffer, window)
+        return np.asarray(
+            decode(self._prober.probe(spot.count, readback)[1])[spot.entry - window[0]]
+        )
+
+    def spoils(self, spot: Spot) -> Reading | None:
+        """Put the spot's right values in other entries. What came back, unless it was right."""
+        window = self._window(spot)
+        values = self._reference.values(spot.count, spot.buffer)[window]
+        elsewhere = self._beside(spot.buffer, window) or window
+        place = spot.entry - window[0]
+
+        def fails(entries: range, *, by_gemm: bool = False) -> Reading | None:
+            trips = self._round_trips(spot.buffer, values, entries, by_gemm)
+            right = any((got[place] == values[place]).all() for got in trips)
+            return None if right else Reading(np.array(entries), values, trips[-1])
+
+        failed = fails(elsewhere)
+        if spot.buffer in (Buffer.INP, Buffer.WGT):
+            return failed
+        if failed and len(window) <= self._depth(Buffer.INP):
+            return fails(elsewhere, by_gemm=True) and failed  # It may be LOAD ACC that is wrong.
+        if not failed and spot.buffer is Buffer.ACC and not self._copies:
+            # Reading an accumulator writes to it, and the fault may be in writing this one.
+            failed = fails(window)
+            if failed and self._can_copy(window):
+                self._copies = True
+                return fails(elsewhere)
+        return failed
+
+    def _round_trips(
+        self, buffer: Buffer, values: Values, entries: range, by_gemm: bool
+    ) -> list[Values]:
+        """Two, since a fault that strikes once in a run says nothing about the route."""
+        readback, decoders = self._prober.readback(), []
+        for _ in range(2):
+            if by_gemm:
+                readback.fill_by_gemm(values, entries.start)
+            else:
+                readback.fill(buffer, values, entries.start)
+            decoders.append(self._read_window(readback, buffer, entries))
+        _, output = self._prober.probe(0, readback)
+        return [decode(output) for decode in decoders]
+
+    def _read(self, readback: Readback, buffer: Buffer, entries: Indices) -> tuple[Indices, Decode]:
+        if buffer is Buffer.OUT:  # An entry that no GEMM or ALU operation wrote may not be stored.
+            runs = runs_of(entries)[:_MAX_STORES]
+            return np.concatenate(runs), joined([readback.read(buffer, run) for run in runs])
+        span = self._around(buffer, int(entries[0]), int(entries[-1]))
+        decode = readback.read(buffer, span)
+        return entries, lambda output: decode(output)[entries - span.start]
+
+    def _read_window(self, readback: Readback, buffer: Buffer, window: range) -> Decode:
+        if buffer is Buffer.ACC and self._copies and self._can_copy(window):
+            return readback.read_copy(window, self._beside(buffer, window, 2).start)
+        return readback.read(buffer, window)
+
+    def _can_copy(self, window: range) -> bool:
+        highest = self._reference.config.encoding.layouts["uop"]["src"].mask
+        return window[-1] <= highest and bool(self._beside(Buffer.ACC, window, 2))
+
+    def _window(self, spot: Spot) -> range:
+        if spot.buffer is Buffer.OUT:
+            return range(spot.entry, spot.entry + 1)
+        return self._around(spot.buffer, spot.entry, spot.entry)
+
+    def _around(self, buffer: Buffer, first: int, last: int) -> range:
+        return range(max(first - _MARGIN, 0), min(last + 1 + _MARGIN, self._depth(buffer)))
+
+    def _beside(self, buffer: Buffer, window: range, distance: int = 1) -> range:
+        """As many other entries, or none if the buffer has no room."""
+        for start in (window.start + sign * distance * len(window) for sign in (1, -1)):
+            if 0 <= start <= self._depth(buffer) - len(window):
+                return range(start, start + len(window))
+        return range(0)
+
+    def _depth(self, buffer: Buffer) -> int:
+        return self._reference.config.depth(Memory[buffer.name])
+
+
+def memory_reading(reference: Reference, count: int, image: Values) -> Reading:
+    expected = reference.values(count, Buffer.MEMORY)
+    return Reading(np.arange(len(expected)), expected, reference.elements(image))
