@@ -12,6 +12,9 @@ Display = FigureTable
 def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("programs", nargs="+", metavar="PROGRAM", help="a program file (.npz)")
     parser.add_argument("--repeat", type=int, default=1, metavar="N", help="runs of each program")
+    parser.add_argument(
+        "--shrink", action="store_true", help="cut a failing program down, and save what is left"
+    )
     add_matrix_flags(parser)
 
 

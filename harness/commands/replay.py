@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from harness.commands.shrinking import shrink_failure
 from harness.core.errors import Finding, RefusedError
 from harness.core.progress import SILENT, Progress
-from harness.core.results import Report, Result, reporting
+from harness.core.results import Report, Result, kept_if_interrupted, reporting
 from harness.execution.failures import replay_command
 from harness.execution.measure import Case, check_repeat, measure
 from harness.execution.opening import open_runner
@@ -24,9 +25,13 @@ def replay(
     device: DeviceOptions | None = None,
     *,
     repeat: int = 1,
+    shrink: bool = False,
     progress: Progress = SILENT,
 ) -> Report:
-    """Each program runs on a device of its own config, unless `device` fixes the config."""
+    """Each program runs on a device of its own config, unless `device` fixes the config.
+
+    With `shrink`, one that fails is cut down while it still fails, and saved.
+    """
     device = device or DeviceOptions()
     with reporting("replay", progress) as report:
         check_repeat(repeat)
@@ -43,14 +48,17 @@ def replay(
             with open_runner(request, report) as runner:
                 reuse = Reuse(runner.target)
                 for source, program in members:
-                    run = partial(_run, runner, source, program, repeat)
+                    run = partial(_run, runner, source, program, repeat, shrink)
                     report.add(reuse.result(contents_of(program, repeat), run))
     return report
 
 
-def _run(runner: Runner, source: Source, program: Program, repeat: int) -> Result:
+def _run(runner: Runner, source: Source, program: Program, repeat: int, shrink: bool) -> Result:
     result = measure(runner, _case(source, program, runner.target.request.options), repeat)
     _compare_counters(program, result)
+    if shrink and not result.passed:
+        with kept_if_interrupted(result):
+            result.findings.append(shrink_failure(runner, program, result.findings[0].kind))
     if result.passed and (program.dram[program.output_span] == program.expected).all():
         cause = f"{program.name}: its image already holds the answer, so an idle device passes too"
         fix = "fill the output with 0xA5 in `dram`, and store something to it"

@@ -14,23 +14,27 @@ MAX_RUNS = 400
 MAX_SECONDS = 120
 _PADS = ("y_pad_0", "y_pad_1", "x_pad_0", "x_pad_1")
 
+Build = Callable[[Draft], ConformCase | None]
+"""Gives None for a draft that the device may not be held to."""
+Fails = Callable[[ConformCase], bool]
 
-def shrink(
-    case: ConformCase, capabilities: Capabilities, fails: Callable[[ConformCase], bool]
-) -> list[ConformCase]:
+
+def shrink(case: ConformCase, capabilities: Capabilities, fails: Fails) -> list[ConformCase]:
     """Ever smaller programs that failed, starting with `case`. Each has one right answer."""
-    search = _Search(case, capabilities, fails)
+    return shrink_with(case, lambda draft: case_of(draft, case.program.name, capabilities), fails)
+
+
+def shrink_with(case: ConformCase, build: Build, fails: Fails) -> list[ConformCase]:
+    search = _Search(case, build, fails)
     while search.drop_steps() | search.simplify_steps():
         pass
     return search.history
 
 
 class _Search:
-    def __init__(
-        self, case: ConformCase, capabilities: Capabilities, fails: Callable[[ConformCase], bool]
-    ) -> None:
+    def __init__(self, case: ConformCase, build: Build, fails: Fails) -> None:
         self.history = [case]
-        self._capabilities, self._fails = capabilities, fails
+        self._build, self._fails = build, fails
         self._runs_left, self._deadline = MAX_RUNS, time.monotonic() + MAX_SECONDS
 
     @property
@@ -69,7 +73,7 @@ class _Search:
     def _accepts(self, draft: Draft) -> bool:
         if self._runs_left <= 0 or time.monotonic() > self._deadline:
             return False
-        case = case_of(draft, self.history[0].program.name, self._capabilities)
+        case = self._build(draft)
         if case is None:
             return False
         self._runs_left -= 1

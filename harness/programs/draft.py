@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -9,11 +10,11 @@ from harness.core.errors import InputError
 from harness.isa.check import check_program
 from harness.isa.config import Config
 from harness.isa.dialects import Dialect
-from harness.isa.instructions import Finish, Instruction
+from harness.isa.instructions import INSTRUCTION_BYTES, Finish, Instruction
 from harness.isa.operations import AluOperation
 from harness.isa.program import Program
-from harness.programs.model import run_model
-from harness.programs.tokens import with_tokens
+from harness.programs.model import run_model, token_order
+from harness.programs.tokens import with_tokens, without_tokens
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,16 @@ class Draft:
     output: slice
     steps: Sequence[Instruction]
     serial: bool = False
+
+    @classmethod
+    def of(cls, program: Program, dialect: Dialect, operations: Sequence[AluOperation]) -> Self:
+        """A program that passes `check`, in an order that its tokens allow."""
+        instructions, code = program.instructions(), program.instruction_span
+        steps = [without_tokens(instructions[index]) for index in token_order(instructions)]
+        data = program.dram[: code.start if code.stop == len(program.dram) else None].tobytes()
+        data += bytes(-len(data) % INSTRUCTION_BYTES)
+        steps = [step for step in steps if not isinstance(step, Finish)]
+        return cls(program.config, dialect, operations, data, program.output_span, steps)
 
     def finish(self, name: str) -> Program:
         """Raises InputError unless the program has one right answer on this dialect."""
