@@ -11,6 +11,7 @@ from harness.core.errors import Finding
 from harness.core.progress import SILENT, Progress
 from harness.core.results import Report, Result, reporting
 from harness.isa.check import check_program
+from harness.isa.check.footprints import Footprints
 from harness.isa.dialects import Dialect
 from harness.isa.listing import Listing
 from harness.isa.operations import Operations
@@ -56,7 +57,8 @@ def check(
                 findings=[replace(f, message=f"{program.name}: {f.message}") for f in findings],
             )
             if listing:
-                result.details["listing"] = list(Listing(program, request.operations).lines())
+                listed = Listing(program, request.operations)
+                result.details["listing"] = list(listed.lines(Footprints(listed).micro_ops))
             report.add(result)
             large = program.dram.size > _LARGE_IMAGE_BYTES
             del program
