@@ -1,6 +1,7 @@
 """Count the planner's cycles beside those of recorded schedules, on the same RTL.
 
-    python benchmarks/planner_cycles.py resnet18-*.npz --rtl vta.v --top VTAShell
+    python benchmarks/planner_cycles.py resnet18-*.npz --rtl vta.v --top VTAShell --target 0.965
+    python benchmarks/planner_cycles.py resnet18-*.npz --rtl hls-cores --target 0.93
 
 Each program is named for its layer, as in resnet18-c2.npz. Without --rtl the reference RTL runs.
 Simulated cycles do not depend on the host or its load, so one run of each side is enough.
@@ -15,8 +16,6 @@ from harness.commands.replay import replay
 from harness.core.results import Report
 from harness.targets.options import DeviceOptions
 from harness.targets.tsim.options import TsimOptions
-
-ALLOWED_SLOWDOWN = 0.02
 
 
 def layer_name(program: str) -> str:
@@ -38,6 +37,7 @@ def main() -> int:
     parser.add_argument("--workload", default="resnet18", help="the layers that they compute")
     parser.add_argument("--rtl", action="append", default=[], metavar="FILE", help="may repeat")
     parser.add_argument("--top", metavar="NAME", help="the top module of --rtl")
+    parser.add_argument("--target", type=float, default=1, help="the most of planned over recorded")
     args = parser.parse_args()
 
     device = DeviceOptions(board="tsim", tsim=TsimOptions(rtl=tuple(args.rtl), top=args.top))
@@ -48,10 +48,11 @@ def main() -> int:
     changes = {name: count / recorded[name] - 1 for name, count in planned.items()}
     for name, change in changes.items():
         print(f"{name:<8}{recorded[name]:>12,}{planned[name]:>12,}{change:>+9.1%}")
-    wins = changes["total"] < 0 and max(changes.values()) <= ALLOWED_SLOWDOWN
+    ratio = planned["total"] / recorded["total"]
+    wins = ratio <= args.target and max(changes.values()) <= 0
     print(
-        f"the planner {'meets' if wins else 'MISSES'} its target: "
-        f"fewer cycles in all, and no layer over {ALLOWED_SLOWDOWN:.0%} slower"
+        f"at {ratio:.4f} of the recorded cycles, the planner {'meets' if wins else 'MISSES'} its "
+        f"target: at most {args.target:g}, and no layer slower"
     )
     return 0 if wins else 1
 

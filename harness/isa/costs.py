@@ -36,7 +36,6 @@ class TransferCosts:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Costs:
     design: str
-    start_and_finish: int
     no_op: Mapping[Queue, int]
     token: int
     """From a push until the pop can happen."""
@@ -57,14 +56,15 @@ class Costs:
     store_entry: int
 
     fetch_block: int
-    """Instructions in one read. None of them is dispatched before all have come."""
+    """Instructions in one read."""
     fetch_blocks_ahead: int
+    fetch_streams: bool
+    """Whether they are dispatched as they come, or only once all have."""
     fetch_delay: int
 
 
 CHISEL_COSTS = Costs(
     design="Chisel",
-    start_and_finish=0,
     no_op=dict.fromkeys(Queue, 2),
     token=0,
     gemm=7,
@@ -84,23 +84,23 @@ CHISEL_COSTS = Costs(
     store_entry=1,
     fetch_block=128,
     fetch_blocks_ahead=1,
+    fetch_streams=False,
     fetch_delay=3,
 )
 
 HLS_COSTS = Costs(
     design="HLS",
-    start_and_finish=40,
-    no_op={Queue.LOAD: 8, Queue.COMPUTE: 6, Queue.STORE: 4},
+    no_op={Queue.LOAD: 9, Queue.COMPUTE: 13, Queue.STORE: 4},
     token=2,
-    gemm=20,
-    alu=20,
+    gemm=21,
+    alu=19,
     alu_immediate_micro_op=2,
     transfers={
-        Memory.UOP: TransferCosts(instruction=20, max_bits=32),
-        Memory.INP: TransferCosts(instruction=12, row=20),
-        Memory.WGT: TransferCosts(instruction=6, row=16, beat=2),
-        Memory.ACC: TransferCosts(instruction=10, row=20),
-        Memory.OUT: TransferCosts(instruction=4, row=14),
+        Memory.UOP: TransferCosts(instruction=17, max_bits=32),
+        Memory.INP: TransferCosts(instruction=9, row=18),
+        Memory.WGT: TransferCosts(instruction=5, row=14, beat=2),
+        Memory.ACC: TransferCosts(instruction=11, row=18),
+        Memory.OUT: TransferCosts(instruction=3, row=13),
     },
     burst_beats=16,
     bursts_ahead=16,
@@ -109,7 +109,8 @@ HLS_COSTS = Costs(
     store_entry=0,
     fetch_block=16,
     fetch_blocks_ahead=16,
-    fetch_delay=8,
+    fetch_streams=True,
+    fetch_delay=5,
 )
 
 

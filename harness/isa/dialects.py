@@ -1,34 +1,10 @@
-"""The implementations of VTA, and the limits and costs in which they differ."""
+"""The implementations of VTA, and the limits in which they differ. `costs` has their speeds."""
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
 INSTRUCTION_QUEUE_DEPTH = 512
 """Of each queue, in every hardware design."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Costs:
-    """In cycles, on a 64-bit bus with 20 cycles of latency and eight bursts outstanding."""
-
-    load_latency: int
-    burst_interval: int
-    """The least time between reads."""
-    store_latency: int
-    store_burst_beats: int
-    issue: int
-    """Filling and draining the GEMM or ALU pipeline."""
-    first_fetch: int
-
-
-_CHISEL_COSTS = Costs(
-    load_latency=28,
-    burst_interval=3,
-    store_latency=24,
-    store_burst_beats=256,
-    issue=7,
-    first_fetch=290,
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +21,6 @@ class Traits:
     """All that some builds hold, whatever their config declares."""
     extras: tuple[str, ...]
     """What it does beyond the portable subset, by the names that `conform --without` takes."""
-    costs: Costs = _CHISEL_COSTS
 
 
 _HLS = Traits(

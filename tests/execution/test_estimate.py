@@ -7,7 +7,10 @@ from harness.core.progress import SILENT
 from harness.core.results import Result
 from harness.execution.estimate import add_estimate
 from harness.isa.config import Config
+from harness.isa.costs import MemoryPort, costs_of
+from harness.isa.dialects import Dialect
 from harness.isa.survey import Stream
+from harness.isa.timing import estimate_timeline
 from harness.lab.resolve import resolve
 from harness.report.table import columns_for
 from harness.targets.options import DeviceOptions
@@ -15,6 +18,7 @@ from harness.workloads.layers import Layer
 from harness.workloads.planner import plan_layer
 from harness.workloads.tables import load_workload
 from tests.support import cli
+from tests.targets.tsim import test_chisel, test_hls
 
 TINY = Layer("tiny", height=2, width=2, in_channels=16, out_channels=16, kernel=1)
 RESNET = {layer.name: layer for layer in load_workload("resnet18")}
@@ -40,6 +44,21 @@ def test_on_tsim_the_estimate_follows_the_dialect_and_the_memory():
     assert "PYNQ" not in outcome.output
     # The reference RTL is another design, with costs close to those of Chisel's.
     assert row["estimated_cycles"] == pytest.approx(row["cycles"], rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "design", "most"),
+    [(Dialect.HLS, test_hls, 0.93), (Dialect.CHISEL, test_chisel, 0.965)],
+    ids=["hls", "chisel"],
+)
+def test_by_the_estimate_the_planner_beats_the_tuned_schedules(dialect, design, most):
+    total = 0
+    for name, layer in RESNET.items():
+        stream = Stream.of(plan_layer(layer, Config(), dialect=dialect).program())
+        cycles = estimate_timeline(stream, costs_of(dialect), MemoryPort()).cycles
+        assert cycles < design.TUNED_CYCLES[name.lower()]
+        total += cycles
+    assert total <= most * sum(design.TUNED_CYCLES.values())
 
 
 def on_a_board(layer, slowdown, host_seconds=0.0):

@@ -4,9 +4,12 @@ import pytest
 from harness.isa.config import Config
 from harness.isa.costs import CHISEL_COSTS, HLS_COSTS, MemoryPort
 from harness.isa.instructions import Alu, Finish, Gemm, Load, Memory, Queue, Store, no_op
+from harness.isa.program_file import load_programs
 from harness.isa.survey import Stream
 from harness.isa.timing import FETCH, NOTHING, estimate_timeline
 from harness.isa.timing.bus import Bus, BusRequest
+from tests.support import recorded
+from tests.targets.tsim import test_chisel, test_hls
 from tests.workloads.shapes import random_plan
 
 each_design = pytest.mark.parametrize("costs", [CHISEL_COSTS, HLS_COSTS], ids=["chisel", "hls"])
@@ -28,6 +31,17 @@ def load(memory, rows, width, **fields):
 
 def random_streams(count):
     return [Stream.of(random_plan(seed).program()) for seed in range(count)]
+
+
+@pytest.mark.parametrize("path", recorded("good/resnet18-*"))
+def test_the_estimate_is_near_what_other_benches_counted_on_each_design(path):
+    stream, layer = Stream.of(*load_programs([path])), path.stem.removeprefix("resnet18-")
+    for costs, design, tolerance in (
+        (CHISEL_COSTS, test_chisel, 0.001),
+        (HLS_COSTS, test_hls, 0.03),
+    ):
+        estimate = estimate_timeline(stream, costs, MemoryPort()).cycles
+        assert estimate == pytest.approx(design.TUNED_CYCLES[layer], rel=tolerance)
 
 
 @each_design

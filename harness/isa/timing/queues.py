@@ -39,7 +39,7 @@ class Timeline:
     tokens: list[tuple[int, int]]
     """The instruction that pushed each token, and the one that popped it."""
     cycles: int | None
-    """Until the host sees FINISH. None if the program never gets there."""
+    """Until FINISH ends. None if the program never gets there."""
 
 
 def estimate_timeline(stream: Stream, costs: Costs, port: MemoryPort) -> Timeline:
@@ -72,7 +72,7 @@ class _Model:
             np.array(self._end, np.int64),
             np.array(self._waited_for, np.int64),
             self._popped,
-            None if finish < 0 else finish + self._costs.start_and_finish,
+            None if finish < 0 else finish,
         )
 
     def _schedule(self, ready: list[_Process]) -> None:
@@ -103,7 +103,9 @@ class _Model:
             bits = min(costs.fetch_block, count - first) * INSTRUCTION_BYTES * 8
             beats = -(-bits // self._port.bits)
             cycle, arrival = self._bus.burst(cycle, beats)
-            self._fetched.append(arrival + beats + costs.fetch_delay)
+            self._fetched.append(
+                arrival + costs.fetch_delay + (0 if costs.fetch_streams else beats)
+            )
 
     def _dispatch(self) -> _Process:
         """In order, so one full queue holds up the instructions of the others."""
