@@ -14,7 +14,7 @@ from harness.execution.opening import open_runner
 from harness.execution.reuse import Reuse, contents_of
 from harness.execution.runner import Runner
 from harness.isa.program import Program
-from harness.isa.program_file import Source, load_programs
+from harness.isa.program_file import ProgramEntry, Source, list_programs
 from harness.lab.resolve import resolve
 from harness.targets.options import DeviceOptions
 from harness.targets.request import Request
@@ -37,18 +37,19 @@ def replay(
         check_repeat(repeat)
         report.run["repeat"] = repeat
         programs = programs if isinstance(programs, str | Path) else list(programs)
-        loaded = load_programs(programs)
-        groups: dict[object, tuple[Request, list[tuple[Source, Program]]]] = {}
-        for source, program in zip(programs, loaded, strict=True):
-            if program.config not in groups:
-                groups[program.config] = _request_for(program, device, progress), []
-            groups[program.config][1].append((source, program))
-        progress.planned([program.name for program in loaded])
+        entries = list_programs(programs)
+        groups: dict[object, tuple[Request, list[ProgramEntry]]] = {}
+        for entry in entries:
+            if entry.config not in groups:
+                groups[entry.config] = _request_for(entry, device, progress), []
+            groups[entry.config][1].append(entry)
+        progress.planned([entry.name for entry in entries])
         for request, members in groups.values():
             with open_runner(request, report) as runner:
                 reuse = Reuse(runner.target)
-                for source, program in members:
-                    run = partial(_run, runner, source, program, repeat, shrink)
+                for entry in members:
+                    program = entry.load()
+                    run = partial(_run, runner, entry.source, program, repeat, shrink)
                     report.add(reuse.result(contents_of(program, repeat), run))
     return report
 
@@ -66,7 +67,7 @@ def _run(runner: Runner, source: Source, program: Program, repeat: int, shrink: 
     return result
 
 
-def _request_for(program: Program, device: DeviceOptions, progress: Progress) -> Request:
+def _request_for(program: ProgramEntry, device: DeviceOptions, progress: Progress) -> Request:
     request = resolve(device, progress, default_config=program.config)
     if request.config != program.config:
         raise RefusedError(
