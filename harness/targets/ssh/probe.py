@@ -17,6 +17,7 @@ from harness.agent.wire import CALL_PREFIX
 from harness.bitstreams.manifest import published_bitstreams
 from harness.core.errors import DeviceError, InputError, RefusedError
 from harness.isa.config import Config
+from harness.isa.dialects import Dialect
 from harness.isa.instructions import (
     Finish,
     Gemm,
@@ -30,6 +31,7 @@ from harness.isa.instructions import (
 )
 from harness.isa.program import POISON, Bytes
 from harness.rpc.device import Allocation, Device
+from harness.targets.padding_probe import find_padding
 
 # Room for the marker of the widest shape that a config can describe, as ISA 0.0.1 places it.
 _WINDOW_BYTES = 1 << 20
@@ -42,8 +44,13 @@ _BUFFER_FIELDS = tuple(f"log_{name}_buff_size" for name in ("acc", "wgt", "inp",
 Connect = Callable[[], AbstractContextManager[Device]]
 
 
-def probe(connect: Connect, stated: Config, bitstream: str) -> None:
-    """Refuse a design that is not `stated`. The FPGA is reprogrammed afterwards."""
+def probe(
+    connect: Connect, stated: Config, bitstream: str, *, padding: bool = False
+) -> Dialect | None:
+    """Refuse a design that is not `stated`. With `padding`, say which HLS dialect it has.
+
+    The FPGA is reprogrammed afterwards.
+    """
     with contextlib.closing(_Window(connect)) as window:
         isa, log_entry = _read_marker(window, bitstream)
         guesses = _guesses(stated, isa, log_entry)
@@ -54,8 +61,9 @@ def probe(connect: Connect, stated: Config, bitstream: str) -> None:
                 fitting = guess
             if fitting or time.monotonic() > give_up:
                 break
-    if fitting != stated:
-        raise _refusal(bitstream, stated, fitting, isa, log_entry)
+        if fitting != stated:
+            raise _refusal(bitstream, stated, fitting, isa, log_entry)
+        return find_padding(window.run, stated) if padding else None
 
 
 class _Window:

@@ -15,6 +15,7 @@ from typing import Any
 
 from harness.bitstreams.resolve import Bitstream
 from harness.core.errors import Finding, InputError
+from harness.isa.dialects import Dialect
 from harness.isa.registers import REGISTER_LAYOUTS
 from harness.rpc.bundle import agent_bundle
 from harness.rpc.client import Client
@@ -65,6 +66,8 @@ class SshTarget(Target):
         self._hold = hold or BoardHold(board, holder_name())
         users_own = bool(self.request.design and self.request.design.bitstream)
         self._must_probe = users_own and bitstream.published is None
+        if bitstream.published:
+            self.adopt_dialect(Dialect.HLS, "the published bitstream")
         self._deploy(libraries)
 
     @contextlib.contextmanager
@@ -88,10 +91,12 @@ class SshTarget(Target):
         return contextlib.nullcontext(SshTarget(board, bitstream, self._chosen, self._hold))
 
     def probe(self) -> None:
-        """Refuse a bitstream whose ISA or shape is not the one that was stated."""
+        """Refuse a bitstream whose ISA or shape is not as stated, and find its HLS build."""
         self.request.progress.status(f"probing {self.bitstream.path.name}")
         name = f"bitstream {self.bitstream.path}"
-        probe(lambda: self.start(probing=True), self.request.config, name)
+        config, is_hls = self.request.config, self.request.dialect.is_hls
+        if found := probe(lambda: self.start(probing=True), config, name, padding=is_hls):
+            self.adopt_dialect(found, name)
         self._must_probe = False
         self.provenance.place["probed"] = True
 

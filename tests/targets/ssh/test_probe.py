@@ -43,3 +43,17 @@ def test_the_fpga_is_reprogrammed_between_the_probe_and_the_run(desk):
     report = desk.run()
     assert (report.exit_code, report.run["devices"][0]["probed"]) == (0, True)
     assert desk.board.state().downloads == 3  # For the probe, after it, and for the run.
+
+
+def test_a_run_takes_the_hls_build_that_the_probe_finds(desk):
+    report = desk.run(bitstream=desk.board.make_bitstream(dialect="hls-padded"))
+    assert (report.exit_code, report.run["devices"][0]["dialect"]) == (0, "hls-padded")
+
+
+@pytest.mark.parametrize(
+    ("stated", "real"), [("hls", "hls-padded"), pytest.param("hls-padded", "hls", marks=slow)]
+)
+def test_the_other_hls_build_than_the_stated_one_is_refused(desk, stated, real):
+    report = desk.run(bitstream=desk.board.make_bitstream(dialect=real), dialect=stated)
+    assert (report.exit_code, kinds(report), report.results) == (3, ["wrong-dialect"], [])
+    assert f"--dialect {real}," in report.findings[0].fix
