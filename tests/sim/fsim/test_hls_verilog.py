@@ -24,7 +24,7 @@ from tests.sim.fsim.pipeline_model import memory_after
 
 FOLDERS = [Path(n).absolute() for n in os.getenv("VTA_HARNESS_HLS_RTL", "").split(os.pathsep) if n]
 SEED = int(os.getenv("VTA_HARNESS_HLS_SEED", "0"))
-COUNT = int(os.getenv("VTA_HARNESS_HLS_PROGRAMS", "1000"))
+PROGRAMS, BATCH = 1000, 250
 
 pytestmark = [
     pytest.mark.slow,
@@ -44,21 +44,23 @@ def habits_shown(program, dialect, memory):
     return [habit for habit, other in otherwise.items() if (other != memory).any()]
 
 
+@pytest.mark.timeout(3000)
+@pytest.mark.parametrize("first", range(0, PROGRAMS, BATCH), ids="from{}".format)
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
-def test_fsim_and_the_verilog_leave_the_same_bytes(folder):
+def test_fsim_and_the_verilog_leave_the_same_bytes(folder, first):
     request = resolve(DeviceOptions(board="tsim", tsim=TsimOptions(rtl=[folder])))
     shown, different = Counter(), []
     with open_runner(request, Report("replay")) as runner:
         config = runner.target.request.config
         dialect = probe_padding(runner.connect(), config)
-        for number in range(COUNT):
+        for number in range(first, first + BATCH):
             program = random_program(config, SEED, number)
             memory = memory_on_fsim(program, dialect)
             program = replace(program, expected=memory[program.output_span])
             if findings := runner.run(program, check=False).findings:
                 different.append(f"{program.name}: {findings[0].message}")
             shown.update(habits_shown(program, dialect, memory))
-    print(f"\n{dialect}, seed {SEED}: {COUNT - len(different)} of {COUNT} alike; {dict(shown)}")
+    print(f"\n{dialect}, seed {SEED}: {BATCH - len(different)} of {BATCH} alike; {dict(shown)}")
     assert not different
     assert len(shown) == 3
-    assert min(shown.values()) > COUNT / 20
+    assert min(shown.values()) > BATCH / 20
