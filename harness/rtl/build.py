@@ -13,7 +13,7 @@ from harness.isa.config import Config
 from harness.rtl.compiler import Compiler, compile_failure, compile_pool, write_unit
 from harness.rtl.design import Rtl
 from harness.rtl.elaborate import verilate
-from harness.rtl.inspection import Design, with_shell
+from harness.rtl.inspection import Design, staged
 
 PROGRAM = "simulator"
 
@@ -53,8 +53,8 @@ def build_simulator(
     (work / "vta_isa.svh").write_text(rtl.header(config))
     (work / "vta_bench_design.svh").write_text(design.instance)
     ours = [resource("sim/bench/vta_bench.sv")]
+    rtl = staged(rtl, work, design.shell)
     if design.shell:
-        rtl = with_shell(rtl, design.shell, work)
         ours.append(resource("sim/bench/hls_parts.sv"))
     sizes = [f"-GSLAVES={len(design.slaves)}", f"-GMASTERS={len(design.masters)}"]
     sizes.append(f"-GDATA_BITS={max(design.masters.values())}")

@@ -44,9 +44,16 @@ def files_of_cores(cores: dict[str, Core]) -> list[Path]:
     return list(dict.fromkeys(path for core in cores.values() for path in core.files))
 
 
-def separate(cores: dict[str, Core]) -> dict[Path, bytes]:
-    """New text for the files that need it. HLS builds each core alone, so two can give different
-    modules one name, such as `reset_mem`; each such name gets its core's as a prefix."""
+def separate(files: Iterable[Path]) -> dict[Path, bytes]:
+    """New text for the files that need it, if the four cores are among them.
+
+    HLS builds each core alone, so two can give different modules one name, such as `reset_mem`.
+    Each such name gets its core's as a prefix.
+    """
+    library = _Library(files)
+    if len(library.tops) < len(CORES):
+        return {}
+    cores = {role: library.core(role) for role in CORES}
     sources = {path: read_source(path) for path in files_of_cores(cores)}
     names = {path: set(_MODULE.findall(source)) for path, source in sources.items()}
     changed = {}

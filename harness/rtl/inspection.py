@@ -37,8 +37,32 @@ class Design:
 
 def inspect(verilator: Verilator, rtl: Rtl, config: Config, data_bits: int | None) -> Design:
     """`data_bits` is the width that the user wants for the memory bus."""
-    if rtl.is_hls_cores:
-        return _inspect_cores(verilator, rtl, config, data_bits)
+    with tempfile.TemporaryDirectory(prefix="vta-rtl-") as scratch:
+        inspect_kind = _inspect_cores if rtl.is_hls_cores else _inspect_top
+        design = inspect_kind(verilator, rtl, config, data_bits, Path(scratch))
+    read = [name for name in design.files if not Path(name).is_relative_to(scratch)]
+    return replace(design, files=sorted({*read, *map(str, rtl.sources)}))
+
+
+def staged(rtl: Rtl, folder: Path, shell: str = "") -> Rtl:
+    """The design as Verilator is to read it, with any files of ours written to `folder`."""
+    changed, sources = separate(rtl.sources), list(rtl.sources)
+    for index, path in enumerate(rtl.sources):
+        if path in changed:
+            sources[index] = folder / f"{index}_{path.name}"
+            # So that messages name the user's file.
+            sources[index].write_bytes(b'`line 1 "%b" 0\n%b' % (bytes(path), changed[path]))
+    if shell:
+        sources.append(folder / f"{hls_shell.TOP}.sv")
+        sources[-1].write_text(shell)
+    top = hls_shell.TOP if shell else rtl.top
+    return replace(rtl, sources=sources, includes=rtl.folders, top=top)
+
+
+def _inspect_top(
+    verilator: Verilator, rtl: Rtl, config: Config, data_bits: int | None, scratch: Path
+) -> Design:
+    rtl = staged(rtl, scratch)
     parameters: dict[str, int] = {}
     netlist = elaborate(verilator, rtl, config, parameters)
     wiring = wire(netlist.top, netlist.ports, rtl.layout)
@@ -66,26 +90,13 @@ def inspect(verilator: Verilator, rtl: Rtl, config: Config, data_bits: int | Non
     )
 
 
-def with_shell(rtl: Rtl, shell: str, folder: Path) -> Rtl:
-    """The four cores under the top module `shell`, with any new files written to `folder`."""
-    changed, sources = separate(find_cores(rtl.sources)), list(rtl.sources)
-    for index, path in enumerate(rtl.sources):
-        if path in changed:
-            sources[index] = folder / f"{index}_{path.name}"
-            # So that messages name the user's file.
-            sources[index].write_bytes(b'`line 1 "%b" 0\n%b' % (bytes(path), changed[path]))
-    top = folder / f"{hls_shell.TOP}.sv"
-    top.write_text(shell)
-    return replace(rtl, sources=[*sources, top], includes=rtl.folders, top=hls_shell.TOP)
-
-
-def _inspect_cores(verilator: Verilator, rtl: Rtl, config: Config, data_bits: int | None) -> Design:
+def _inspect_cores(
+    verilator: Verilator, rtl: Rtl, config: Config, data_bits: int | None, scratch: Path
+) -> Design:
     tops = {role: core.top for role, core in find_cores(rtl.sources).items()}
     unconnected = "".join(f"{top} {role}_core ();\n" for role, top in tops.items())
-    with tempfile.TemporaryDirectory(prefix="vta-cores-") as scratch:
-        bare = with_shell(rtl, f"module {hls_shell.TOP};\n{unconnected}endmodule\n", Path(scratch))
-        netlist = elaborate(verilator, bare, config, {})
-    read = [path for path in netlist.files if not path.is_relative_to(scratch)]
+    bare = staged(rtl, scratch, f"module {hls_shell.TOP};\n{unconnected}endmodule\n")
+    netlist = elaborate(verilator, bare, config, {})
     ports = {role: netlist.ports_of(f"{role}_core") for role in tops}
     shell = hls_shell.join_cores(tops, ports, config, netlist.has, _INSTANCE)
     wiring = wire("the HLS cores", shell.ports, rtl.layout)
@@ -98,7 +109,7 @@ def _inspect_cores(verilator: Verilator, rtl: Rtl, config: Config, data_bits: in
         shows_queues=bool(shell.probes),
         instance=_instantiate(hls_shell.TOP, {}, wiring, probes),
         shell=shell.text,
-        files=[str(path) for path in sorted({*read, *rtl.sources})],
+        files=[str(path) for path in netlist.files],
         memory_files=netlist.memory_files,
     )
 

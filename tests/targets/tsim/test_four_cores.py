@@ -6,12 +6,17 @@ from pathlib import Path
 import pytest
 
 from harness.core.errors import InputError, RefusedError
+from harness.core.resources import resource
 from harness.execution.runner import Runner
 from harness.isa.config import Config
 from harness.isa.dialects import Dialect
 from harness.isa.instructions import Finish, Load, Memory, Queue, no_op
+from harness.lab.opening import open_target
 from harness.lab.resolve import resolve
 from harness.programs.known_answer import known_answer
+from harness.rtl.hls_cores import CORES
+from harness.rtl.inspection import inspect
+from harness.rtl.verilator import find_verilator
 from harness.targets.options import DeviceOptions
 from harness.targets.ssh.options import SshOptions
 from harness.targets.tsim.options import TsimOptions
@@ -22,8 +27,8 @@ from tests.targets.tsim.puppet import open_tsim
 PROGRAM = known_answer(CONFIG)
 
 
-def request_for(*rtl, registers=None, **options):
-    tsim, ssh = TsimOptions(rtl=rtl), SshOptions(registers=registers)
+def request_for(*rtl, registers=None, top=None, **options):
+    tsim, ssh = TsimOptions(rtl=rtl, top=top), SshOptions(registers=registers)
     return resolve(DeviceOptions(board="tsim", tsim=tsim, ssh=ssh, **options))
 
 
@@ -120,6 +125,29 @@ def test_cores_with_a_fault_still_run_and_fail():
     outcome = cli("conform", "--board", "tsim", "--config", "config.json", "--rtl", "hls")
     assert outcome.code == 1
     assert "cannot tell the design's config" in outcome.output
+
+
+def own_top():
+    """The top that tsim writes for itself, as a user's file."""
+    design = inspect(find_verilator(), request_for(shared_cores()).rtl, CONFIG, None)
+    Path("mine.sv").write_text(design.shell.replace(design.top, "mine"))
+    folders = [shared_cores() / f"vta_{core}" / COPIES[0] for core in CORES]
+    return [Path("mine.sv"), resource("sim/bench/hls_parts.sv"), *folders]
+
+
+def test_the_cores_keep_their_own_modules_under_a_user_s_top():
+    rtl = request_for(*own_top(), top="mine", registers="hls").rtl
+    design = inspect(find_verilator(), rtl, CONFIG, None)
+    assert (design.top, design.shell, len(design.masters)) == ("mine", "", 5)
+
+
+@pytest.mark.slow
+def test_a_user_s_top_with_four_slaves_runs(runner):
+    request = request_for(*own_top(), top="mine", registers="hls", config=CONFIG)
+    with open_target(request) as target, Runner(target) as own:
+        outcome = own.run(PROGRAM)
+    assert outcome.findings == []
+    assert outcome.figures.cycles == runner.run(PROGRAM).figures.cycles
 
 
 def refusal(*rtl, **options):
