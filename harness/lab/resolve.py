@@ -56,7 +56,7 @@ def resolve(
     if request.rtl and request.rtl.is_hls_cores:
         from harness.targets.tsim.identify import identified  # Slow to import.
 
-        return identified(request)
+        return identified(request, default_config)
     return request
 
 

@@ -21,7 +21,7 @@ _NAME = "the RTL"
 _SECONDS = 120
 
 
-def identified(request: Request) -> Request:
+def identified(request: Request, program_config: Config | None) -> Request:
     """The request with the design's own config and dialect, unless the user has stated them."""
     assert request.rtl
     start = request.config if request.config_stated else Config()
@@ -46,6 +46,12 @@ def identified(request: Request) -> Request:
             f"{_NAME} was stated to be {request.config}, but it behaves as {config}",
             "leave out --config, or give the vta_config.json that it was built from",
             kind="wrong-isa" if config.isa != request.config.isa else "wrong-shape",
+        )
+    if program_config not in (None, config):
+        raise RefusedError(
+            f"a program is for {program_config}, and {_NAME} was built for {config}",
+            "give --rtl a build of the program's config, or use programs of the RTL's",
+            kind="config-mismatch",
         )
     if dialect is None and not request.options.dialect:
         cause = DeviceError("its LOAD of ACC behaves as neither HLS dialect's")

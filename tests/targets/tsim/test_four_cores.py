@@ -64,6 +64,12 @@ def test_a_stated_dialect_is_kept_and_a_wrong_config_is_refused():
         request_for(shared_cores(), config=Config())
 
 
+def test_a_program_of_another_isa_is_refused():
+    device = DeviceOptions(board="tsim", tsim=TsimOptions(rtl=[shared_cores()]))
+    with pytest.raises(RefusedError, match=r"a program is for .* ISA 0\.0\.2, and the RTL was"):
+        resolve(device, default_config=Config())
+
+
 def test_a_done_flag_that_is_still_up_does_not_end_the_next_run(runner):
     outcomes = [runner.run(PROGRAM) for _ in range(3)]
     assert [outcome.findings for outcome in outcomes] == [[], [], []]
