@@ -76,7 +76,7 @@ def _add_tsim_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
 def _add_ssh_flags(parser: argparse.ArgumentParser) -> None:
     add = add_login_flags(parser).add_argument
     add("--bitstream", metavar="FILE", help="program this, not the published one")
-    add("--registers", choices=REGISTER_LAYOUTS, help="the register layout of that bitstream")
+    add("--registers", choices=REGISTER_LAYOUTS, help="the register layout of a bitstream or RTL")
     add("--wait", type=float, metavar="SECONDS", help="how long to wait for a busy board")
 
 
