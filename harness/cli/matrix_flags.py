@@ -15,11 +15,18 @@ def add_matrix_flags(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(is_matrix=_is_matrix)
     add = add_engine_flags(parser).add_argument
     add("--all", action="store_true", help="each lab board of the --board kinds, or of every kind")
+    add(
+        "--sweep",
+        action="append",
+        default=[],
+        metavar="KEY=A,B,...",
+        help="a row for each value of a config key or bench setting; may repeat",
+    )
     add("--resume", action="store_true", help="reuse finished results whose inputs are unchanged")
 
 
 def add_engine_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
-    group = parser.add_argument_group("parallel jobs")
+    group = parser.add_argument_group("many runs at once")
     add = group.add_argument
     add("--jobs", type=int, metavar="N", help="at most N at once (default: one a core or board)")
     add("--scheduler", metavar="ADDRESS", help="send simulator jobs to this Dask cluster")
@@ -42,6 +49,7 @@ def run_on_devices(
         boards=boards,
         configs=configs,
         all_boards=args.all,
+        sweep=args.sweep,
         jobs=args.jobs,
         resume=args.resume,
         scheduler=args.scheduler,
@@ -51,4 +59,5 @@ def run_on_devices(
 
 def _is_matrix(args: argparse.Namespace) -> bool:
     several = max(len(args.boards or ()), len(args.configs or ())) > 1
+    several |= bool(args.sweep)
     return several or args.all or args.resume or (args.jobs, args.scheduler) != (None, None)

@@ -30,7 +30,7 @@ def comparison(report: Report) -> list[list[str]]:
         cells, total = {_column(r, results): _cell(r) for r in results}, totals[job]
         # A simulator's wall time says nothing about hardware, so it is given no rank.
         rivals = [totals[j] or 0 for j in jobs if totals[j] and _unit(jobs[j]) == _unit(results)]
-        ranked = total and (_unit(results) == "cycles" or not results[0].simulated)
+        ranked = total and _unit(results) != "sim ms"
         ends = [
             "-" if total is None else _figure(total, _unit(results)),
             f"{total / min(rivals):.2f}x" if total and ranked else "-",
@@ -42,11 +42,11 @@ def comparison(report: Report) -> list[list[str]]:
 
 def legend(report: Report) -> list[str]:
     timed = [result for result in report.results if result.seconds is not None]
+    units = {_unit([result]) for result in timed}
     notes = {
         "* reused from an earlier run": any(result.details.get("reused") for result in timed),
-        "sim ms is a simulator's own wall time, and says nothing about hardware": any(
-            result.simulated and result.cycles is None for result in timed
-        ),
+        "est. cycles come from a cost model": "est. cycles" in units,
+        "sim ms is a simulator's own wall time, and says nothing about hardware": "sim ms" in units,
     }
     return [note for note, applies in notes.items() if applies and report.command != "conform"]
 
@@ -83,10 +83,16 @@ def _unit(results: Sequence[Result]) -> str:
     timed = next((result for result in results if result.seconds is not None), None)
     if timed is None:
         return ""
-    return "cycles" if timed.cycles is not None else "sim ms" if timed.simulated else "ms"
+    if timed.cycles is not None:
+        return "cycles"
+    if not timed.simulated:
+        return "ms"
+    return "est. cycles" if timed.details.get("estimated_cycles") else "sim ms"
 
 
 def _cost(result: Result) -> float:
+    if _unit([result]) == "est. cycles":
+        return float(result.details["estimated_cycles"])
     return (result.seconds or 0) * 1e3 if result.cycles is None else result.cycles
 
 
@@ -96,7 +102,7 @@ def _total(results: Sequence[Result], columns: int) -> float | None:
 
 
 def _figure(value: float, unit: str) -> str:
-    return f"{value:,.0f}" if unit == "cycles" else f"{value:,.2f}"
+    return f"{value:,.0f}" if unit.endswith("cycles") else f"{value:,.2f}"
 
 
 def _cell(result: Result) -> str:
@@ -122,7 +128,9 @@ class MatrixDisplay(Terminal):
         elif not result.skipped:
             figure = _figure(_cost(result), unit) if (unit := _unit([result])) else ""
             title = _title(result.details["job"], [result])
-            text = f"{result.name:<{self.name_width}}{figure:>14} {unit:<6}  {title}  {result.note}"
+            text = (
+                f"{result.name:<{self.name_width}}{figure:>14} {unit:<11}  {title}  {result.note}"
+            )
             self.line(text.rstrip(), verdict(result))
 
     def finish(self, report: Report) -> None:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from harness.commands.matrix import sweeps
 from harness.core.errors import Finding, InfrastructureError, InputError
 from harness.core.results import Report
 from harness.isa.config import Config
@@ -23,6 +24,7 @@ class MatrixEntry:
     """Such as "tsim, wide": the board as it was asked for, and the config if one was."""
     board: str
     request: Request
+    point: sweeps.Point = field(default_factory=dict)
     taken: frozenset[str] = frozenset()
 
     @property
@@ -35,29 +37,36 @@ def plan_entries(
     boards: Sequence[str | Path],
     configs: Configs,
     all_boards: bool,
+    sweep: Sequence[str],
     report: Report,
 ) -> list[MatrixEntry]:
-    for name, values in (("boards", boards), ("configs", configs)):
+    for name, values in (("boards", boards), ("configs", configs), ("sweep", sweep)):
         if isinstance(values, str | Path):
             raise InputError(f"{name} is {values!r}, not a list", "put it in a list")
     if all_boards:
         default = device.board == DeviceOptions().board
         boards = _each_board(device, boards or ([] if default else [device.board]), report)
-    devices = with_own_flags([replace(device, board=each) for each in boards or [device.board]])
     configs = configs or ([] if device.config is None else [device.config])
-    pairs = list(zip(configs, _names(configs), strict=True))
-    entries = [_entry(replace(each, config=c), name) for each in devices for c, name in pairs]
-    entries = entries or [_entry(each, "") for each in devices]
+    named_configs = [*zip(configs, _names(configs), strict=True)] if configs else [(None, "")]
+    entries = [
+        _entry(replace(sweeps.with_bench_settings(each, point), config=config), name, point)
+        for each in with_own_flags([replace(device, board=b) for b in boards or [device.board]])
+        for config, name in named_configs
+        for point in sweeps.sweep_points(sweep)
+    ]
     _refuse_repeats(entries)
     named = frozenset(entry.request.name for entry in entries if not entry.request.pool)
     return [_apart_from(named, entry) for entry in entries]
 
 
-def _entry(device: DeviceOptions, config_name: str) -> MatrixEntry:
+def _entry(device: DeviceOptions, config_name: str, point: sweeps.Point) -> MatrixEntry:
     request = resolve(device)
+    if config := sweeps.swept_config(request.config, point):
+        request = resolve(replace(device, config=config))
     several = request.pool and load_lab(device.lab).named(str(device.board)) is None
     board = request.profile.name if several else request.name
-    return MatrixEntry(", ".join(filter(None, [board, config_name])), board, request)
+    label = ", ".join(filter(None, [board, config_name, *sweeps.describe(point)]))
+    return MatrixEntry(label, board, request, point)
 
 
 def _names(configs: Configs) -> list[str]:
@@ -109,7 +118,7 @@ def _places(entry: LabBoard) -> list[LabBoard]:
 def _refuse_repeats(entries: Sequence[MatrixEntry]) -> None:
     seen: dict[object, MatrixEntry] = {}
     for entry in entries:
-        for key in ((entry.board, entry.request.config), entry.folder.lower()):
+        for key in ((entry.board, entry.request.config, str(entry.point)), entry.folder.lower()):
             if (first := seen.setdefault(key, entry)) is not entry:
                 raise InputError(
                     f"two jobs, ({first.label}) and ({entry.label}), have the same board and "

@@ -9,6 +9,7 @@ from typing import Any
 
 from harness.commands.matrix.entries import Configs, MatrixEntry, plan_entries
 from harness.commands.matrix.journal import Journal
+from harness.commands.matrix.sweeps import describe
 from harness.commands.matrix.work import COMMANDS, Work, plan_work
 from harness.core.errors import ExitCode, Finding, HarnessError, InputError
 from harness.core.progress import SILENT, Progress, Status, kind_of
@@ -27,6 +28,7 @@ def matrix(
     boards: Sequence[str | Path] = (),
     configs: Configs = (),
     all_boards: bool = False,
+    sweep: Sequence[str] = (),
     jobs: int | None = None,
     resume: bool = False,
     scheduler: str | None = None,
@@ -39,7 +41,7 @@ def matrix(
     It may also be tune, for one board and config, whose trials are then the jobs.
     """
     device = device or DeviceOptions()
-    if command == "tune" and not (boards or configs or all_boards or resume):
+    if command == "tune" and not (boards or configs or all_boards or sweep or resume):
         from harness.commands.matrix.trials import tune_in_parallel
 
         return tune_in_parallel(device, jobs, scheduler, progress, **arguments)
@@ -54,8 +56,12 @@ def matrix(
         bound = inspect.signature(function).bind(**arguments)
         bound.apply_defaults()
         arguments = {k: v for k, v in bound.arguments.items() if k not in ("device", "progress")}
+        if arguments.get("timeline") is not None:
+            raise InputError(
+                "--timeline records one run, not a matrix", "give one board and config"
+            )
         dispatcher = Dispatcher(jobs, scheduler, progress)
-        entries = plan_entries(device, boards, configs, all_boards, report)
+        entries = plan_entries(device, boards, configs, all_boards, sweep, report)
         rows = [_Row(work, report) for work in plan_work(command, entries, arguments)]
         progress.planned([name for row in rows for name in row.work.names])
         with dispatcher:
@@ -94,7 +100,9 @@ class _Row:
         request = self.work.entry.request
         self.label = self.work.entry.label
         names = [self.report.command, self.work.entry.board, str(request.config)]
-        self.journal = Journal([*names, str(request.options.ssh.host)])
+        self.journal = Journal(
+            [*names, str(request.options.ssh.host), *describe(self.work.entry.point)]
+        )
 
     def jobs(
         self, function: Callable[..., Report], turns: Path, width: int, resume: bool, several: bool
@@ -142,7 +150,9 @@ class _Row:
 
     def _add(self, result: Result) -> None:
         findings = [self._labelled(finding) for finding in result.findings]
-        result = replace(result, findings=findings, details=result.details | {"job": self.label})
+        point = self.work.entry.point
+        details = result.details | {"job": self.label} | ({"sweep": dict(point)} if point else {})
+        result = replace(result, findings=findings, details=details)
         if result.details.get("reused"):
             result.note = "; ".join(filter(None, [result.note, "reused"]))
         self.results[result.name, result.config] = result

@@ -1,0 +1,78 @@
+"""`--sweep KEY=A,B`: a row of the matrix for each value of a config key or bench setting."""
+
+import itertools
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from harness.core.cache import cached, fingerprint
+from harness.core.errors import InputError
+from harness.isa.config import Config
+from harness.targets.options import DeviceOptions
+
+MAX_POINTS = 1000
+_CONFIG_KEYS = [key for key in Config().to_dict() if key != "TARGET"]
+_BENCH_KEYS = (
+    *("mem_latency", "mem_data_bits", "mem_outstanding", "max_burst"),
+    *("hang_cycles", "stall_seed", "init_seed"),
+)
+Point = Mapping[str, int | str]
+"""A value for each swept key."""
+
+
+def sweep_points(sweeps: Sequence[str]) -> list[Point]:
+    """Every combination of the values. With no sweep, that is one empty point."""
+    axes: dict[str, list[int | str]] = {}
+    for sweep in sweeps:
+        written, _, listed = sweep.partition("=")
+        key = _key(written)
+        values = [_value(key, text.strip()) for text in listed.split(",")]
+        if key in axes or len(set(values)) < len(values):
+            raise InputError(f"--sweep {sweep} repeats a key or a value", "give each once")
+        axes[key] = values
+    points = list(itertools.islice(itertools.product(*axes.values()), MAX_POINTS + 1))
+    if len(points) > MAX_POINTS:
+        raise InputError(f"--sweep makes over {MAX_POINTS} combinations", "give fewer values")
+    return [dict(zip(axes, values, strict=True)) for values in points]
+
+
+def describe(point: Point) -> list[str]:
+    return [f"{key}={value}" for key, value in point.items()]
+
+
+def with_bench_settings(device: DeviceOptions, point: Point) -> DeviceOptions:
+    settings = {key: value for key, value in point.items() if key in _BENCH_KEYS}
+    for key in (key for key in settings if getattr(device.tsim, key) is not None):
+        raise InputError(f"{key} is both swept and set by its own flag", "keep one of them")
+    return replace(device, tsim=replace(device.tsim, **settings))  # type: ignore[arg-type]
+
+
+def swept_config(base: Config, point: Point) -> Path | None:
+    """As a file, so that the command which reproduces a failure can name it."""
+    if not (changes := {key: value for key, value in point.items() if key in _CONFIG_KEYS}):
+        return None
+    source = f"--sweep {' '.join(describe(changes))}"
+    text = Config.from_json(json.dumps(base.to_dict() | changes), source).to_json()
+
+    def write(folder: Path) -> None:
+        (folder / "vta_config.json").write_text(text)
+
+    return cached("configs", fingerprint([text]), write) / "vta_config.json"
+
+
+def _key(written: str) -> str:
+    known = {key.lower(): key for key in (*_CONFIG_KEYS, *_BENCH_KEYS)}
+    if key := known.get(written.strip().lower().replace("-", "_").lstrip("_")):
+        return key
+    raise InputError(f"--sweep cannot vary {written!r}", f"use one of {', '.join(known.values())}")
+
+
+def _value(key: str, text: str) -> int | str:
+    if key == "HW_VER" and text:
+        return text
+    if not (text.isascii() and text.isdecimal() and len(text) < 19):
+        raise InputError(
+            f"--sweep has {text!r} as a value of {key}", f"give whole numbers, as in {key}=4,5"
+        )
+    return int(text)
