@@ -18,7 +18,7 @@ _UNFINISHED = Finding(
 )
 # Their values are names and numbers, which may by chance be the name of a file too.
 _NOT_PATHS = {"--layer", "--top", "--key", "--seed", "--repeat", "--require", "--jobs", "--label"}
-_OTHER_OUTPUTS = {"--waves", "--sim-log"}
+_OTHER_OUTPUTS = {"--waves", "--sim-log", "--timeline"}
 _INPUT_SUFFIXES = {".npz", ".csv", ".toml", ".bit", ".so", ".py", ".v", ".sv", ".vh", ".svh"}
 _INPUT_MARKS = (b"\0", b'"log_batch"', b'"records"')
 
@@ -116,3 +116,7 @@ def _refuse_clash(flag: str, path: Path, others: Sequence[tuple[str, str]]) -> N
                 f"{flag} {path} is also given as {role}, and writing it would destroy that",
                 f"give {flag} a file of its own",
             )
+
+
+def add_timeline_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--timeline", metavar="FILE.json", help="write a trace that Perfetto opens")

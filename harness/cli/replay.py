@@ -1,11 +1,16 @@
 import argparse
 
 from harness.cli.matrix_flags import add_matrix_flags, run_on_devices
+from harness.cli.outputs import add_timeline_flag
 from harness.commands.replay import replay
 from harness.core.progress import Progress
 from harness.core.results import Report
 from harness.report.table import FigureTable
 
+EXAMPLES = """
+vta-harness replay vta-failures/C7.npz --board tsim
+"""
+USUAL_FLAGS = ("--board", "--shrink")
 Display = FigureTable
 
 
@@ -15,6 +20,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--shrink", action="store_true", help="cut a failing program down, and save what is left"
     )
+    add_timeline_flag(parser)
     add_matrix_flags(parser)
 
 

@@ -5,11 +5,12 @@ from functools import partial
 from pathlib import Path
 
 from harness.commands.shrinking import shrink_failure
+from harness.commands.tracing import tracing
 from harness.core.errors import Finding, RefusedError
 from harness.core.progress import SILENT, Progress
 from harness.core.results import Report, Result, kept_if_interrupted, reporting
 from harness.execution.failures import replay_command
-from harness.execution.measure import Case, check_repeat, measure
+from harness.execution.measure import Case, OnTimeline, check_repeat, measure
 from harness.execution.opening import open_runner
 from harness.execution.reuse import Reuse, contents_of
 from harness.execution.runner import Runner
@@ -26,6 +27,7 @@ def replay(
     *,
     repeat: int = 1,
     shrink: bool = False,
+    timeline: str | Path | None = None,
     progress: Progress = SILENT,
 ) -> Report:
     """Each program runs on a device of its own config, unless `device` fixes the config.
@@ -33,7 +35,7 @@ def replay(
     With `shrink`, one that fails is cut down while it still fails, and saved.
     """
     device = device or DeviceOptions()
-    with reporting("replay", progress) as report:
+    with reporting("replay", progress) as report, tracing(timeline) as trace:
         check_repeat(repeat)
         report.run["repeat"] = repeat
         programs = programs if isinstance(programs, str | Path) else list(programs)
@@ -49,13 +51,20 @@ def replay(
                 reuse = Reuse(runner.target)
                 for entry in members:
                     program = entry.load()
-                    run = partial(_run, runner, entry.source, program, repeat, shrink)
+                    run = partial(_run, runner, entry.source, program, repeat, shrink, trace)
                     report.add(reuse.result(contents_of(program, repeat), run))
     return report
 
 
-def _run(runner: Runner, source: Source, program: Program, repeat: int, shrink: bool) -> Result:
-    result = measure(runner, _case(source, program, runner.target.request.options), repeat)
+def _run(
+    runner: Runner,
+    source: Source,
+    program: Program,
+    repeat: int,
+    shrink: bool,
+    trace: OnTimeline | None,
+) -> Result:
+    result = measure(runner, _case(source, program, runner.target.request.options), repeat, trace)
     _compare_counters(program, result)
     if shrink and not result.passed:
         with kept_if_interrupted(result):

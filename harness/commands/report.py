@@ -13,11 +13,30 @@ from harness.report.json_file import read_results
 
 MAX_FILES = 5000
 _FIELDS = {field.name for field in dataclasses.fields(Result)} - {"findings", "details"}
-_TEXTS = ("board", "config", "note", "label", "started", "identity", "estimated_for")
+_TEXTS = (
+    "board",
+    "config",
+    "note",
+    "label",
+    "started",
+    "identity",
+    "estimated_for",
+    "design_name",
+    "bound",
+    "cycle_split_from",
+)
 _FIGURES = (
     *("ops", "bytes_read", "peak_ops_per_cycle", "bus_bits", "utilisation", "clock_mhz"),
-    *("gops", "peak_gops", "estimated_cycles", "estimated_seconds", "estimated_gops"),
+    *(
+        "gops",
+        "peak_gops",
+        "estimated_cycles",
+        "estimated_seconds",
+        "estimated_gops",
+        "most_from_faster_memory",
+    ),
 )
+_TABLES = {"cycle_split": int, "queue_activity": str, "sweep": str | int | float}
 
 
 def report(files: Sequence[str | Path], *, progress: Progress = SILENT) -> Report:
@@ -60,6 +79,10 @@ def _result(row: dict[str, Any], path: Path) -> Result:
     for key in (key for key in _FIGURES if row.get(key) is not None):
         if type(row[key]) not in (int, float) or not 0 <= row[key] < 1 << 63:
             raise refusal(key, "a figure from 0")
+    for key, kind in _TABLES.items():
+        table = row.get(key, {})
+        if not isinstance(table, dict) or not all(isinstance(v, kind) for v in table.values()):
+            raise refusal(key, "a table as vta-harness writes it")
     try:
         started = datetime.fromisoformat(row["started"]).astimezone(UTC)
     except (ValueError, OverflowError):

@@ -28,11 +28,12 @@ def timeline_on(target: Target, stream: Stream, port: MemoryPort | None = None) 
     return estimate_timeline(stream, costs_of(target.request.dialect), port or memory_port(target))
 
 
-def add_estimate(result: Result, stream: Stream, target: Target) -> None:
+def add_estimate(result: Result, stream: Stream, target: Target) -> Timeline:
     """For a program that ran to its end, which bounds the work of following it."""
-    cycles = result.details["estimated_cycles"] = timeline_on(target, stream).cycles
+    timeline = timeline_on(target, stream)
+    cycles = result.details["estimated_cycles"] = timeline.cycles
     if cycles is None:
-        return
+        return timeline
     costs, clock_mhz = costs_of(target.request.dialect), _clock_mhz(target)
     design = f"upstream's {costs.design} design at {clock_mhz:g} MHz"
     if (costs, clock_mhz, memory_port(target)) == (HLS_COSTS, _PYNQ_CLOCK_MHZ, MemoryPort()):
@@ -45,6 +46,7 @@ def add_estimate(result: Result, stream: Stream, target: Target) -> None:
     }
     if result.passed and not result.simulated and target.request.profile.clock_mhz:
         result.findings += _far_from_estimate(result, stream, target)
+    return timeline
 
 
 def _clock_mhz(target: Target) -> float:

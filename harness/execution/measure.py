@@ -7,14 +7,18 @@ from dataclasses import dataclass, replace
 from harness.core.errors import Finding, InputError
 from harness.core.results import Result, kept_if_interrupted
 from harness.execution.compare import Locate
+from harness.execution.cycles import add_cycle_split
 from harness.execution.divergence import explain_mismatch
 from harness.execution.estimate import add_estimate
 from harness.execution.runner import Runner
+from harness.isa.listing import Listing
 from harness.isa.program import Program
 from harness.isa.survey import Stream
+from harness.isa.timing import Timeline
 from harness.rpc.device import Figures
 
 MAX_REPEAT = 100_000
+OnTimeline = Callable[[str, Listing, Timeline], None]
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ def check_seed(seed: int) -> None:
     check_range("--seed", seed, 0, (1 << 63) - 1)
 
 
-def measure(runner: Runner, case: Case, repeat: int) -> Result:
+def measure(runner: Runner, case: Case, repeat: int, trace: OnTimeline | None = None) -> Result:
     """Stops at the first repeat that is wrong."""
     request = runner.target.request
     runs: list[Figures] = []
@@ -58,7 +62,8 @@ def measure(runner: Runner, case: Case, repeat: int) -> Result:
             findings = _attribute(outcome.findings, label, case, case.next_step(program, index))
             break
     stream = Stream.of(program)
-    micro_ops = stream.gemm_micro_ops()
+    counters = stream.counters()
+    micro_ops = counters["gemm_counter"]
     result = Result(
         name=case.name,
         passed=not findings,
@@ -69,8 +74,10 @@ def measure(runner: Runner, case: Case, repeat: int) -> Result:
         findings=findings + warnings,
         details={
             "identity": runner.target.identity,
+            "design_name": runner.target.design_name,
             "micro_ops": micro_ops,
             "bytes_read": stream.bytes_read(),
+            "bytes_written": counters["out_store_nbytes"],
             "peak_ops_per_cycle": request.config.ops_per_micro_op,
             "bus_bits": runner.target.bus_bits,
             "estimated_cycles": None,
@@ -78,7 +85,13 @@ def measure(runner: Runner, case: Case, repeat: int) -> Result:
     )
     if runs:
         _add_figures(result, runs, runner)
-        add_estimate(result, stream, runner.target)
+        if request.counts_cycles:
+            result.counters = result.counters or counters
+        if (model := add_estimate(result, stream, runner.target)).cycles:
+            timeline = add_cycle_split(result, stream, model, runner.target)
+            if trace:
+                title = f"{case.name}, by the {result.details['cycle_split_from']}"
+                trace(title, Listing(program, request.operations), timeline)
     with kept_if_interrupted(result):
         explained = _attribute(explain_mismatch(runner, program, outcome), case.name, case, "")
     result.findings += [finding for finding in explained if finding not in warnings]

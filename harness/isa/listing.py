@@ -7,7 +7,6 @@ from harness.isa.instructions import (
     Alu,
     AluOp,
     Gemm,
-    Instruction,
     Load,
     Loop,
     Memory,
@@ -33,7 +32,7 @@ class Listing:
         self.has_stock_mul = all(operation.opcode != AluOp.MUL for operation in operations)
 
     def name(self, index: int) -> str:
-        return f"instruction {index} ({self._mnemonic(self.instructions[index])})"
+        return f"instruction {index} ({self.mnemonic(index)})"
 
     def lines(self, micro_ops: Callable[[int], Sequence[MicroOp]] = lambda _: ()) -> Iterator[str]:
         """`micro_ops` gives those that an instruction runs, to be shown under it."""
@@ -63,10 +62,11 @@ class Listing:
         if isinstance(instruction, Alu) and instruction.use_imm:
             words.append(f"imm={instruction.imm}")
         words += [flag for flag in _TOKEN_FLAGS if getattr(instruction, flag)]
-        queue, mnemonic = instruction.queue.name.lower(), self._mnemonic(instruction)
+        queue, mnemonic = instruction.queue.name.lower(), self.mnemonic(index)
         return f"{index:>6}  {queue:<7}  {mnemonic:<13}  {' '.join(words)}".rstrip()
 
-    def _mnemonic(self, instruction: Instruction) -> str:
+    def mnemonic(self, index: int) -> str:
+        instruction = self.instructions[index]
         kind = type(instruction).__name__.upper()
         if isinstance(instruction, Load):
             known = instruction.memory_type < len(Memory)

@@ -64,12 +64,28 @@ class Stream:
         loaded = (elements * self.element_bytes)[self.opcode == Opcode.LOAD]
         return int(loaded.sum()) + self._words.nbytes
 
+    def counters(self) -> dict[str, int]:
+        """What upstream's profiler counts for a run of the whole stream."""
+        moved = self.column("mem", "y_size") * self.column("mem", "x_size") * self.element_bytes
+        buffers = np.where(self.memory == Memory.ACC_8BIT, Memory.ACC, self.memory)
+        loaded = {
+            f"{memory.name.lower()}_load_nbytes": moved[self.is_transfer & (buffers == memory)]
+            for memory in (Memory.INP, Memory.WGT, Memory.ACC, Memory.UOP)
+        }
+        return {name: int(sizes.sum()) for name, sizes in loaded.items()} | {
+            "out_store_nbytes": int(moved[self.is_store].sum()),
+            "gemm_counter": self.gemm_micro_ops(),
+            "alu_counter": self._micro_ops(self.opcode == Opcode.ALU),
+        }
+
     def gemm_micro_ops(self) -> int:
         """How many micro-ops multiply; those that only reset do no useful work."""
-        useful = (self.opcode == Opcode.GEMM) & (self.column("gemm", "reset") == 0)
+        return self._micro_ops((self.opcode == Opcode.GEMM) & (self.column("gemm", "reset") == 0))
+
+    def _micro_ops(self, chosen: NDArray[np.bool_]) -> int:
         length = np.maximum(self.column("gemm", "uop_end") - self.column("gemm", "uop_bgn"), 0)
         loops = self.column("gemm", "iter_out") * self.column("gemm", "iter_in")
-        return int((length * loops)[useful].sum())
+        return int((length * loops)[chosen].sum())
 
     def tokens_left(self) -> dict[Link, int]:
         """Pushes less pops on each token queue, counting what runs up to the first FINISH."""

@@ -17,14 +17,17 @@ class Point:
     """A result in operations per cycle, which needs no clock."""
 
     name: str
+    series: int
+    """Which device of a matrix it is from."""
     intensity: float
     peak: float
     bus_bytes: float
     reached: float | None
     """None where the device gives no hardware time."""
+    estimated: float | None = None
 
     @classmethod
-    def of(cls, result: Result) -> "Point | None":
+    def of(cls, result: Result, series: int) -> "Point | None":
         details = result.details
         if not result.ops or "bytes_read" not in details:
             return None
@@ -34,11 +37,14 @@ class Point:
         elif "gops" in details and "peak_gops" in details:
             reached = details["gops"] / details["peak_gops"] * peak
         bus_bytes = (details["bus_bits"] or _USUAL_BUS_BITS) / 8
-        return cls(result.name, result.ops / details["bytes_read"], peak, bus_bytes, reached)
+        estimate = details.get("estimated_cycles")
+        estimated = result.ops / estimate if estimate else None
+        intensity = result.ops / details["bytes_read"]
+        return cls(result.name, series, intensity, peak, bus_bytes, reached, estimated)
 
     @property
     def height(self) -> float:
-        return self.reached or min(self.peak, self.intensity * self.bus_bytes)
+        return self.reached or self.estimated or min(self.peak, self.intensity * self.bus_bytes)
 
     @property
     def style(self) -> str:
@@ -65,17 +71,20 @@ class LogAxis(NamedTuple):
 
 class Roofline:
     def __init__(self, points: Sequence[Point]) -> None:
-        peak, bus = points[0].peak, points[0].bus_bytes
-        intensities = [peak / bus, *(point.intensity for point in points)]
+        limits = list(dict.fromkeys((point.peak, point.bus_bytes) for point in points))
+        intensities = [*(peak / bus for peak, bus in limits), *(p.intensity for p in points)]
         left, right = min(intensities) / 2, max(intensities) * 2
-        low = min(left * bus, *(point.height for point in points))
-        self.points, self.roof = points, [(left, left * bus), (peak / bus, peak), (right, peak)]
+        low = min(*(left * bus for _, bus in limits), *(point.height for point in points))
+        peak = max(peak for peak, _ in limits)
+        self.points, self.limits = points, limits
+        self.roofs = [[(left, left * bus), (top / bus, top), (right, top)] for top, bus in limits]
         self.x, self.y = LogAxis(left, right, 52, 464), LogAxis(low / 1.2, peak * 1.25, 290, 16)
 
     def labels(self) -> list[tuple[float, float, str]]:
         """Each goes under or over its mark, or further down, wherever it covers no other."""
         placed: list[tuple[float, float, str]] = []
-        for point in self.points if len(self.points) <= _MAX_LABELS else ():
+        named = [point for point in self.points if point.series == self.points[0].series]
+        for point in named if len(named) <= _MAX_LABELS else ():
             x, y = self.x.at(point.intensity), self.y.at(point.height)
             near = [other_y for other_x, other_y, _ in placed if abs(x - other_x) < 24]
             rows = itertools.chain([y + 16, y - 9], itertools.count(y + 27, 11))

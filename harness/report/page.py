@@ -9,7 +9,7 @@ from harness.core.results import Report, Result
 from harness.core.version import VERSION
 from harness.report.charts import Point, Roofline
 from harness.report.comparison import comparison, legend
-from harness.report.table import caveats, columns_for, device_heading
+from harness.report.table import SPLIT, bound_in_words, caveats, columns_for, device_heading, totals
 from harness.report.terminal import summary, verdict
 from harness.report.trends import histories, latest_runs, when
 
@@ -25,7 +25,9 @@ def to_html(report: Report) -> str:
     saved = report.command == "report" and report.ok
     shown = latest_runs(report.results) if saved else report.results
     for result in shown:
-        devices.setdefault(device_heading(result) if result.board else "", []).append(result)
+        devices.setdefault(_heading(result), []).append(result)
+    sections = [_device(*each, series) for series, each in enumerate(devices.items())]
+    points = [point for each in sections for _, point in each["rows"] if point]
     outcome = "PASSED" if report.ok else "FAILED"
     return templates.get_template("page.html").render(
         title="Saved results" if saved else f"{outcome}: vta-harness {report.command}",
@@ -36,9 +38,12 @@ def to_html(report: Report) -> str:
         summary=_span(report) if saved else summary(report),
         comparison=[] if saved else comparison(report),
         legend=legend(report),
-        devices=[_device(heading, results) for heading, results in devices.items()],
+        devices=sections,
+        roofline=Roofline(points) if points else None,
         provenance=json.dumps({"vta-harness": VERSION, **report.run}, indent=2, default=str),
         verdict=verdict,
+        bound_in_words=bound_in_words,
+        split_names=SPLIT,
     )
 
 
@@ -49,18 +54,24 @@ def _span(report: Report) -> str:
     )
 
 
-def _device(heading: str, results: Sequence[Result]) -> dict[str, Any]:
+def _heading(result: Result) -> str:
+    swept = [f"{key}={value}" for key, value in result.details.get("sweep", {}).items()]
+    parts = [device_heading(result), result.details.get("design_name"), *swept]
+    return ", ".join(filter(None, parts)) if result.board else ""
+
+
+def _device(heading: str, results: Sequence[Result], series: int) -> dict[str, Any]:
     notes = caveats(results[0]) if results[0].seconds is not None else []
     if len(results) > _MAX_PASSES_SHOWN:
         notes.append(f"{sum(result.passed for result in results)} passes are not listed")
         results = [result for result in results if not result.passed]
-    rows = [(result, Point.of(result)) for result in results]
-    points = [point for _, point in rows if point]
+    splits = [result.details["cycle_split"] for result in results if bound_in_words(result)]
     return {
         "heading": heading,
         "notes": notes,
         "columns": columns_for(results),
-        "rows": rows,
+        "totals": totals(results, columns_for(results)),
+        "rows": [(result, Point.of(result, series)) for result in results],
         "compared": any("baseline" in result.details for result in results),
-        "roofline": Roofline(points) if points else None,
+        "longest": max((sum(split.values()) for split in splits), default=0),
     }

@@ -1,5 +1,6 @@
 """The table of figures that `bench` and `replay` print."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -30,6 +31,16 @@ def _estimate(result: Result, key: str) -> float | None:
     return result.details.get(key) if shown else None
 
 
+SPLIT = {
+    "gemm": "GEMM",
+    "alu": "ALU",
+    "reset": "resets",
+    "compute_load": "loading UOP and ACC",
+    "wait_load": "waiting for loads",
+    "wait_store": "waiting for stores",
+    "wait_fetch": "waiting for fetch",
+}
+"""What to call each part of `cycle_split`."""
 _WIDTH = 12
 _WALL = Column("wall ms", lambda r: _milliseconds(r.seconds), ",.2f", True)
 _COLUMNS = (
@@ -57,6 +68,8 @@ def caveats(result: Result) -> list[str]:
     notes = []
     if design := result.details.get("estimated_for"):
         notes.append(f"est. is an estimate, from a cost model of {design}")
+    if source := result.details.get("cycle_split_from"):
+        notes.append(f"the bound is the largest share of the cycles, by the {source}")
     if result.simulated and "gops" in result.details:
         clock = f"{result.details['clock_mhz']:g} MHz"
         notes.append(
@@ -65,6 +78,27 @@ def caveats(result: Result) -> list[str]:
     elif result.simulated:
         notes.append("wall ms is the simulator's own time, and says nothing about hardware")
     return notes
+
+
+def bound_in_words(result: Result) -> str:
+    split, bound = result.details.get("cycle_split", {}), result.details.get("bound")
+    if bound not in SPLIT or split.get(bound, 0) <= 0 or min(split.values()) < 0:
+        return ""
+    share, gain = (
+        split[bound] / sum(split.values()),
+        result.details.get("most_from_faster_memory") or 0,
+    )
+    return f"{SPLIT[bound]} {share:.0%}; faster memory saves at most {math.ceil(gain * 100)}%"
+
+
+def totals(results: Sequence[Result], columns: Sequence[Column]) -> list[str]:
+    """A cell for each column, or none unless there are several results and all have passed."""
+    if len(results) < 2 or not all(result.passed for result in results):
+        return []
+    return [
+        column.show(sum(column.value(each) or 0 for each in results)) if column.adds_up else ""
+        for column in columns
+    ]
 
 
 class FigureTable(Terminal):
@@ -81,10 +115,14 @@ class FigureTable(Terminal):
             self._heading, self._columns = heading, list(dict.fromkeys([*columns, _WALL]))
             for line in (heading, *caveats(result)):
                 self.line(line)
-            self.line(self._row("name", [column.title for column in self._columns]), " " * 4)
+            bound = "  bound" if bound_in_words(result) and not result.note else ""
+            self.line(
+                self._row("name", [column.title for column in self._columns]) + bound, " " * 4
+            )
         self._rows.append(result)
         cells = [column.show(column.value(result)) for column in self._columns]
-        self.line(self._row(result.name, cells) + f"  {result.note}".rstrip(), verdict(result))
+        remark = result.note or bound_in_words(result)
+        self.line(self._row(result.name, cells) + f"  {remark}".rstrip(), verdict(result))
 
     def finish(self, report: Report) -> None:
         self.show_total()
@@ -92,11 +130,7 @@ class FigureTable(Terminal):
 
     def show_total(self) -> None:
         rows, self._rows = self._rows, []
-        if len(rows) > 1 and all(row.passed for row in rows):
-            cells = [
-                column.show(sum(column.value(row) or 0 for row in rows)) if column.adds_up else ""
-                for column in self._columns
-            ]
+        if cells := totals(rows, self._columns):
             self.line(self._row("total", cells), " " * 4)
 
     def _row(self, name: str, cells: list[str]) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 from harness.core.errors import Finding, RefusedError
 from harness.isa.config import Config
 from harness.isa.dialects import Dialect
+from harness.isa.survey import Column
 from harness.rpc.device import Device
 from harness.symbols.gate import GateResult
 from harness.symbols.system import HOST, File, System
@@ -47,9 +48,19 @@ class Target(ABC):
         name, runtime = self.request.profile.name, self.request.runtime
         return name if runtime is None else f"{name} runtime={Path(runtime).name}"
 
+    @property
+    def design_name(self) -> str | None:
+        """The RTL's top module, or the bitstream's file."""
+        bitstream = self.provenance.place.get("bitstream")
+        return Path(bitstream).name if bitstream else self.provenance.device.get("rtl_top")
+
     @abstractmethod
     def connect(self) -> AbstractContextManager[Device]:
         """Start a server with a clean device. Leaving the context ends it, whatever its state."""
+
+    def take_debug_pins(self) -> list[tuple[Column, Column]]:
+        """For each of the latest runs, the cycles on which its pins changed, and to what."""
+        return []
 
     def reachable(self) -> bool:
         return True

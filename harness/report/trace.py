@@ -1,0 +1,97 @@
+"""A timeline for Perfetto, in the Trace Event format. One microsecond in it is one cycle."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from harness.core.errors import InputError
+from harness.core.files import write_atomically
+from harness.isa.instructions import Queue
+from harness.isa.listing import Listing
+from harness.isa.timing import FETCH, NOTHING, Timeline
+
+MAX_INSTRUCTIONS = 500_000
+Event = dict[str, Any]
+
+
+class Trace:
+    """A process for each program, with a track for each queue. The file is whole at all times."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._events = path, list[str]()
+        self._programs = self._instructions = 0
+        self.save()
+
+    def add(self, title: str, listing: Listing, timeline: Timeline) -> None:
+        self._programs += 1
+        first, self._instructions = self._instructions, self._instructions + len(timeline.queue)
+        if self._instructions > MAX_INSTRUCTIONS:
+            raise InputError(
+                f"--timeline holds {MAX_INSTRUCTIONS:,} instructions, and {title} goes past that",
+                "choose fewer layers or programs",
+            )
+        events = [*_names(title), *_slices(listing, timeline), *_arrows(timeline, 2 * first)]
+        self._events += (json.dumps(event | {"pid": self._programs}) for event in events)
+
+    def save(self) -> None:
+        write_atomically(self._path, '{"traceEvents": [\n' + ",\n".join(self._events) + "\n]}\n")
+
+
+def _track(queue: int) -> int:
+    """Perfetto takes a thread whose number is its process's to be special."""
+    return 1_000_000 + int(queue)
+
+
+def _names(title: str) -> Iterator[Event]:
+    yield {"ph": "M", "name": "process_name", "args": {"name": title}}
+    for queue in Queue:
+        name = {"name": queue.name.lower()}
+        yield {"ph": "M", "name": "thread_name", "tid": _track(queue), "args": name}
+
+
+def _slices(listing: Listing, timeline: Timeline) -> Iterator[Event]:
+    free_since = [0 for _ in Queue]
+    columns = (timeline.queue, timeline.start, timeline.end, timeline.waited_for)
+    for index, (queue, start, end, cause) in enumerate(
+        zip(*(c.tolist() for c in columns), strict=True)
+    ):
+        if start < 0:
+            continue
+        if cause != NOTHING and start > free_since[queue]:
+            source = "fetch" if cause == FETCH else Queue(timeline.queue[cause]).name.lower()
+            wait = _slice(f"wait for {source}", "wait", queue, free_since[queue], start)
+            yield wait | {"args": {} if cause == FETCH else {"token from instruction": cause}}
+        details = {"instruction": index, "text": " ".join(listing.line(index).split()[2:])}
+        yield _slice(listing.mnemonic(index), "instruction", queue, start, end) | {"args": details}
+        free_since[queue] = end
+
+
+def _slice(name: str, category: str, queue: int, start: int, end: int) -> Event:
+    return {
+        "ph": "X",
+        "name": name,
+        "cat": category,
+        "tid": _track(queue),
+        "ts": start,
+        "dur": end - start,
+    }
+
+
+def _arrows(timeline: Timeline, first_id: int) -> Iterator[Event]:
+    """Each end binds to the slice that encloses it. An instruction pops at most two tokens."""
+    for number, ends in enumerate(timeline.tokens, first_id):
+        if all(timeline.start[index] >= 0 for index in ends):
+            for phase, index in zip("sf", ends, strict=True):
+                place = {
+                    "tid": _track(timeline.queue[index]),
+                    "ts": int(timeline.start[index]) + 0.25,
+                }
+                yield {
+                    "ph": phase,
+                    "bp": "e",
+                    "id": number,
+                    "name": "token",
+                    "cat": "token",
+                    **place,
+                }
