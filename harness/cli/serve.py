@@ -11,6 +11,7 @@ from harness.report.terminal import Terminal
 
 EXAMPLES = """
 vta-harness serve --board fsim    # then point a TVM script at 127.0.0.1:9091
+vta-harness serve --board pynq-z1 # each client gets a free one of the lab's
 """
 USUAL_FLAGS = ("--board", "--port")
 
@@ -37,6 +38,7 @@ class Display(Terminal):
 def add_flags(parser: argparse.ArgumentParser) -> None:
     add, usual = parser.add_argument, ServeOptions()
     add("--port", type=int, metavar="N", help=f"0 takes any free one (default: {usual.port})")
+    add("--all", action="store_true", help="lend every lab board, whatever its kind")
     add("--record", metavar="DIR", help="save each distinct program that a client runs")
     add("--tracker", metavar="HOST:PORT", help="register with TVM's RPC tracker, under --key")
     add(

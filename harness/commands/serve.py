@@ -1,11 +1,10 @@
-"""Offer a device to stock TVM clients, one connection at a time."""
+"""Offer a device, or a pool of boards, to stock TVM clients."""
 
 import contextlib
 import math
 import threading
-import traceback
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.core.errors import ExitCode, Finding, InputError
@@ -13,15 +12,19 @@ from harness.core.progress import SILENT, Progress, Status, StatusKind
 from harness.core.results import Report, Result, reporting
 from harness.execution.opening import open_runner
 from harness.gateway.access import Access
-from harness.gateway.conversation import Conversation
 from harness.gateway.listener import Listener, PendingClient
 from harness.gateway.log import ServerLog
+from harness.gateway.pool import Pool
+from harness.gateway.reception import Reception
 from harness.gateway.served import Served
 from harness.gateway.tracker import Registration, parse_tracker
-from harness.lab.resolve import MAX_TIMEOUT_SECONDS, resolve
+from harness.lab.resolve import MAX_TIMEOUT_SECONDS, find_boards, resolve
+from harness.targets.lab_file import load_lab
 from harness.targets.options import DeviceOptions
+from harness.targets.request import Request
 
 MAX_FINDINGS = 200
+MAX_POOL_CLIENTS = 256
 _COUNTS = ("connections", "calls", "checked", "recorded", "unrecorded", "errors")
 
 
@@ -36,6 +39,7 @@ class ServeOptions:
     tracker: str | None = None
     record: str | Path | None = None
     idle: float = 600
+    all: bool = False
 
 
 class _FindingLimiter(Progress):
@@ -63,28 +67,36 @@ class Server:
         report: Report,
         cleanup: contextlib.ExitStack,
     ) -> None:
-        self.report, self._options = report, options
+        self.report = report
         progress = _FindingLimiter(report, report.progress)
         access = _checked(options)
-        self._request = resolve(device, report.progress)
+        self._request = _resolve_pool(device, options.all, report.progress)
         self._log = ServerLog(Path(options.record) if options.record else None, progress)
+        self._stop = threading.Event()
+        self._reception = Reception(self._log, options.key, options.idle, self._stop)
+        self._pool = Pool(self._request, progress, self._stop) if self._request.pool else None
         self._listener = Listener(access, options.port, progress)
+        self._listener.on_arrival = self._note_arrival
         cleanup.callback(self._listener.close)
         self.host, self.port = str(access.listen), self._listener.port
         self._opened = cleanup.enter_context(contextlib.ExitStack())
         self._backend = self._open()
-        self._stop = threading.Event()
+        if self._pool:
+            self._opened.close()  # That board has shown that the pool works. It is free again.
         self._registration = None
         if options.tracker:
             host = None if access.listen.is_unspecified else self.host
-            registration = Registration(options.tracker, options.key, host, self.port, progress)
+            devices = len(self._request.pool) or 1
+            registration = Registration(
+                options.tracker, options.key, host, self.port, progress, devices
+            )
             self._registration, self._listener.claim = registration, registration.claim
             registration.start()
             cleanup.callback(registration.close)
         cleanup.callback(self._sum_up)
         simulated = " (simulated)" if self._backend.target.request.simulated else ""
         address = f"[{self.host}]" if ":" in self.host else self.host
-        name = self._backend.target.request.name
+        name = ", ".join(each.name for each in self._request.pool) or self._request.name
         progress.status(
             Status(
                 f"listening on {address}:{self.port} for {name}{simulated}", StatusKind.LISTENING
@@ -92,12 +104,25 @@ class Server:
         )
 
     def run(self) -> None:
-        while not self._stop.is_set():
-            if pending := self._listener.next_client():
-                self._receive(pending)
+        threads: list[threading.Thread] = []
+        try:
+            while not self._stop.is_set():
+                threads = [thread for thread in threads if thread.is_alive()]
+                if len(threads) >= MAX_POOL_CLIENTS:
+                    self._stop.wait(0.2)
+                elif (pending := self._listener.next_client()) and self._pool:
+                    self._pool.join_line(pending)
+                    threads.append(threading.Thread(target=self._receive, args=[pending]))
+                    threads[-1].start()
+                elif pending:
+                    self._receive(pending)
+        finally:
+            self._stop.set()
+            for thread in threads:
+                thread.join()
 
     def stop(self) -> None:
-        """From any thread. `run` returns when the current client has been sent away."""
+        """From any thread. `run` returns when the current clients have been sent away."""
         self._stop.set()
 
     def _open(self) -> Served:
@@ -115,18 +140,17 @@ class Server:
             self._backend = self._open()
         return self._backend
 
+    def _note_arrival(self, pending: PendingClient) -> None:
+        self._log.event(pending.name, "arrived")
+        if not self._pool:
+            self._reception.supersede(pending)
+
     def _receive(self, pending: PendingClient) -> None:
-        self._log.counts["connections"] += 1
         try:
-            with pending.connection:
-                conversation = Conversation(pending, self._log, self._options.idle, self._stop)
-                conversation.run(self._reach, self._options.key)
-        except Exception as error:  # One connection must not end the server.
-            traceback.print_exception(error)
-            cause = f"a connection ended on {type(error).__name__}: {error}"
-            self._log.warn(Finding("bug", cause, "report it with the lines above"))
+            self._reception.receive(pending, self._pool or self._reach)
         finally:
-            self._backend.target.release()
+            if not self._pool:
+                self._backend.target.release()
             if self._registration and pending.from_tracker:
                 self._registration.release()
 
@@ -180,6 +204,22 @@ def serving(
         finally:
             server.stop()
             thread.join()
+
+
+def _resolve_pool(device: DeviceOptions, all_boards: bool, progress: Progress) -> Request:
+    if not all_boards:
+        return resolve(device, progress)
+    if device.ssh.host:
+        raise InputError("--all takes its addresses from the lab file", "leave out --host")
+    lab = load_lab(device.lab)
+    boards = lab.boards if device.board == DeviceOptions().board else find_boards(device)[1]
+    if not boards:
+        raise InputError(
+            f"the lab file {lab.path} has no board for --all",
+            "add one with `vta-harness bringup --host ADDRESS`, or name another file with --lab",
+        )
+    request = resolve(replace(device, board=boards[0].name), progress)
+    return replace(request, pool=tuple(boards))
 
 
 def _checked(options: ServeOptions) -> Access:

@@ -6,15 +6,16 @@ from collections.abc import Iterator
 from harness.core.results import Report
 from harness.execution.library_trial import try_library
 from harness.execution.runner import Runner
+from harness.lab.client import Client
 from harness.lab.opening import open_target
 from harness.targets.base import Target
 from harness.targets.request import Request
 
 
 @contextlib.contextmanager
-def open_runner(request: Request, report: Report) -> Iterator[Runner]:
+def open_runner(request: Request, report: Report, client: Client | None = None) -> Iterator[Runner]:
     request.operations  # noqa: B018 (a bad declaration is refused before a board is taken)
-    with open_target(request) as target, recorded(target, report), Runner(target) as runner:
+    with open_target(request, client) as target, recorded(target, report), Runner(target) as runner:
         if request.runtime is not None:
             try_library(runner)
         yield runner

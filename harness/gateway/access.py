@@ -78,6 +78,17 @@ def is_own_user(connection: socket.socket) -> bool:
     return row is not None and int(row[_UID]) == os.geteuid()
 
 
+def client_name(connection: socket.socket, peer: tuple[str, int]) -> str:
+    """Its address and port, after its user where this host can see who that is."""
+    address, user = address_of(peer), ""
+    if row := _other_end(connection):
+        import pwd  # Windows has none, and no such row.
+
+        with contextlib.suppress(KeyError):
+            user = f"{pwd.getpwuid(int(row[_UID])).pw_name}@"
+    return f"{user}{f'[{address}]' if address.version == 6 else address}:{peer[1]}"
+
+
 def share_a_process(first: socket.socket, second: socket.socket) -> bool:
     """Whether one process of this host is seen to hold the other ends of both."""
     rows = [_other_end(first), _other_end(second)]

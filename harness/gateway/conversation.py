@@ -50,16 +50,17 @@ class Conversation:
         self._ended = threading.Event()
         self._end_reason: Finding | None = None
 
-    def run(self, backend: Callable[[], Served], key: str) -> None:
-        """Whatever the client does, its worker, folder and socket are gone when this returns."""
+    def run(self, backend: Callable[[], Served], key: str) -> list[Finding]:
+        """Returns what cut it short, if anything. Its worker, folder and socket are then gone."""
         self._socket.settimeout(self._idle_seconds + _CLOSING_SECONDS)
         watcher = threading.Thread(target=self._watch, daemon=True)
         with self._socket, contextlib.closing(self._folder):
             watcher.start()
             try:
                 errors = self._answer_requests(backend, key)
-                if errors or self._end_reason:
-                    self._report([self._end_reason] if self._end_reason else errors)
+                if errors := [self._end_reason] if self._end_reason else errors:
+                    self._report(errors)
+                return errors
             except KeyboardInterrupt:
                 self._send_error([_STOPPED])
                 raise
@@ -137,11 +138,10 @@ class Conversation:
 
     def _watch(self) -> None:
         with self._socket.dup() as duplicate:
-            duplicate.setblocking(False)
             while self._end_reason is None:
                 if self._ended.wait(_WATCH_SECONDS):
                     return
-                self._end_reason = self._reason_to_end(duplicate)
+                self._end_reason = self._reason_to_end()
             # First wake a read, which leaves time to say why; then a write that nobody takes.
             for direction in (socket.SHUT_RD, socket.SHUT_RDWR):
                 with contextlib.suppress(OSError):
@@ -152,7 +152,7 @@ class Conversation:
                     if self._requests is not None:
                         self._requests.worker.abort()
 
-    def _reason_to_end(self, connection: socket.socket) -> Finding | None:
+    def _reason_to_end(self) -> Finding | None:
         now, idle_since, limit = time.monotonic(), self._idle_since, self._pending.time_limit
         idle_limit = self._idle_seconds
         if self._requests is None:
@@ -164,20 +164,13 @@ class Conversation:
             return Finding("session-timeout", message, "ask for a longer session_timeout")
         if idle_since is None:
             message = "the client left in the middle of a request"
-            return Finding("abandoned", message) if _has_hung_up(connection) else None
+            return Finding("abandoned", message) if self._pending.has_left() else None
         if now - idle_since > idle_limit:
             message = f"the client was idle for {idle_limit:g} s, and has lost the device"
             return Finding("idle", message, "connect again, or start serve with a longer --idle")
         if self._pending.superseded and now - idle_since > SUPERSEDED_SECONDS:
             return _SUPERSEDED
         return None
-
-
-def _has_hung_up(connection: socket.socket) -> bool:
-    try:
-        return not connection.recv(1, socket.MSG_PEEK)
-    except OSError as error:
-        return not isinstance(error, BlockingIOError)
 
 
 def _check_version(code: int, body: Reader) -> None:

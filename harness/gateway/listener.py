@@ -9,27 +9,37 @@ import socket
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from harness.agent.wire import Channel, ProtocolError
 from harness.core.errors import Finding, InfrastructureError, InputError
 from harness.core.progress import Progress
-from harness.gateway.access import Access, address_of, share_a_process
+from harness.gateway.access import Access, address_of, client_name
 
 HANDSHAKE_SECONDS = 10
 _MAX_WAITING = 128
 _POLL_SECONDS = 0.2
 
 
-@dataclass
+@dataclass(eq=False)
 class PendingClient:
     """A client that may come in, and awaits the server's half of the handshake."""
 
     connection: socket.socket
+    name: str
     time_limit: float
     from_tracker: bool
     superseded: bool = False
     """Its process has opened a second connection, which waits for this one to end."""
+    arrived: float = field(default_factory=time.monotonic)
+
+    def has_left(self) -> bool:
+        try:
+            with self.connection.dup() as duplicate:
+                duplicate.setblocking(False)
+                return not duplicate.recv(1, socket.MSG_PEEK)
+        except OSError as error:
+            return not isinstance(error, BlockingIOError)
 
 
 class Listener:
@@ -38,8 +48,8 @@ class Listener:
         self._socket = _bind(access, port)
         self.port: int = self._socket.getsockname()[1]
         self.claim: Callable[[str], bool] = lambda match_key: False
+        self.on_arrival: Callable[[PendingClient], None] = lambda pending: None
         self._waiting: queue.SimpleQueue[PendingClient] = queue.SimpleQueue()
-        self._served: PendingClient | None = None
         self._handshakes: dict[socket.socket, threading.Thread] = {}
         self._closed = threading.Event()
         self._acceptor = threading.Thread(target=self._accept, daemon=True)
@@ -48,10 +58,9 @@ class Listener:
     def next_client(self) -> PendingClient | None:
         """None after a short wait, so that the caller can see whether to stop."""
         try:
-            self._served = self._waiting.get(timeout=_POLL_SECONDS)
+            return self._waiting.get(timeout=_POLL_SECONDS)
         except queue.Empty:
-            self._served = None
-        return self._served
+            return None
 
     def close(self) -> None:
         self._closed.set()
@@ -92,10 +101,8 @@ class Listener:
         if pending is None:
             connection.close()
         else:
-            served = self._served
+            self.on_arrival(pending)
             self._waiting.put(pending)
-            if served and share_a_process(served.connection, connection):
-                served.superseded = True
         del self._handshakes[connection]
 
     def _handshake(self, connection: socket.socket, peer: tuple[str, int]) -> PendingClient | None:
@@ -115,7 +122,8 @@ class Listener:
             self._report(peer, refusal or "it is not a client")
             channel.refuse_key()
             return None
-        return PendingClient(connection, _time_limit(options), from_tracker)
+        name = client_name(connection, peer)
+        return PendingClient(connection, name, _time_limit(options), from_tracker)
 
     def _report(self, peer: tuple[str, int], cause: str) -> None:
         message = f"refused a connection from {address_of(peer)}: {cause}"

@@ -1,9 +1,15 @@
 """What a server has seen and saved, over all its connections."""
 
 import collections
+import contextlib
+import copy
 import os
+import threading
+import time
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Self
 
 from harness.core.errors import Finding, HarnessError, InputError
 from harness.core.progress import Progress, Status, StatusKind
@@ -16,13 +22,28 @@ class ServerLog:
     def __init__(self, record: Path | None, progress: Progress) -> None:
         self.progress = progress
         self.counts: collections.Counter[str] = collections.Counter()
-        self._folder = record
+        self._folder, self._adding = record, threading.Lock()
         if record is not None:
             _prepare(record)
 
     @property
     def records(self) -> bool:
         return self._folder is not None
+
+    @contextlib.contextmanager
+    def for_one_client(self) -> Iterator[Self]:
+        """A log with counts of its own, which are added to these at the end."""
+        part = copy.copy(self)
+        part.counts = collections.Counter(connections=1)
+        try:
+            yield part
+        finally:
+            with self._adding:
+                self.counts.update(part.counts)
+
+    def event(self, client: str, text: str) -> None:
+        line = f"{time.strftime('%Y-%m-%d %H:%M:%S')} {client} {text}"
+        self.progress.status(Status(line, StatusKind.LOGGED))
 
     def warn(self, finding: Finding) -> None:
         self.progress.finding(replace(finding, severity="warning"))

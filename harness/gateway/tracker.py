@@ -101,17 +101,18 @@ class Tracker:
 
 
 class Registration:
-    """Keeps one offer with the tracker whenever no client of the tracker holds the device."""
+    """Keeps an offer with the tracker for each device that no client of the tracker holds."""
 
     def __init__(
-        self, tracker: str, key: str, host: str | None, port: int, progress: Progress
+        self, tracker: str, key: str, host: str | None, port: int, progress: Progress, devices: int
     ) -> None:
         """Without `host`, the tracker sends clients to the address that it sees us at."""
         self._address, self._key, self._host, self._port = tracker, key, host, port
         self._progress = progress
         self._lock = threading.Lock()
-        self._offer: str | None = None
-        self._held = self._closed = False
+        self._offers: dict[str, int] = {}
+        """Each match key, and for how many polls the tracker has not had it."""
+        self._free, self._closed = devices, False
         self._changed = threading.Event()
         self._thread = threading.Thread(target=self._maintain, daemon=True)
 
@@ -121,15 +122,17 @@ class Registration:
         self._thread.start()
 
     def claim(self, match_key: str) -> bool:
-        """Whether this is the current offer, which is good once. Call `release` afterwards."""
+        """Whether this is a current offer, which is good once. Call `release` afterwards."""
         with self._lock:
-            if not (self._offer and hmac.compare_digest(match_key.encode(), self._offer.encode())):
+            if not any(hmac.compare_digest(match_key.encode(), o.encode()) for o in self._offers):
                 return False
-            self._offer, self._held = None, True
+            del self._offers[match_key]
+            self._free -= 1
             return True
 
     def release(self) -> None:
-        self._held = False
+        with self._lock:
+            self._free += 1
         self._changed.set()
 
     def close(self) -> None:
@@ -141,7 +144,9 @@ class Registration:
         tracker = Tracker(self._address)
         info = {"key": f"server:{self._key}", "addr": [self._host, self._port]}
         tracker.tell(Message.REGISTER, info)
-        self._make_offer(tracker)
+        with self._lock:
+            self._offers.clear()
+        self._make_offers(tracker)
         self._progress.status(
             Status(
                 f"registered as {self._key} with the tracker at {self._address}", StatusKind.LOGGED
@@ -149,12 +154,13 @@ class Registration:
         )
         return tracker
 
-    def _make_offer(self, tracker: Tracker) -> None:
+    def _make_offers(self, tracker: Tracker) -> None:
         with self._lock:
-            if self._held:
-                return
-            self._offer = offer = f"{self._key}:{secrets.token_hex(16)}"
-        tracker.tell(Message.OFFER, self._key, [self._port, offer], self._host)
+            missing = self._free - len(self._offers)
+            offers = [f"{self._key}:{secrets.token_hex(16)}" for _ in range(missing)]
+            self._offers |= dict.fromkeys(offers, 0)
+        for offer in offers:
+            tracker.tell(Message.OFFER, self._key, [self._port, offer], self._host)
 
     def _maintain(self) -> None:
         while not self._closed:
@@ -167,13 +173,15 @@ class Registration:
         self._tracker.close()
 
     def _keep_offering(self) -> None:
-        absences = 0
         while self._pause():
-            unclaimed, offer = self._tracker.ask(Message.UNCLAIMED), self._offer
-            absences = 0 if isinstance(unclaimed, list) and offer in unclaimed else absences + 1
-            if offer is None or absences >= _UNUSED_POLLS:
-                self._make_offer(self._tracker)
-                absences = 0
+            unclaimed = self._tracker.ask(Message.UNCLAIMED)
+            with self._lock:
+                for offer in list(self._offers):
+                    listed = isinstance(unclaimed, list) and offer in unclaimed
+                    self._offers[offer] = 0 if listed else self._offers[offer] + 1
+                    if self._offers[offer] >= _UNUSED_POLLS:
+                        del self._offers[offer]
+            self._make_offers(self._tracker)
 
     def _register_again(self) -> None:
         while self._pause():

@@ -8,22 +8,25 @@ from dataclasses import replace
 from harness.core.errors import BusyError, Finding, InfrastructureError, InputError
 from harness.core.progress import Status
 from harness.lab import health
+from harness.lab.client import Client
 from harness.lab.lease import BoardLease, NotYetError
 from harness.targets.base import Target
 from harness.targets.lab_file import LabBoard
 from harness.targets.request import Request
 from harness.targets.ssh.endpoint import Endpoint
+from harness.targets.ssh.target import holder_name
 
 _POLL_SECONDS = 0.25
 
 
 @contextlib.contextmanager
-def claim(request: Request) -> Iterator[Target]:
+def claim(request: Request, client: Client | None = None) -> Iterator[Target]:
     assert request.lab_board is not None
     job, warnings = request.options.job, list[Finding]()
     failed = job.failed if job else frozenset()
     boards = sorted(request.pool or [request.lab_board], key=lambda each: each.name in failed)
-    with _first_ready([_lease(request, board, warnings) for board in boards], warnings) as lease:
+    leases = [_lease(request, board, warnings) for board in boards]
+    with _first_ready(leases, warnings, client) as lease:
         lease.target.early_warnings = warnings
         try:
             yield lease.target
@@ -54,9 +57,11 @@ def _lease(request: Request, board: LabBoard, warnings: list[Finding]) -> BoardL
 
 
 @contextlib.contextmanager
-def _first_ready(leases: list[BoardLease], warnings: list[Finding]) -> Iterator[BoardLease]:
+def _first_ready(
+    leases: list[BoardLease], warnings: list[Finding], client: Client | None = None
+) -> Iterator[BoardLease]:
     try:
-        chosen = _wait_for_one(leases, warnings)
+        chosen = _wait_for_one(leases, warnings, client)
         for lease in leases:
             if lease is not chosen:
                 lease.close()
@@ -67,16 +72,19 @@ def _first_ready(leases: list[BoardLease], warnings: list[Finding]) -> Iterator[
                 stack.callback(lease.close)
 
 
-def _wait_for_one(leases: list[BoardLease], warnings: list[Finding]) -> BoardLease:
+def _wait_for_one(
+    leases: list[BoardLease], warnings: list[Finding], client: Client | None
+) -> BoardLease:
     """Time spent behind a job of the same matrix, or on a restart, is not taken from --wait."""
     request, errors, told = leases[0].request, list[Finding](), ""
     seconds_left = request.options.ssh.wait
+    holder = f"{client.name} through {holder_name()}" if client else holder_name()
     while True:
         began, obstacles = time.monotonic(), []
         for lease in leases:
             try:
                 if not lease.closed:
-                    lease.take()
+                    lease.take(holder)
                     warnings += _as_warnings(errors)
                     return lease
             except NotYetError as obstacle:
@@ -96,6 +104,8 @@ def _wait_for_one(leases: list[BoardLease], warnings: list[Finding]) -> BoardLea
                 "run again later, or wait longer with --wait SECONDS",
             )
             raise BusyError.from_findings([*warnings, *_as_warnings(errors), *busy.findings])
+        if client:
+            client.while_waiting()
         if reasons != told:
             told = reasons
             request.progress.status(Status(f"waiting for a board: {reasons}"))

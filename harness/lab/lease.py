@@ -15,7 +15,7 @@ from harness.lab.resolve import resolve
 from harness.targets.lab_file import LabBoard
 from harness.targets.request import Request
 from harness.targets.ssh.endpoint import Endpoint
-from harness.targets.ssh.target import SshTarget, holder_name, open_board, open_endpoint
+from harness.targets.ssh.target import SshTarget, open_board, open_endpoint
 
 POWER_SECONDS = 120
 _RECHECK_SECONDS = 1.5
@@ -42,11 +42,11 @@ class BoardLease:
         self._obstacle: NotYetError | None = None
         self._checked_at = 0.0
 
-    def take(self) -> None:
+    def take(self, holder: str) -> None:
         """Returns with `target` ready, or raises NotYetError, to be called again."""
         if self._obstacle and time.monotonic() < self._checked_at + _RECHECK_SECONDS:
             raise self._obstacle
-        self._obstacle = None
+        self._obstacle, self._holder = None, holder
         self._take_turn()
         try:
             self._check_free()
@@ -101,7 +101,7 @@ class BoardLease:
                 raise NotYetError(f"{board.name} is held by {_read(note) or 'another command'}")
             with contextlib.suppress(OSError):
                 note.unlink(missing_ok=True)
-                note.write_text(holder_name(), encoding="utf-8")
+                note.write_text(self._holder, encoding="utf-8")
             self._turn = stack.pop_all()
 
     def _give_up_turn(self) -> None:
@@ -126,7 +126,8 @@ class BoardLease:
         endpoint = self._session.enter_context(open_endpoint(request))
         self.endpoint = replace(endpoint, **self._way_in)
         if self.logs_in:
-            self.target = self._session.enter_context(open_board(request, self.endpoint))
+            board = open_board(request, self.endpoint, self._holder)
+            self.target = self._session.enter_context(board)
             self._opened = True
 
     def _await_restart(self, error: InfrastructureError) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from harness.core.errors import InputError
 from harness.lab import health
+from harness.lab.client import Client
 from harness.targets.base import Target
 from harness.targets.request import Request
 from harness.targets.ssh.endpoint import Endpoint
@@ -25,13 +26,13 @@ _MODULES = {
 }
 
 
-def open_target(request: Request) -> AbstractContextManager[Target]:
+def open_target(request: Request, client: Client | None = None) -> AbstractContextManager[Target]:
     """Build, gate and deploy. Leaving the context gives back all that the target held."""
     if (board := request.lab_board) and request.shared:
         if request.pool or request.options.job or board.labgrid or board.power_cycle:
             from harness.lab.claim import claim
 
-            return claim(request)
+            return claim(request, client)
         if health.health_of(board).set_aside:
             raise health.set_aside_error(board)
     target: AbstractContextManager[Target] = _module_for(request).open_target(request)

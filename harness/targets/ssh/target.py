@@ -221,7 +221,9 @@ def open_endpoint(request: Request) -> Iterator[Endpoint]:
 
 
 @contextlib.contextmanager
-def open_board(request: Request, endpoint: Endpoint) -> Iterator[SshTarget]:
+def open_board(
+    request: Request, endpoint: Endpoint, holder: str | None = None
+) -> Iterator[SshTarget]:
     bitstream = None
     if not choice.needs_download(request, endpoint):
         bitstream = choice.choose_bitstream(request, endpoint)
@@ -230,7 +232,7 @@ def open_board(request: Request, endpoint: Endpoint) -> Iterator[SshTarget]:
         board.check_architecture()
         libraries = choice.choose_libraries(board)
         bitstream = bitstream or choice.choose_bitstream(request, endpoint)
-        target = SshTarget(board, bitstream, libraries)
+        target = SshTarget(board, bitstream, libraries, BoardHold(board, holder or holder_name()))
         try:
             yield target
         finally:

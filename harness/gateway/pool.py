@@ -1,0 +1,84 @@
+"""Lend the lab's boards to clients, in order of arrival."""
+
+import collections
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from harness.core.errors import BusyError, Finding
+from harness.core.progress import Progress
+from harness.core.results import Report
+from harness.execution.opening import open_runner
+from harness.gateway.listener import PendingClient
+from harness.gateway.served import Served
+from harness.lab.client import Client
+from harness.targets.request import Request
+
+USUAL_WAIT_SECONDS = 3600
+_POLL_SECONDS = 0.25
+
+
+class _Warnings(Progress):
+    """The steps of many logins at once would be noise in a server's log."""
+
+    def __init__(self, shown: Progress) -> None:
+        self._shown = shown
+
+    def finding(self, finding: Finding) -> None:
+        self._shown.finding(finding)
+
+
+class Pool:
+    """The lab's leases keep two clients off one board. This only keeps the line in order."""
+
+    def __init__(self, request: Request, progress: Progress, stop: threading.Event) -> None:
+        self._progress, self._stop = _Warnings(progress), stop
+        self._wait_seconds = request.options.ssh.wait or USUAL_WAIT_SECONDS
+        ssh = replace(request.options.ssh, wait=self._wait_seconds)
+        options = replace(request.options, ssh=ssh)
+        self._request = replace(request, options=options, progress=self._progress)
+        self._line: collections.deque[PendingClient] = collections.deque()
+        self._moved = threading.Condition()
+
+    def join_line(self, pending: PendingClient) -> None:
+        """Call `lend` next, from any thread."""
+        with self._moved:
+            self._line.append(pending)
+
+    @contextlib.contextmanager
+    def lend(self, pending: PendingClient, on_wait: Callable[[], None]) -> Iterator[Served]:
+        def while_waiting() -> None:
+            self._check_still_wanted(pending)
+            on_wait()
+
+        client = Client(pending.name, while_waiting)
+        report = Report("serve", progress=self._progress)
+        with contextlib.ExitStack() as lease:
+            with self._turn(pending):
+                runner = lease.enter_context(open_runner(self._request, report, client))
+            yield Served(runner.target, report, lease)
+
+    @contextlib.contextmanager
+    def _turn(self, pending: PendingClient) -> Iterator[None]:
+        try:
+            with self._moved:
+                while not self._moved.wait_for(lambda: self._line[0] is pending, _POLL_SECONDS):
+                    self._check_still_wanted(pending)
+            yield
+        finally:
+            with self._moved:
+                self._line.remove(pending)
+                self._moved.notify_all()
+
+    def _check_still_wanted(self, pending: PendingClient) -> None:
+        if self._stop.is_set():
+            raise BusyError("serve was stopped", "start it again, and connect again")
+        if pending.has_left():
+            raise BusyError(f"{pending.name} left before a board came free", "connect again")
+        if time.monotonic() - pending.arrived > self._wait_seconds:
+            raise BusyError(
+                f"no board came free in {self._wait_seconds:g} s",
+                "connect again later, or start serve with a longer --wait",
+            )
