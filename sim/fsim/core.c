@@ -63,7 +63,7 @@ static double now(void) {
 bool check_deadline(Fsim *sim) {
   sim->work_until_clock = WORK_BETWEEN_CLOCKS;
   if (now() <= sim->deadline) return true;
-  return fail(sim, FSIM_HANG, "was still running at the deadline, %g s after the start",
+  return fail(sim, FSIM_TIMEOUT, "was still running at the deadline, %g s after the start",
               sim->run.deadline_seconds);
 }
 

@@ -61,9 +61,10 @@ int VTADeviceRun(VTADeviceHandle handle, vta_phy_addr_t insn_phy_addr, uint32_t 
   const FsimResult *result = fsim_run(device, &run);
   counters = result->counters;
   if (result->status == FSIM_FINISHED) return 0;
+  bool hosts_fault = result->status == FSIM_OUT_OF_MEMORY || result->status == FSIM_TIMEOUT;
   Fault fault = {.kind = fsim_status_kind(result->status),
                  .fix = fsim_status_fix(result->status),
-                 .exit_code = result->status == FSIM_OUT_OF_MEMORY ? FAULT_EXIT_INFRASTRUCTURE : 0,
+                 .exit_code = hosts_fault ? FAULT_EXIT_INFRASTRUCTURE : 0,
                  .has_instruction = true,
                  .instruction = result->instruction};
   return fault_record(fault, "%s", result->message);

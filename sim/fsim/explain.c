@@ -25,7 +25,7 @@ static const struct {
                            "and that the program was encoded for this ISA version"},
     [FSIM_UNKNOWN_OPERATION] = {"unknown-operation",
                                 "check that the program was made for this ISA version and dialect"},
-    [FSIM_HANG] = {"hang", "check the instruction's loop counts, or raise --timeout"},
+    [FSIM_TIMEOUT] = {"timeout", "raise --timeout, or check the instruction's loop counts"},
     [FSIM_OUT_OF_MEMORY] = {"out-of-memory", "free some memory, or run a shorter program"},
 };
 

@@ -40,7 +40,7 @@ typedef enum {
   FSIM_OUT_OF_RANGE,      /* An index lies past the end of an on-chip buffer. */
   FSIM_STRAY_ACCESS,      /* `translate` refused. */
   FSIM_UNKNOWN_OPERATION, /* The dialect neither runs nor skips the instruction. */
-  FSIM_HANG,              /* The deadline passed. */
+  FSIM_TIMEOUT,           /* The deadline passed. */
   FSIM_OUT_OF_MEMORY,     /* The host's. */
 } FsimStatus;
 

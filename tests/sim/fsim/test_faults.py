@@ -134,7 +134,7 @@ def test_the_deadline_ends_a_huge_loop(kind, uops, portable):
         assert device.run([load(Memory.UOP, 0, 8192), Finish()]) is None
         device.library.VTAHarnessSetDeadline(0.005)
         fault = device.run([huge, Finish()])
-    assert (fault["kind"], fault["instruction"]) == ("hang", 0)
+    assert (fault["kind"], fault["instruction"], fault["exit_code"]) == ("timeout", 0, 4)
 
 
 def test_tokens_last_until_reset():
