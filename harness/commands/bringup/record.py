@@ -14,6 +14,8 @@ from harness.targets.ssh.address import Address
 
 
 def record(state: BringupState) -> str:
+    if not state.records:
+        raise NotApplicableError("--all leaves each entry as it is")
     if not state.request.shared:
         raise NotApplicableError("a virtual board needs no entry in the lab file")
     if state.request.lab_board and state.request.lab_board.labgrid:

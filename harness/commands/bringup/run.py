@@ -27,29 +27,62 @@ def bringup(
     retrust: bool = False,
     soak: int = DEFAULT_SOAK_RUNS,
     rehearse: bool = False,
+    all_boards: bool = False,
     progress: Progress = SILENT,
 ) -> Report:
     """With a host and no board, the profile is chosen, or drafted, from what is found there.
 
     `rehearse` only keeps a virtual board up, and tells `progress` how to reach it.
+    `all_boards` checks each board of the lab file, or each of the device's kind.
     """
+    with reporting("bringup", progress) as report:
+        if not 0 <= soak <= MAX_SOAK_RUNS:
+            raise InputError(f"--soak is {soak}", f"give 0 to {MAX_SOAK_RUNS} runs")
+        given = {"--name": name is not None, "--retrust": retrust}
+        if rehearse:
+            from harness.commands.bringup.rehearsal import keep_board
+
+            given |= {"--read-only": read_only, "--all": all_boards}
+            given["--soak"] = soak != DEFAULT_SOAK_RUNS
+            keep_board(device, [flag for flag in given if given[flag]], report)
+        elif all_boards:
+            from harness.commands.bringup.whole_lab import check_lab
+            from harness.jobs.job import Job
+
+            job = Job(check_board, device, {"read_only": read_only, "soak": soak})
+            check_lab(job, [flag for flag in given if given[flag]], report)
+        else:
+            _bring_up(device, report, name=name, read_only=read_only, retrust=retrust, soak=soak)
+        if read_only and report.ok:
+            report.note(Finding("read-only", _NOT_PROVEN, "run it again without", "note"))
+    return report
+
+
+def check_board(device: DeviceOptions, read_only: bool, soak: int, progress: Progress) -> Report:
+    """One job of `--all`."""
+    with reporting("bringup", progress) as report:
+        _bring_up(device, report, read_only=read_only, soak=soak, records=False)
+    return report
+
+
+def _bring_up(
+    device: DeviceOptions,
+    report: Report,
+    *,
+    read_only: bool,
+    soak: int,
+    name: str | None = None,
+    retrust: bool = False,
+    records: bool = True,
+) -> None:
     # These load paramiko, which the rest of the API should not wait for.
     from harness.commands.bringup.sequence import take_steps
     from harness.commands.bringup.state import BringupState
     from harness.targets.ssh.host_keys import Trust
 
-    with reporting("bringup", progress) as report, contextlib.ExitStack() as stack:
-        if not 0 <= soak <= MAX_SOAK_RUNS:
-            raise InputError(f"--soak is {soak}", f"give 0 to {MAX_SOAK_RUNS} runs")
-        if rehearse:
-            from harness.commands.bringup.rehearsal import keep_board
-
-            given = {"--name": name is not None, "--read-only": read_only, "--retrust": retrust}
-            given["--soak"] = soak != DEFAULT_SOAK_RUNS
-            keep_board(device, [flag for flag in given if given[flag]], report)
-            return report
-        request, new_kind = _request_for(device, name, progress)
-        is_new = name is not None and request.lab_board is None
+    request, new_kind = _request_for(device, name, report.progress)
+    is_new = name is not None and request.lab_board is None
+    with contextlib.ExitStack() as stack:
         state = BringupState(
             request=request,
             endpoint=stack.enter_context(open_endpoint(request)),
@@ -59,15 +92,13 @@ def bringup(
             new_kind=new_kind,
             read_only=read_only,
             soak_runs=soak,
+            records=records,
         )
         take_steps(state, report)
-        if read_only and report.ok:
-            report.note(Finding("read-only", _NOT_PROVEN, "run it again without", "note"))
-        elif report.ok and (board := state.request.lab_board):
+        if report.ok and not read_only and (board := state.request.lab_board):
             if health.health_of(board).set_aside:
                 report.note(Finding("restored", f"{board.name} is back in use", severity="note"))
             health.clear(board)
-    return report
 
 
 def _request_for(

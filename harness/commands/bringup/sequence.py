@@ -14,7 +14,7 @@ def take_steps(state: BringupState, report: Report) -> None:
         failure: int = ExitCode.OK
         if cause := next((blocked_by[each] for each in step.needs if each in blocked_by), None):
             result.skipped, result.note = True, f"needs {cause} to pass"
-            blocked_by[step.name] = cause
+            blocked_by[step.name] = result.details["blocked_by"] = cause
         elif step.changes and state.read_only:
             result.skipped, result.note = True, "--read-only"
         elif failure := _take(step, state, result):

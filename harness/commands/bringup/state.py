@@ -33,6 +33,8 @@ class BringupState:
     """Set when `request` has a stand-in for the profile: the user's word for the kind, or ""."""
     read_only: bool
     soak_runs: int
+    records: bool = True
+    """False in a health check, which must not undo an edit that was made while it ran."""
     passed: set[str] = field(default_factory=set)
     findings: list[Finding] = field(default_factory=list)
     """The warnings of the step in hand."""

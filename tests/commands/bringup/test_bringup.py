@@ -1,9 +1,13 @@
+import re
 import shutil
 from contextlib import nullcontext
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
+from harness.cli import bringup as bringup_flags
+from harness.cli.parser import command_parser
 from harness.commands.bringup import run
 from harness.commands.bringup.run import bringup
 from harness.commands.bringup.steps import STEPS
@@ -13,6 +17,7 @@ from harness.runtime.libraries import build_board_driver
 from harness.targets.lab_file import load_lab
 from harness.targets.profile import load_profile
 from harness.targets.ssh.spec import BoardSpec
+from harness.targets.tsim.options import TsimOptions
 from harness.targets.virtual.board import VirtualBoard
 from harness.targets.virtual.sshd import new_key
 from tests.support import cli
@@ -89,6 +94,22 @@ def test_a_wrong_password_is_not_an_unreachable_board(desk, monkeypatch):
     report = bringup(desk.options())
     assert (steps(report, "pass"), steps(report, "FAIL")) == (["reach"], ["login"])
     assert {result.note for result in report.results[2:]} == {"needs login to pass"}
+
+
+def test_the_steps_that_a_failed_login_blocks_share_one_line(desk, monkeypatch):
+    monkeypatch.setenv("VTA_HARNESS_PASSWORD", "wrong")
+    desk.lab.write_text(desk.board.lab_entry("desk", identity=None))
+    done = cli("bringup", "--board", "desk", "--lab", desk.lab)
+    skips = [line for line in done.output.splitlines() if line.startswith("skip")]
+    assert (done.code, skips) == (4, [f"skip  {len(STEPS) - 2} more step(s), until login passes"])
+    causes = [each.get("blocked_by") for each in done.report["results"]]
+    assert causes == [None, None, *["login"] * (len(STEPS) - 2)]
+
+
+def test_the_help_lists_no_flag_of_tsim():
+    shown = set(re.findall(r"--[a-z-]+", command_parser("bringup", bringup_flags).format_help()))
+    refused = {"--" + each.name.replace("_", "-") for each in fields(TsimOptions)}
+    assert ("--bitstream" in shown, shown & refused) == (True, set())
 
 
 def test_the_factory_password_is_warned_of(home, monkeypatch):
