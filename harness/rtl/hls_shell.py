@@ -180,6 +180,7 @@ def _probes(
     probes = {
         "debug_waiting": f"{{{', '.join(reversed(waits))}}}",
         "debug_busy": " || ".join(f"!{state}" for state in first_state.values()),
+        "debug_running": f"~{{{', '.join(reversed(first_state.values()))}}}",
     }
     for core, state in first_state.items():
         probes[f"debug_{core}_started"] = f"{state} && !{signal(core, 'ap_NS_fsm')}[0]"

@@ -11,7 +11,7 @@ from harness.rtl.design import Rtl
 from harness.rtl.elaborate import elaborate
 from harness.rtl.hls_cores import find_cores, separate
 from harness.rtl.ports import Wiring, wire
-from harness.rtl.probes import DEBUG_PINS, find_probes
+from harness.rtl.probes import NO_PROBES, find_probes
 from harness.rtl.verilator import Verilator
 
 WIDTH_PARAMETER = "MEM_DATA_BITS"
@@ -100,7 +100,7 @@ def _inspect_cores(
     ports = {role: netlist.ports_of(f"{role}_core") for role in tops}
     shell = hls_shell.join_cores(tops, ports, config, netlist.has, _INSTANCE)
     wiring = wire("the HLS cores", shell.ports, rtl.layout)
-    probes = shell.probes or dict.fromkeys(DEBUG_PINS, "0")
+    probes = shell.probes or NO_PROBES
     return Design(
         top=hls_shell.TOP,
         slaves=wiring.slaves,

@@ -1,4 +1,4 @@
-"""Find the signals by which a design shows its queues, for reports of a hang."""
+"""Find the signals by which a design shows its queues, for hang reports and timelines."""
 
 import re
 
@@ -11,6 +11,7 @@ DEBUG_PINS = (
     "debug_compute_started",
     "debug_store_started",
 )
+NO_PROBES = dict.fromkeys([*DEBUG_PINS, "debug_running"], "0")
 # In upstream's Chisel design, by the bits of `debug_waiting`: unit, flag and semaphore.
 _CHISEL_TOKENS = (
     ("load", "pop_next", "s"),
@@ -30,10 +31,17 @@ def find_probes(netlist: Netlist, instance: str) -> tuple[dict[str, str], bool]:
         if port.direction == "output" and re.search(rf"{pin}(_o|_out)?$", port.name.lower())
     }
     if len(outputs) == len(DEBUG_PINS):
-        return outputs, True
+        return outputs | {"debug_running": _reference_running(netlist, instance)}, True
     if all(netlist.has(f"core.{signal}") for signal in _chisel_signals()):
         return _chisel_probes(f"{instance}.core"), True
-    return dict.fromkeys(DEBUG_PINS, "0"), False
+    return NO_PROBES, False
+
+
+def _reference_running(netlist: Netlist, instance: str) -> str:
+    """Our RTL and its copies show when a queue is idle. Other designs seem never to be."""
+    signals = [f"u_core.u_{unit}_queue.executing_q" for unit in reversed(_UNITS)]
+    known = all(map(netlist.has, signals))
+    return f"{{{', '.join(f'{instance}.{each}' for each in signals)}}}" if known else "'1"
 
 
 def _chisel_signals() -> list[str]:
@@ -55,6 +63,7 @@ def _chisel_probes(core: str) -> dict[str, str]:
     probes = {
         "debug_waiting": f"{{{', '.join(reversed(waits))}}}",
         "debug_busy": " || ".join(f"{core}.{unit}.state != 0" for unit in _UNITS),
+        "debug_running": f"{{{', '.join(f'{core}.{unit}.state != 0' for unit in _UNITS[::-1])}}}",
     }
     for unit in _UNITS:
         mask = sum(1 << bit for bit, token in enumerate(_CHISEL_TOKENS) if token[0] == unit)

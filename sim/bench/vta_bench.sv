@@ -64,6 +64,7 @@ module vta_bench #(
   wire [DATA_BITS/8-1:0] mem_w_strb[MASTERS];
 
   wire debug_busy, debug_load_started, debug_compute_started, debug_store_started;
+  wire [2:0] debug_running;  // From bit 0: load, compute, store.
   wire [3:0] debug_waiting;
 
   `include "vta_bench_design.svh"
@@ -79,6 +80,9 @@ module vta_bench #(
   import "DPI-C" function int unsigned vta_memory_pins(
     int unsigned master, output int unsigned r_id, output bit [DATA_BITS-1:0] r_data,
     output int unsigned b_id);
+
+  import "DPI-C" function void vta_pins_note(
+    longint unsigned run_start, longint unsigned cycle, int unsigned pins, bit flush);
 
   bit faulted, was_faulted, host_accepted, polling;
   bit [4:0] slave;  // Only its valids and readies are ever raised.
@@ -146,7 +150,14 @@ module vta_bench #(
     end
   end
 
+  bit [9:0] last_pins;
+  wire [2:0] started = {debug_store_started, debug_compute_started, debug_load_started};
+  wire [9:0] pins = {debug_waiting, debug_running, started};
+
   always @(posedge clk) begin : probes
+    last_pins <= pins;
+    if (pins != last_pins || started != 0 || host_done)
+      vta_pins_note(run_start, run_cycle, 32'(pins), host_done);
     if (debug_busy) last_busy <= cycle;
     waiting <= debug_waiting;
     load_started <= load_started + 32'(debug_load_started);

@@ -13,6 +13,7 @@ from harness.rtl.build import cocotb_folder
 from harness.rtl.simulator import Simulator
 from harness.targets.tsim.settings import Settings, Waves
 
+PIN_LOG = "pins"
 _PICOSECONDS_PER_MICROSECOND = 1e6
 
 
@@ -45,6 +46,7 @@ def library_options(
     variables = {
         **_cocotb_variables(scratch),
         "VTA_BENCH_SETTINGS": json.dumps(bench),
+        "VTA_BENCH_PIN_LOG": scratch / PIN_LOG,
         "VTA_BENCH_INIT_SEED": settings.init_seed,
         "VTA_BENCH_HALF_PERIOD_PS": max(round(_PICOSECONDS_PER_MICROSECOND / clock_mhz / 2), 1),
     }

@@ -8,9 +8,12 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from harness.core.cache import fingerprint
 from harness.core.errors import Finding, InfrastructureError
 from harness.core.files import sha256_of, write_atomically
+from harness.isa.survey import Column
 from harness.rtl.design import Rtl
 from harness.rtl.simulator import Simulator, get_simulator
 from harness.rtl.verilator import Verilator, find_verilator
@@ -18,7 +21,7 @@ from harness.runtime.build import RUNTIME, build_library
 from harness.targets.local import LocalTarget
 from harness.targets.provenance import Provenance
 from harness.targets.request import Request
-from harness.targets.tsim.launch import library_options
+from harness.targets.tsim.launch import PIN_LOG, library_options
 from harness.targets.tsim.settings import Settings, Waves
 from harness.targets.tsim.sources import REFERENCE_TOP
 
@@ -33,6 +36,17 @@ _TIMING = ("mem_latency", "mem_data_bits", "mem_outstanding", "stall_seed")
 
 class TsimTarget(LocalTarget):
     start_seconds = 120  # Opening the device starts cocotb.
+    pin_log: Path
+
+    def take_debug_pins(self) -> list[tuple[Column, Column]]:
+        """As sim/bench/pin_log.cpp wrote them. The last runs may be the runner's own."""
+        with self.pin_log.open("a+b") as file:
+            file.seek(0)
+            words = np.fromfile(file, np.int64)
+            file.truncate(0)
+        records = words[: len(words) // 3 * 3].reshape(-1, 3)
+        runs = np.split(records, np.flatnonzero(np.diff(records[:, 0])) + 1)
+        return [(run[:, 1], run[:, 2]) for run in runs[-3:] if len(run)]
 
     @property
     def identity(self) -> str:
@@ -74,6 +88,7 @@ def open_target(request: Request) -> Iterator[LocalTarget]:
             scratch=Path(scratch),
         )
         target = TsimTarget(request, _library(request), launch, open_target)
+        target.pin_log = Path(scratch, PIN_LOG)
         target.bus_bits = simulator.design.data_bits
         _record(target.provenance, verilator, rtl, simulator, settings)
         try:

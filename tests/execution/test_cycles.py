@@ -1,0 +1,74 @@
+"""Where the cycles go, on the reference RTL and by the cost model, and the timeline."""
+
+import json
+from collections import Counter
+from itertools import pairwise
+
+import pytest
+
+from harness import api
+from harness.isa.instructions import Alu, Gemm, Loop
+from tests.report.test_html import Page
+
+
+@pytest.fixture(scope="module")
+def c4(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("c4")
+    device, trace = api.DeviceOptions(board="tsim"), folder / "trace.json"
+    api.bench(device=api.DeviceOptions(dialect="chisel"), layers=["C4"], save_programs=folder)
+    program = api.load_program(folder / "C4.npz")
+    report = api.replay([program], device, timeline=trace)
+    return report, program, json.loads(trace.read_text())["traceEvents"]
+
+
+def test_c4s_split_on_the_rtl_agrees_with_a_count_of_its_micro_ops(c4):
+    report, program, _ = c4
+    (result,) = report.results
+    split = result.details["cycle_split"]
+    assert (result.details["cycle_split_from"], sum(split.values())) == (
+        "debug outputs",
+        result.cycles,
+    )
+    cycles, instructions = Counter(), Counter()
+    for each in (each for each in program.instructions() if isinstance(each, Loop)):
+        part = "alu" if isinstance(each, Alu) else "reset" if each.reset else "gemm"
+        cost = 1 if isinstance(each, Gemm) or each.use_imm else 2
+        cycles[part] += cost * (each.uop_end - each.uop_bgn) * each.iter_in * each.iter_out
+        instructions[part] += 1
+    for part in ("gemm", "alu", "reset"):  # Each instruction also fills and drains the pipeline.
+        assert 0 < split[part] - cycles[part] <= 10 * instructions[part]
+    assert (result.details["bound"], min(split.values()) >= 0) == ("alu", True)
+
+
+def test_no_memory_is_faster_than_the_bound_allows(c4):
+    (usual,) = c4[0].results
+    fastest = api.DeviceOptions(
+        board="tsim", tsim=api.TsimOptions(mem_latency=1, mem_outstanding=64)
+    )
+    saved = 1 - api.replay([c4[1]], fastest).results[0].cycles / usual.cycles
+    assert 0 < saved <= usual.details["most_from_faster_memory"]
+
+
+def test_tsim_gives_the_counters_that_fsim_counts(c4):
+    report, program, _ = c4
+    (on_fsim,) = api.replay([program]).results
+    assert report.results[0].counters == on_fsim.counters
+    assert report.results[0].details["bytes_written"] == len(program.expected)
+
+
+def test_the_timeline_has_a_slice_for_each_instruction_and_an_arrow_for_each_token(c4):
+    _, program, events = c4
+    instructions = program.instructions()
+    slices = [event for event in events if event.get("cat") == "instruction"]
+    assert [each["args"]["instruction"] for each in slices] == list(range(len(instructions)))
+    pops = sum(each.pop_prev + each.pop_next for each in instructions)
+    assert Counter(e["ph"] for e in events if e.get("cat") == "token") == {"s": pops, "f": pops}
+    for track in {each["tid"] for each in slices}:
+        own = [event for event in events if event["ph"] == "X" and event["tid"] == track]
+        assert all(a["ts"] + a["dur"] <= b["ts"] for a, b in pairwise(own))
+
+
+def test_the_page_has_the_split_the_timeline_and_the_designs_name(c4):
+    page = Page(c4[0])
+    assert (page.count("svg", "split"), page.count("svg", "activity")) == (1, 1)
+    assert "vta_shell" in page.text
