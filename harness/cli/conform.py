@@ -4,6 +4,7 @@ import time
 from harness.cli.matrix_flags import add_matrix_flags, run_on_devices
 from harness.commands.conform import conform
 from harness.conform.capabilities import EXTRAS
+from harness.conform.conditions import CONDITIONS
 from harness.core.progress import Progress
 from harness.core.results import Report, Result
 from harness.execution.failures import FAILURES
@@ -21,7 +22,8 @@ class Display(Terminal):
     def show_result(self, result: Result) -> None:
         sort = "random" if result.name.startswith("random-") else "directed"
         sort += f" programs on {result.board}{' (simulated)' if result.simulated else ''}"
-        sort += ", with a stalling bus" if result.name.endswith("-stalled") else ""
+        for suffix, condition in CONDITIONS.items():
+            sort += f", with {condition}" if result.name.endswith(suffix) else ""
         due = time.monotonic() > self._shown_at + _SECONDS_PER_LINE
         if sort != self._sort or not result.passed or due:
             self._show_passes()
@@ -33,7 +35,7 @@ class Display(Terminal):
 
     def finish(self, report: Report) -> None:
         self._show_passes()
-        for line in coverage_lines(report.run):
+        for line in coverage_lines(report):
             self.line(line)
         super().finish(report)
 

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from harness.conform.capabilities import Capabilities
+from harness.conform.conditions import conditions
 from harness.conform.coverage import unreachable_features, wanted_features
 from harness.conform.examiner import Examiner
 from harness.conform.suite import Suite
@@ -43,7 +44,7 @@ def conform(
         suite = Suite(capabilities, seed, count, job.share if job else (0, 1))
         hits, failures = Counter[str](), 0
         report.run |= {"seed": seed, "count": count, "without": list(without)}
-        for suffix, setting in suite.settings(request):
+        for suffix, setting in conditions(request, seed):
             with open_runner(setting, report) as runner:
                 examiner = Examiner(runner, capabilities, Path(save_programs), suffix)
                 reuse = Reuse(runner.target)

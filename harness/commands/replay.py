@@ -46,8 +46,9 @@ def replay(
                 groups[entry.config] = _request_for(entry, device, progress), []
             groups[entry.config][1].append(entry)
         progress.planned([entry.name for entry in entries])
-        for request, members in groups.values():
-            with open_runner(request, report) as runner:
+        for number, (request, members) in enumerate(groups.values(), 1):
+            named = request.with_outputs_named(f"-config-{number}") if number > 1 else request
+            with open_runner(named, report) as runner:
                 reuse = Reuse(runner.target)
                 for entry in members:
                     program = entry.load()

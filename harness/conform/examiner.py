@@ -12,7 +12,8 @@ from harness.conform.march import marches
 from harness.conform.shrink import shrink
 from harness.core.errors import Finding
 from harness.core.progress import Status
-from harness.core.results import Result
+from harness.core.results import Result, kept_if_interrupted
+from harness.execution.divergence import explain_mismatch
 from harness.execution.failures import FAILURES, save_failure
 from harness.execution.runner import Runner
 from harness.isa.listing import Listing
@@ -54,10 +55,14 @@ class Examiner:
         )
         if outcome.findings:
             target.request.progress.status(Status(f"shrinking {name}"))
-            result.findings = [self._explain(case, name, outcome.findings[0])]
+            first = outcome.findings[0]
+            result.findings = [replace(first, message=f"{name}: {first.message}")]
+            with kept_if_interrupted(result):
+                result.findings = self._explain(case, name, first)
         return result
 
-    def _explain(self, case: ConformCase, name: str, first: Finding) -> Finding:
+    def _explain(self, case: ConformCase, name: str, first: Finding) -> list[Finding]:
+        """The failure of the smallest program that shows it, and then its first divergence."""
         runs, finding = self._from_fresh(case)
         smallest = case
         if finding and not case.spliced:
@@ -86,12 +91,16 @@ class Examiner:
             "instruction_count": program.insn_count,
             "replays": finding is not None,
         }
-        return replace(
+        failure = replace(
             finding or first,
             message="\n  ".join(lines),
             fix=save_failure(program, path, self._runner.target.request.options, runs),
             details={**(finding or first).details, **details},
         )
+        if not (finding and finding.kind == "mismatch" and runs == 1) or case.spliced:
+            return [failure]
+        outcome = self._runner.run(program, check=False)
+        return [failure, *explain_mismatch(self._runner, program, outcome)]
 
     def _from_fresh(self, case: ConformCase) -> tuple[int, Finding | None]:
         self._runner.disconnect()

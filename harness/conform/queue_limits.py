@@ -19,6 +19,8 @@ LINKS = {
 _ENTRIES = 16
 _TOKEN_STREAM = 120
 _LONG = 2000
+_PAST_FETCH = 400
+"""Enough further instructions to fill a buffer in fetch too."""
 
 
 def queue_limits(capabilities: Capabilities) -> Recipes:
@@ -64,7 +66,9 @@ class _Work:
         builder, rounds = self._builder, max(length // self._count, 1)
         if queue is COMPUTE:
             loop = Repeat(min(length, self._count), 1)
-            builder.alu("ADD", self.micro_op, loop, Repeat(rounds), imm=length | 1)
+            builder.alu(
+                "ADD", self.micro_op, loop, Repeat(rounds), imm=builder.random.randrange(1, 999)
+            )
         elif queue is LOAD:
             count = max(min(length, builder.depth(INP) - self._free), 1)
             builder.fill(INP, count, builder.depth(INP) - count)
@@ -183,8 +187,8 @@ def _queue_at_limit(builder: SeededBuilder, queue: Queue) -> None:
     for _ in range(INSTRUCTION_QUEUE_DEPTH - 1):
         builder.no_op(queue)
     builder.add(_pushing(no_op(other), queue))
-    work.keep_busy(other, _LONG)
+    work.keep_busy(other, 2 * _LONG)
     work.signal(other, queue)
-    work.count_off(queue, INSTRUCTION_QUEUE_DEPTH + 40)
+    work.count_off(queue, INSTRUCTION_QUEUE_DEPTH + (_PAST_FETCH if queue is COMPUTE else 40))
     work.prove_empty((other, queue))
     builder.aims.add(f"queue-limit-{queue.name.lower()}")

@@ -8,17 +8,21 @@ from harness.conform import spliced
 from harness.conform.bit_coverage import register_bits
 from harness.conform.capabilities import Capabilities
 from harness.conform.cases import ConformCase, cases_of, random_case
+from harness.conform.conditions import FAST_MEMORY, SLOW_MEMORY
 from harness.conform.directed import directed_recipes
 from harness.conform.loop_sweeps import long_loop_sweeps, short_loop_sweeps
 from harness.conform.march import marches
 from harness.conform.operand_sweeps import operand_sweeps
 from harness.conform.queue_limits import queue_limits
 from harness.conform.seeded_builder import Recipes
-from harness.conform.transfer_sweeps import long_transfer_sweeps, short_transfer_sweeps
-from harness.targets.request import Request
+from harness.conform.transfer_sweeps import (
+    deep_transfers,
+    long_transfer_sweeps,
+    short_transfer_sweeps,
+)
 
 _RESET_KEEPS_OUTPUT = "reset-keeps-output"
-STALLED = "-stalled"
+_FEW_RANDOM = 10
 
 
 def short_recipes(capabilities: Capabilities) -> Recipes:
@@ -47,23 +51,24 @@ class Suite:
         self._unbuilt = self._cases(short_recipes(capabilities))
         self._built: list[ConformCase] = []
 
-    def settings(self, request: Request) -> Iterator[tuple[str, Request]]:
-        """Many bugs show only on a slow bus, so a device that can stall is tried both ways."""
-        yield "", request
-        if request.can_stall:
-            yield STALLED, request.with_stalls(self._seed % (1 << 30) + 1)
-
-    def cases(self, suffix: str = "") -> Iterator[ConformCase]:
-        """Those for the setting with this suffix. The long ones run in the first alone."""
+    def cases(self, condition: str = "") -> Iterator[ConformCase]:
+        """The long ones run only on the device as given, and few under a condition but stalls."""
+        if condition in (FAST_MEMORY, SLOW_MEMORY):
+            yield from self._cases(deep_transfers(self._capabilities))
+            yield from self._random(min(self._count, _FEW_RANDOM) * (condition == FAST_MEMORY))
+            return
         yield from self._built
         for case in self._unbuilt:
             self._built.append(case)
             yield case
-        for number in range(self._part, self._count, self._parts):
-            yield random_case(self._capabilities, self._seed, number)
-        if not suffix:
+        yield from self._random(self._count)
+        if not condition:
             yield from self._cases(long_recipes(self._capabilities))
             yield from self._spliced() if self._part == 0 else ()
+
+    def _random(self, count: int) -> Iterator[ConformCase]:
+        for number in range(self._part, count, self._parts):
+            yield random_case(self._capabilities, self._seed, number)
 
     def _cases(self, recipes: Recipes) -> Iterator[ConformCase]:
         own = itertools.islice(recipes, self._part, None, self._parts)
@@ -76,6 +81,7 @@ class Suite:
             for case in cases_of([(_RESET_KEEPS_OUTPUT, spliced.idle_reset)], lenient, seed):
                 program = spliced.with_reset_running(case.program)
                 yield ConformCase(case.draft, program, {_RESET_KEEPS_OUTPUT}, spliced=True)
-        for case in cases_of([("instruction-count", spliced.short_sum)], capabilities, seed):
-            program = spliced.lengthened(case.program)
-            yield ConformCase(case.draft, program, register_bits(program), spliced=True)
+        if capabilities.has("fetch-crosses-page"):
+            for case in cases_of([("instruction-count", spliced.short_sum)], capabilities, seed):
+                program = spliced.lengthened(case.program)
+                yield ConformCase(case.draft, program, register_bits(program), spliced=True)

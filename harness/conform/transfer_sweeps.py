@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from harness.conform.capabilities import Capabilities
+from harness.conform.conditions import MOST_BURSTS
 from harness.conform.fields import PADS, TRANSFERS, limit_of, usable_entries, walking_ones
 from harness.conform.readout import Readout
 from harness.conform.seeded_builder import Recipes, SeededBuilder, runs_of
@@ -51,6 +52,11 @@ def long_transfer_sweeps(capabilities: Capabilities) -> Recipes:
     loads = [kind for kind in kinds if kind != "store"]
     yield "load-address-lines", partial(_sweep, kinds=loads, shapes=_addresses, guarded=False)
     yield "store-address-lines", partial(_sweep, kinds=["store"], shapes=_addresses)
+
+
+def deep_transfers(capabilities: Capabilities) -> Recipes:
+    for kind in filter(capabilities.has, TRANSFERS):
+        yield f"{kind}-many-bursts", partial(_sweep, kinds=[kind], shapes=_many_bursts)
 
 
 def _sweep(
@@ -224,6 +230,12 @@ def _rows(builder: SeededBuilder, kind: str) -> Iterator[Transfer]:
     yield _shape(kind, 3, 2, x_stride=0)
     if kind != "store":
         yield from (_shape(kind, 1, 3, 3, x_stride=stride) for stride in (0, 1))
+
+
+def _many_bursts(builder: SeededBuilder, kind: str) -> Iterator[Transfer]:
+    """More than any memory takes at once, so that a count of those in flight is at its limit."""
+    rows = min(MOST_BURSTS + _MANY_ROWS, limit_of(builder.capabilities, kind, "y_size").largest)
+    yield _shape(kind, 0, 1, rows, x_stride=2)
 
 
 def _empty(builder: SeededBuilder, kind: str, **fields: int) -> Iterator[Transfer]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from harness.isa.check.footprints import Footprints
-from harness.isa.instructions import Finish, Instruction, Queue, no_op
+from harness.isa.instructions import Finish, Instruction, Queue, Transfer, no_op
 from harness.isa.listing import Listing
 from harness.isa.program import Program
 from harness.isa.survey import Stream
@@ -24,6 +24,8 @@ def with_tokens(program: Program, *, serial: bool = False) -> list[Instruction]:
         for queue in [other for other in Queue if other is not instruction.queue]:
             neighbours = abs(queue - instruction.queue) == 1
             always = neighbours and (serial or isinstance(instruction, Finish))
+            if not always and isinstance(instruction, Transfer) and not instruction.x_size:
+                continue  # A no-op conflicts with nothing.
             for other, place in reversed(earlier[queue]):
                 if weave.has_waited(instruction.queue, queue, place):
                     break

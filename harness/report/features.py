@@ -3,15 +3,17 @@
 import itertools
 import re
 import textwrap
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator
+
+from harness.core.results import Report
 
 _BIT = re.compile(r"(.+)\[(\d+)\]")
 _MOST_NAMED = 60
 
 
-def coverage_lines(run: Mapping[str, Any]) -> Iterator[str]:
-    if not (coverage := run.get("coverage")):
+def coverage_lines(report: Report) -> Iterator[str]:
+    """After a failure there is only the count, so that the failure stays in view."""
+    if not (coverage := report.run.get("coverage")):
         return
     missed = [name for name, count in coverage.items() if not count]
     bits = sum(bool(_BIT.fullmatch(name)) for name in coverage)
@@ -19,12 +21,14 @@ def coverage_lines(run: Mapping[str, Any]) -> Iterator[str]:
         f"hit, {len(coverage) - len(missed):,} of {len(coverage):,} features, "
         f"of which {bits:,} are single bits of instructions, micro-ops and registers"
     )
+    if not report.ok:
+        return
     if missed:
         names = _join_kinds(_join_bits(missed))
         names[_MOST_NAMED:] = ["and more, which --json lists"] if names[_MOST_NAMED:] else []
         yield _wrapped(f"not hit, as no program that ran has them: {' '.join(names)}", "")
     by_reason: dict[str, list[str]] = {}
-    for name, reason in run.get("not_exercised", {}).items():
+    for name, reason in report.run.get("not_exercised", {}).items():
         by_reason.setdefault(reason, []).append(name)
     yield from ["not exercised on this device:"] if by_reason else []
     for reason, names in by_reason.items():

@@ -80,10 +80,21 @@ class Request:
         """The ALU operations that this device adds."""
         return load_operations(self.declared_operations)
 
-    def with_stalls(self, seed: int) -> Self:
+    def with_bench(self, **settings: Any) -> Self:
+        """As if tsim's flags of these names had been given."""
         assert self.bench
-        options = replace(self.options, tsim=replace(self.options.tsim, stall_seed=seed))
-        return replace(self, options=options, bench=replace(self.bench, stall_seed=seed))
+        options = replace(self.options, tsim=replace(self.options.tsim, **settings))
+        return replace(self, options=options, bench=replace(self.bench, **settings))
+
+    def with_outputs_named(self, suffix: str) -> Self:
+        """For a command's later simulators, which must not replace the first's waves and log."""
+
+        def named(file: str | Path | None) -> Path | None:
+            return Path(file).with_stem(Path(file).stem + suffix) if file else None
+
+        tsim = self.options.tsim
+        tsim = replace(tsim, waves=named(tsim.waves), sim_log=named(tsim.sim_log))
+        return replace(self, options=replace(self.options, tsim=tsim))
 
     def with_files(self, move: Callable[[Path], Path]) -> Self:
         """With each input file, other than the RTL, where `move` says."""

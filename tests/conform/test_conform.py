@@ -97,13 +97,18 @@ def test_a_device_that_lacks_a_claim_fails_until_that_is_said(monkeypatch):
     report = api.conform(device, count=0, max_failures=1)
     assert report.results[-1].name.startswith("alu-mul")
     assert report.findings[0].details["instruction_count"] <= 5
+    assert report.findings[1].kind == "first-divergence"
+    assert "ALU MUL" in report.findings[1].details["disassembly"]
     lacking = replace(CLAIMS, without=["pad-acc"])
     assert "pad-acc" not in wanted_features(lacking)
     assert unreachable_features(lacking)["pad-acc"] == "left out by --without"
     assert unreachable_features(lacking)["load-acc.x_pad_0"] == "needs pad-acc"
 
 
-@pytest.mark.parametrize("name", ["logical-shift", "write-beat-dropped-after-stall"])
+@pytest.mark.parametrize(
+    "name",
+    ["logical-shift", pytest.param("write-beat-dropped-after-stall", marks=pytest.mark.slow)],
+)
 def test_a_bug_seeded_in_the_rtl_is_caught_and_shrunk(name, tmp_path):
     catch = conform_catch(seed_bug(load_mutants()[name], tmp_path), tmp_path)
     assert catch.replays
@@ -124,7 +129,7 @@ def test_an_operation_added_to_the_rtl_is_tested_once_it_is_declared(tmp_path):
     for name, old, new in (
         ("vta_pkg.sv", "    AluMin = ", "    AluXor = 3'd5,\n    AluMin = "),
         ("vta_pkg.sv", "AluMin, AluMax,", "AluXor, AluMin, AluMax,"),
-        ("vta_alu.sv", "AluMin:", "AluXor: return a ^ b;\n AluMin:"),
+        ("vta_alu.sv", "AluMin:", "AluXor: operate = a ^ b;\n AluMin:"),
     ):
         (rtl / name).write_text((rtl / name).read_text().replace(old, new, 1))
 

@@ -14,6 +14,7 @@ from harness.conform.fields import fields_of, walking_ones
 from harness.conform.march import MARCHES, marches
 from harness.conform.suite import Suite
 from harness.core.errors import InputError
+from harness.core.results import Report
 from harness.isa.check import check_program
 from harness.isa.config import Config
 from harness.isa.dialects import Dialect
@@ -133,7 +134,7 @@ def test_what_was_not_exercised_is_printed_with_the_reason():
         "coverage": {"gemm": 1, "store.x_size[0]": 2, "store.x_size[1]": 0, "store.x_size[2]": 0},
         "not_exercised": {"store.y_pad_0": "no padding", "store.y_pad_1": "no padding"},
     }
-    assert list(coverage_lines(run))[1:] == [
+    assert list(coverage_lines(Report("conform", run=run)))[1:] == [
         "not hit, as no program that ran has them: store.x_size[1-2]",
         "not exercised on this device:",
         "  no padding: store.{y_pad_0,y_pad_1}",
