@@ -9,7 +9,7 @@ from typing import Any
 from harness.core.errors import Finding, HarnessError, InfrastructureError
 from harness.core.locks import try_lock
 from harness.core.progress import Status
-from harness.core.tools import run_tool, shell_command
+from harness.core.tools import password_variables, run_tool, shell_command
 from harness.lab import health
 from harness.lab.resolve import resolve
 from harness.targets.lab_file import LabBoard
@@ -163,7 +163,8 @@ class BoardLease:
             shell_command(command),
             f"cycle the power of {self.board.name} with `{command}`",
             timeout=POWER_SECONDS,
-            env={"VTA_HARNESS_BOARD": self.board.name},
+            # It is the user's own command, and may log in to the board to restart it.
+            env={"VTA_HARNESS_BOARD": self.board.name, **password_variables()},
             cwd=self.board.file.absolute().parent,
             fix=f"correct its power_cycle in {self.board.file}",
         )

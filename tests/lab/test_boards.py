@@ -168,11 +168,14 @@ def test_the_labs_command_restarts_a_silent_board(rack):
     assert health.health_of(load_lab(rack.lab).named("a")).failures == []
 
 
-def test_a_board_that_does_not_come_back_is_cycled_once():
-    keys = 'host = "127.0.0.1:1"\npower_cycle = "echo >> cycles"\nboot_seconds = 0.5'
+def test_a_board_that_does_not_come_back_is_cycled_once_and_with_the_password(monkeypatch):
+    monkeypatch.setenv("VTA_HARNESS_PASSWORD", "secret")
+    command = "echo $VTA_HARNESS_PASSWORD >> cycles"
+    keys = f'host = "127.0.0.1:1"\npower_cycle = "{command}"\nboot_seconds = 0.5'
     Path("lab.toml").write_text(f'[boards.a]\nprofile = "pynq-z1"\n{keys}\n')
     done = cli("bench", "--layer", "C3", "--lab", "lab.toml", "--all")
-    assert (done.code, done.kinds[-1], Path("cycles").read_text()) == (4, "unreachable", "\n")
+    assert (done.code, done.kinds[-1]) == (4, "unreachable")
+    assert Path("cycles").read_text() == "secret\n"
 
 
 @pytest.mark.slow
