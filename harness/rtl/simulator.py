@@ -38,7 +38,7 @@ def get_simulator(
     progress: Progress = SILENT,
 ) -> Simulator:
     compiler = Compiler.find(verilator)
-    design, files_hash = _cached_design(verilator, rtl, config, data_bits, progress)
+    design, files_hash = cached_design(verilator, rtl, config, data_bits, progress)
     directory = _working_folder(rtl, design.memory_files)
     memories = [path for name in design.memory_files if (path := directory / name).is_file()]
 
@@ -62,7 +62,7 @@ def get_simulator(
     return Simulator(program, directory, design, [*map(Path, design.files), *memories])
 
 
-def _cached_design(
+def cached_design(
     verilator: Verilator, rtl: Rtl, config: Config, data_bits: int | None, progress: Progress
 ) -> tuple[Design, str]:
     """The design and the hash of its files. It is cached, since elaboration is slow."""
