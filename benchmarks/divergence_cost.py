@@ -1,4 +1,4 @@
-"""What it costs to locate one bad write in C7 on tsim, against one run of C7."""
+"""What it costs to locate a fault in C7 on tsim, against one run of C7."""
 
 import argparse
 import contextlib
@@ -23,24 +23,24 @@ from harness.lab.resolve import resolve
 from harness.workloads.planner import plan_layer
 
 LIMIT = 20
-# The bit of one write to a buffer is flipped. The file lets one build serve every fault.
+# Three writes in a row are inverted, so that one at least is used. One build serves every fault.
 FAULT = """
-  int buffer, nth, flipped, writes = 0;
-  initial void'($fscanf($fopen("fault.txt", "r"), "%d %d %d", buffer, nth, flipped));
+  int buffer, nth, writes = 0;
+  initial void'($fscanf($fopen("fault.txt", "r"), "%d %d", buffer, nth));
   always_ff @(posedge clk_i) writes <= rst_i ? 0 : writes + int'(write_i);
-  wire [Bytes*8-1:0] flip = (Bytes*8)'(buffer == int'(Name) && writes == nth) << flipped;
+  wire strikes = buffer == int'(Name) && writes inside {[nth : nth + 2]};
   vta_ram #"""
-FAULTS = {
-    "ACC": (16, [5_000, 17_000, 29_000, 40_000]),
-    "INP": (7, [300, 3_000, 5_800]),
-    "WGT": (7, [20, 120]),
-}
+FAULTS = {"ACC": [5_000, 29_000, 54_000], "INP": [300, 2_900], "WGT": [120]}
 
 
 def faulty_rtl(folder: Path) -> api.DeviceOptions:
     source = shutil.copytree(resource("sim/rtl"), folder / "rtl") / "vta_buffer.sv"
     text = source.read_text().replace("  vta_ram #", FAULT)
-    source.write_text(text.replace("    .write_data_i,", "    .write_data_i(write_data_i ^ flip),"))
+    source.write_text(
+        text.replace(
+            "    .write_data_i,", "    .write_data_i(strikes ? ~write_data_i : write_data_i),"
+        )
+    )
     return api.DeviceOptions(
         board="tsim", tsim=api.TsimOptions(rtl=[folder / "rtl"], top="vta_shell")
     )
@@ -70,9 +70,9 @@ def main() -> int:
     print("fault             instruction  runs  x cycles  x CPU time  (simulated)")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         request = resolve(faulty_rtl(Path(folder)))
-        for buffer, (bit, writes) in FAULTS.items():
+        for buffer, writes in FAULTS.items():
             for nth in writes:
-                Path("fault.txt").write_text(f"{int.from_bytes(buffer.encode())} {nth} {bit}")
+                Path("fault.txt").write_text(f"{int.from_bytes(buffer.encode())} {nth}")
                 with open_runner(request, Report("benchmark")) as runner:
                     outcome = runner.run(program)
                     if not outcome.findings or not outcome.figures or not outcome.figures.cycles:

@@ -28,7 +28,7 @@ def tour():
     builder.load(Memory.WGT, [[-128] * 256], 8)
     load(Memory.ACC, 8, 64, 12)
     builder.gemm(builder.load_micro_ops([(64, 40, 8), (65, 7, 1)], 2050))
-    builder.gemm(range(1, 2))
+    builder.gemm(range(2, 3))
     stored(range(64, 72), (0, 12))
     for place, (operation, imm) in enumerate(
         [("ADD", -77), ("SHR", 27), ("SHR", -3), ("MIN", None)]
