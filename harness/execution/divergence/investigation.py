@@ -100,7 +100,8 @@ class Investigation:
             start, end = (self._prober.cycles_of(run) for run in (awaited, [*awaited, index]))
         except (OutOfBudgetError, HarnessError):
             return finding
-        if start is None or end is None:
+        # If it took no time, the design did not wait for it, and these runs tell nothing.
+        if start is None or end is None or end <= start:
             return finding
         margin = _WINDOW_MARGIN + int(end * _WINDOW_DRIFT)
         window = f"{max(start - _WINDOW_MARGIN, 0)}:{end + margin}"

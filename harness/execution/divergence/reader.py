@@ -33,7 +33,10 @@ class Reading:
 
     @property
     def wrong(self) -> "Reading":
-        rows = (self.expected != self.got).any(axis=1)
+        return self.only(self.entries[(self.expected != self.got).any(axis=1)])
+
+    def only(self, entries: Indices) -> "Reading":
+        rows = np.searchsorted(self.entries, entries)
         return Reading(self.entries[rows], self.expected[rows], self.got[rows])
 
     def got_at(self, entry: int) -> Values:
@@ -45,8 +48,10 @@ class Reader:
         self._reference, self._prober = reference, prober
         self._copies = False
 
-    def many(self, count: int, wanted: Mapping[Buffer, Indices]) -> dict[Buffer, Reading]:
-        """The entries wanted, and all of memory."""
+    def many(
+        self, count: int, wanted: Mapping[Buffer, Indices], *, turned: bool = False
+    ) -> dict[Buffer, Reading]:
+        """The entries wanted, and all of memory. `turned` reads the upper half of each first."""
         groups = [[buffer for buffer in _ON_CHIP if len(wanted.get(buffer, ()))]]
         full = self._prober.used[Buffer.WGT] == self._depth(Buffer.WGT)
         if full and {Buffer.INP, Buffer.WGT} <= {*groups[0]}:
@@ -54,7 +59,7 @@ class Reader:
         readings = {}
         for group in groups:
             readback = self._prober.readback()
-            decoders = {buffer: self._read(readback, buffer, wanted[buffer]) for buffer in group}
+            decoders = {each: self._read(readback, each, wanted[each], turned) for each in group}
             image, output = self._prober.probe(count, readback if group else None)
             for buffer, (entries, decode) in decoders.items():
                 expected = self._reference.values(count, buffer)[entries]
@@ -113,13 +118,21 @@ class Reader:
         _, output = self._prober.probe(0, readback)
         return [decode(output) for decode in decoders]
 
-    def _read(self, readback: Readback, buffer: Buffer, entries: Indices) -> tuple[Indices, Decode]:
+    def _read(
+        self, readback: Readback, buffer: Buffer, entries: Indices, turned: bool
+    ) -> tuple[Indices, Decode]:
         if buffer is Buffer.OUT:  # An entry that no GEMM or ALU operation wrote may not be stored.
-            runs = runs_of(entries)[:_MAX_STORES]
-            return np.concatenate(runs), joined([readback.read(buffer, run) for run in runs])
-        span = self._around(buffer, int(entries[0]), int(entries[-1]))
-        decode = readback.read(buffer, span)
-        return entries, lambda output: decode(output)[entries - span.start]
+            spans = runs_of(entries)[:_MAX_STORES]
+            entries = np.concatenate(spans)
+        else:
+            spans = [self._around(buffer, int(entries[0]), int(entries[-1]))]
+        if turned:
+            halves = [(span[: len(span) // 2], span[len(span) // 2 :]) for span in spans]
+            spans = [half for pair in halves for half in pair if half]
+        decoders = {span: readback.read(buffer, span) for span in spans[:: -1 if turned else 1]}
+        decode = joined([decoders[span] for span in spans])
+        rows = np.searchsorted(np.concatenate(spans), entries)
+        return entries, lambda output: decode(output)[rows]
 
     def _read_window(self, readback: Readback, buffer: Buffer, window: range) -> Decode:
         if buffer is Buffer.ACC and self._copies and self._can_copy(window):

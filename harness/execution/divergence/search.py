@@ -97,25 +97,34 @@ class Search:
         }
         readings = self._reader.many(count, wanted)
         misreadings = Counter[Buffer]()
-        for spot in self._by_age(count, readings):
-            if spot.buffer in self.unreadable or not self._readable(spot):
+        while spots := [
+            s for s in self._by_age(count, readings) if s.buffer not in self.unreadable
+        ]:
+            spot, buffer = spots[0], spots[0].buffer
+            if not self._readable(spot):
                 continue
-            if self._agrees(spot, readings[spot.buffer]):
+            if self._agrees(spot, readings[buffer]):
                 return spot
-            misreadings[spot.buffer] += 1
-            if misreadings[spot.buffer] > _MAX_MISREADINGS:
-                self.unreadable[spot.buffer] = None
+            wrong = readings[buffer].wrong
+            left = wrong.entries[wrong.entries != spot.entry]
+            if len(left) and not misreadings[buffer]:
+                # The fault struck this readback. In another order it strikes other entries.
+                again = self._reader.many(count, {buffer: wanted[buffer]}, turned=True)[buffer]
+                left = np.intersect1d(left, again.wrong.entries)
+            readings[buffer] = wrong.only(left)
+            misreadings[buffer] += 1
+            if misreadings[buffer] > _MAX_MISREADINGS:
+                self.unreadable[buffer] = None
         return None
 
     def _by_age(self, count: int, readings: dict[Buffer, Reading]) -> list[Spot]:
-        """The first few wrong entries of each buffer. A stray write counts as the youngest."""
+        """The oldest wrong entry of each buffer. A stray write counts as the youngest."""
         aged = []
         for rank, buffer in enumerate([*_READABLE, Buffer.MEMORY]):
             if buffer in readings and len(entries := readings[buffer].wrong.entries):
                 writers = self._reference.last_writers(count, buffer)[entries]
                 writers[writers == 0] = count + 1
-                for place in np.argsort(writers, kind="stable")[: _MAX_MISREADINGS + 1]:
-                    aged.append((writers[place], rank, int(entries[place]), buffer))
+                aged.append((writers.min(), rank, int(entries[writers.argmin()]), buffer))
         return [Spot(count, buffer, entry) for _, _, entry, buffer in sorted(aged)]
 
     def _agrees(self, spot: Spot, wide: Reading) -> bool:

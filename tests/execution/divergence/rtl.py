@@ -24,7 +24,7 @@ _LOGGER = """
 endmodule"""
 _LOGGED = {
     "vta_buffer.sv": """if (write_i) $display("@ %0d %0d %s %0d %h", log_cycle, writer_i, Name,
-        write_index_i, write_data_i);""",
+        write_index_i[AddrBits-1:0], write_data_i);""",
     "vta_store.sv": """if (w_valid_o && w_ready_i) $display("@ %0d %0d memory 0 %h:%h", log_cycle,
         number_i, w_strb_o, w_data_o);
       if (aw_sent) $display("@ %0d %0d address 0 %h", log_cycle, number_i, aw_burst_o);""",

@@ -56,7 +56,9 @@ def test_a_healthy_device_reads_back_as_the_model(shape, dialect, monkeypatch):
         reader = Reader(reference, prober)
         wanted = {each: np.flatnonzero(reference.last_writers(count, each)) for each in ON_CHIP}
         readings = reader.many(count, wanted)
+        turned = reader.many(count, wanted, turned=True)
         for buffer in ON_CHIP:
+            assert not len(turned[buffer].wrong.entries), buffer
             depth = 1 if buffer is Buffer.OUT else program.config.depth(buffer.memory)
             assert len(readings[buffer].entries) == depth
             assert not len(readings[buffer].wrong.entries), buffer

@@ -50,6 +50,12 @@ def test_the_instruction_named_is_the_first_to_write_otherwise(mutant, healthy, 
         return
     # Where the design makes every write, it is the last that memory never took.
     truth = wrong[min(wrong)] if wrong else [w for w in writes if w.buffer == "memory"][-1]
+    if "too-early" in details.get("patterns", ()):
+        # It comes later in the program, yet the log has it writing before its victim goes wrong.
+        began = next(w.cycle for w in writes if w.instruction == details["instruction"])
+        assert details["instruction"] > truth.instruction and began < truth.cycle
+        return
     assert details["instruction"] == truth.instruction
-    first, last = map(int, details["waves_window"].split(":"))
-    assert first <= truth.cycle <= last
+    if details["cycle"] is not None:
+        first, last = map(int, details["waves_window"].split(":"))
+        assert first <= truth.cycle <= last
