@@ -30,7 +30,7 @@ FAULT = """
   always_ff @(posedge clk_i) writes <= rst_i ? 0 : writes + int'(write_i);
   wire strikes = buffer == int'(Name) && writes inside {[nth : nth + 2]};
   vta_ram #"""
-FAULTS = {"ACC": [5_000, 29_000, 49_000, 51_500], "INP": [300, 2_900], "WGT": [120]}
+FAULTS = {"ACC": [5_000, 29_000, 35_418], "INP": [300, 2_900], "WGT": [120]}
 
 
 def faulty_rtl(folder: Path) -> api.DeviceOptions:

@@ -87,9 +87,11 @@ class Reader:
         place = spot.entry - window[0]
 
         def fails(entries: range, *, by_gemm: bool = False) -> Reading | None:
-            trips = self._round_trips(spot.buffer, values, entries, by_gemm)
-            right = any((got[place] == values[place]).all() for got in trips)
-            return None if right else Reading(np.array(entries), values, trips[-1])
+            for rehearsals in (1, 2):  # A fault that strikes once says nothing about the route.
+                got = self._round_trip(spot.buffer, values, entries, by_gemm, rehearsals)
+                if (got[place] == values[place]).all():
+                    return None
+            return Reading(np.array(entries), values, got)
 
         failed = fails(elsewhere)
         if spot.buffer in (Buffer.INP, Buffer.WGT):
@@ -104,19 +106,18 @@ class Reader:
                 return fails(elsewhere)
         return failed
 
-    def _round_trips(
-        self, buffer: Buffer, values: Values, entries: range, by_gemm: bool
-    ) -> list[Values]:
-        """Two, since a fault that strikes once in a run says nothing about the route."""
-        readback, decoders = self._prober.readback(), []
-        for _ in range(2):
+    def _round_trip(
+        self, buffer: Buffer, values: Values, entries: range, by_gemm: bool, rehearsals: int
+    ) -> Values:
+        """The rehearsals carry other values, so that nothing stale can pass for the right ones."""
+        readback = self._prober.readback()
+        for sent in [*[~values] * rehearsals, values]:
             if by_gemm:
-                readback.fill_by_gemm(values, entries.start)
+                readback.fill_by_gemm(sent, entries.start)
             else:
-                readback.fill(buffer, values, entries.start)
-            decoders.append(self._read_window(readback, buffer, entries))
-        _, output = self._prober.probe(0, readback)
-        return [decode(output) for decode in decoders]
+                readback.fill(buffer, sent, entries.start)
+            decode = self._read_window(readback, buffer, entries)
+        return decode(self._prober.probe(0, readback)[1])
 
     def _read(
         self, readback: Readback, buffer: Buffer, entries: Indices, turned: bool

@@ -59,6 +59,8 @@ class Search:
             reading = self._reader.many(spot.count, {spot.buffer: entries})[spot.buffer]
             if self._agrees(spot, reading):
                 return Divergence(spot, reading)
+            if spot.buffer in self.unreadable:
+                continue
             if spot == self._trail[0]:
                 return None
             if spot == self.known:
@@ -143,9 +145,12 @@ class Search:
                 raise UnsteadyError
             self._seen[spot] = expected
             return False
-        if any((third == each).all() for each in readings[:2]):
+        if (third == got).all():
             return True
-        raise UnsteadyError
+        if (third != narrow).any():
+            raise UnsteadyError
+        self.unreadable[spot.buffer] = None  # What it reads depends on how much it reads.
+        return False
 
     def _readable(self, spot: Spot) -> bool:
         if spot.buffer is not Buffer.MEMORY and (spoilt := self._reader.spoils(spot)):
