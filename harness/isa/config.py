@@ -4,6 +4,7 @@ import difflib
 import json
 import re
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -141,7 +142,7 @@ class Config:
 
     @property
     def encoding(self) -> Encoding:
-        return Encoding.of(self.isa, *(self.log_depth(memory) for memory in _BUFFERS))
+        return _encoding_of(self)
 
     def log_element_bytes(self, memory: int) -> int:
         row = self.log_batch + self.log_block
@@ -164,6 +165,11 @@ class Config:
     def depth(self, memory: int) -> int:
         """How many entries an on-chip buffer holds."""
         return 1 << self.log_depth(memory)
+
+
+@cache
+def _encoding_of(config: Config) -> Encoding:
+    return Encoding(config.isa, *(config.log_depth(memory) for memory in _BUFFERS))
 
 
 def _check_fixed(fields: dict[str, Any]) -> None:

@@ -1,8 +1,9 @@
 """The one definition of the bit layout. `headers` writes it out for C and SystemVerilog."""
 
 from collections.abc import Iterable
-from functools import cache
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from harness.core.errors import InputError
 from harness.isa.instructions import (
@@ -60,11 +61,6 @@ class Encoding:
             raise _too_wide(isa, indices, misfits[0])
         self.layouts = {name: _pack(fields) for name, fields in _widths(isa, **indices).items()}
 
-    @staticmethod
-    @cache
-    def of(isa: str, uop: int, inp: int, wgt: int, acc: int) -> "Encoding":
-        return Encoding(isa, uop, inp, wgt, acc)
-
     def encode(self, instructions: Iterable[Instruction]) -> bytes:
         """Raises ValueError for a value that does not fit its field."""
         return b"".join(
@@ -79,13 +75,14 @@ class Encoding:
         ]
 
     def encode_micro_ops(self, micro_ops: Iterable[MicroOp]) -> bytes:
-        fields = self.layouts["uop"].items()
-        return b"".join(
-            sum(_place(name, field, getattr(op, name)) for name, field in fields).to_bytes(
-                4, "little"
-            )
-            for op in micro_ops
-        )
+        listed = list(micro_ops)
+        words = np.zeros(len(listed), np.int64)
+        for at, (name, field) in enumerate(self.layouts["uop"].items() if listed else ()):
+            column = [op[at] for op in listed]
+            for extreme in (min(column), max(column)):
+                _place(name, field, extreme)  # It refuses one that does not fit.
+            words |= np.array(column).astype(np.int64, casting="same_kind") << field.offset
+        return words.astype("<u4").tobytes()
 
     def decode_micro_op(self, bits: int) -> MicroOp:
         return MicroOp(*(field.read(bits) for field in self.layouts["uop"].values()))

@@ -124,7 +124,9 @@ class Footprints:
         return self._distinct.setdefault(loaded, loaded)
 
     def _indices_of(self, micro_ops: tuple[int, ...], field: str) -> Entries:
-        return entries.of(map(self._config.encoding.layouts["uop"][field].read, micro_ops))
+        place = self._config.encoding.layouts["uop"][field]
+        offset, mask = place.offset, place.mask
+        return entries.of({bits >> offset & mask for bits in micro_ops})
 
     def _span(self, index: int, buffer: Memory, first: int, count: int) -> Entries:
         fits = count and self._fits(index, buffer, first + count - 1)
