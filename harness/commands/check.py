@@ -17,7 +17,7 @@ from harness.isa.listing import Listing
 from harness.isa.operations import Operations
 from harness.isa.program import Program
 from harness.isa.program_file import Source, list_programs
-from harness.lab.resolve import BOARD_KINDS, resolve_basics
+from harness.lab.resolve import resolve_basics
 from harness.targets.options import DeviceOptions
 from harness.targets.request import Request
 from harness.targets.ssh.spec import BoardSpec
@@ -69,7 +69,7 @@ def check(
 
 def _may_pad_accumulators(request: Request) -> bool:
     """Whether a board said to be hls runs the user's own bitstream, which may be a later build."""
-    if request.dialect is not Dialect.HLS or request.profile.kind not in BOARD_KINDS:
+    if request.dialect is not Dialect.HLS or not request.profile.is_board:
         return False
     spec, entry = BoardSpec.of(request.profile), request.lab_board
     published = any(each.die == die_of(spec.die) for each in published_bitstreams())

@@ -32,6 +32,14 @@ class Profile:
         """False where the harness can start the device itself."""
         return self.kind == "ssh"
 
+    @property
+    def is_virtual_board(self) -> bool:
+        return self.kind == "virtual"
+
+    @property
+    def is_board(self) -> bool:
+        return self.needs_address or self.is_virtual_board
+
 
 def builtin_profiles() -> dict[str, Path]:
     return {path.stem: path for path in sorted(resource("boards").glob("*.toml"))}

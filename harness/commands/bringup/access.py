@@ -140,9 +140,11 @@ def _choose_profile(state: BringupState) -> None:
 
 def _profile_of(board: Board) -> tuple[str, BoardSpec] | None:
     """The built-in profile of this very model."""
-    profiles = sorted(map(load_profile, builtin_profiles()), key=lambda each: each.kind != "ssh")
+    profiles = sorted(
+        map(load_profile, builtin_profiles()), key=lambda each: not each.needs_address
+    )
     for profile in profiles:
-        if profile.needs_address or (board.root and profile.kind == "virtual"):
+        if profile.needs_address or (board.root and profile.is_virtual_board):
             spec = BoardSpec.of(profile)
             same_model = (spec.model or "").lower() == (board.facts.model or "?").lower()
             if same_model and spec.architecture == board.machine:

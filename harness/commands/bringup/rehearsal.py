@@ -55,7 +55,7 @@ def _request_for(device: DeviceOptions, other_flags: list[str], report: Report) 
         )
     board = _USUAL_BOARD if device.board == DeviceOptions().board else device.board
     request = resolve(replace(device, board=board), report.progress, use_lab=False)
-    if request.profile.kind != "virtual":
+    if not request.profile.is_virtual_board:
         raise InputError(
             f"--rehearse starts a virtual board, and {request.name} is not one",
             f"leave out --board, or give a profile such as {_USUAL_BOARD}",
