@@ -29,9 +29,15 @@ class PendingClient:
     name: str
     time_limit: float
     from_tracker: bool
-    superseded: bool = False
-    """Its process has opened a second connection, which waits for this one to end."""
+    waiting: bool = True
+    later_connections: list["PendingClient"] = field(default_factory=list)
+    """Those of its own process that found no device free."""
     arrived: float = field(default_factory=time.monotonic)
+
+    @property
+    def superseded(self) -> bool:
+        """Its process has opened a second connection, which waits for this one to end."""
+        return any(each.waiting for each in self.later_connections)
 
     def has_left(self) -> bool:
         try:

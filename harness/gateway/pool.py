@@ -48,10 +48,19 @@ class Pool:
             self._line.append(pending)
 
     @contextlib.contextmanager
-    def lend(self, pending: PendingClient, on_wait: Callable[[], None]) -> Iterator[Served]:
+    def lend(
+        self, pending: PendingClient, on_wait: Callable[[PendingClient], None]
+    ) -> Iterator[Served]:
+        """While no board is free, `on_wait` hears of this client and of each one behind it."""
+        told: set[PendingClient] = set()
+
         def while_waiting() -> None:
             self._check_still_wanted(pending)
-            on_wait()
+            with self._moved:
+                newcomers = set(self._line) - told
+            for each in newcomers:
+                on_wait(each)
+            told.update(newcomers)
 
         client = Client(pending.name, while_waiting)
         report = Report("serve", progress=self._progress)

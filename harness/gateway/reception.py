@@ -27,7 +27,8 @@ class Reception:
     def supersede(self, waiting: PendingClient) -> None:
         """Mark the sessions that would keep their own process waiting."""
         for served in self._being_served.copy():
-            served.superseded |= share_a_process(served.connection, waiting.connection)
+            if share_a_process(served.connection, waiting.connection):
+                served.later_connections.append(waiting)
 
     def receive(self, pending: PendingClient, source: Pool | Callable[[], Served]) -> None:
         try:
@@ -46,7 +47,7 @@ class Reception:
     def _with_a_board(self, pending: PendingClient, log: ServerLog, pool: Pool) -> list[Finding]:
         ended_by = None
         try:
-            with pool.lend(pending, functools.cache(lambda: self.supersede(pending))) as served:
+            with pool.lend(pending, self.supersede) as served:
                 if ended_by := self._converse(pending, log, lambda: served):
                     # The lease counts it against the board, if it is the board's kind of fault.
                     raise InfrastructureError.from_findings(ended_by)
@@ -65,6 +66,7 @@ class Reception:
             log.event(pending.name, f"has {served.target.request.name} after {waited:.1f} s")
             return served
 
+        pending.waiting = False
         self._being_served.add(pending)
         try:
             conversation = Conversation(pending, log, self.idle_seconds, self.stop)

@@ -1,6 +1,7 @@
 """Answer a client's packets: some here, and the rest through its worker."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from harness.agent import wire
@@ -109,7 +110,13 @@ class Requests:
         return self.worker.load(name, library)
 
     def _program_fpga(self, name: str) -> None:
-        self._switch(name, self.worker.backend.with_bitstream(self._folder.path(name)))
+        backend = self.worker.backend.with_bitstream(self._folder.path(name))
+        try:
+            self._switch(name, backend)
+        except InfrastructureError as error:
+            if error.findings[0].kind == "programming":  # A pool would hold that against the board.
+                error.findings[0] = replace(error.findings[0], kind="client-bitstream")
+            raise
 
     def _reconfigure(self, text: str) -> None:
         config = Config.from_json(text, "the client's vta_config.json")

@@ -7,6 +7,7 @@ import secrets
 import socket
 import struct
 import threading
+import time
 from collections.abc import Iterator
 from enum import IntEnum
 from typing import Any
@@ -110,8 +111,8 @@ class Registration:
         self._address, self._key, self._host, self._port = tracker, key, host, port
         self._progress = progress
         self._lock = threading.Lock()
-        self._offers: dict[str, int] = {}
-        """Each match key, and for how many polls the tracker has not had it."""
+        self._offers: dict[str, float] = {}
+        """Each match key, and when the tracker was last seen to have it."""
         self._free, self._closed = devices, False
         self._changed = threading.Event()
         self._thread = threading.Thread(target=self._maintain, daemon=True)
@@ -158,7 +159,7 @@ class Registration:
         with self._lock:
             missing = self._free - len(self._offers)
             offers = [f"{self._key}:{secrets.token_hex(16)}" for _ in range(missing)]
-            self._offers |= dict.fromkeys(offers, 0)
+            self._offers |= dict.fromkeys(offers, time.monotonic())
         for offer in offers:
             tracker.tell(Message.OFFER, self._key, [self._port, offer], self._host)
 
@@ -175,11 +176,12 @@ class Registration:
     def _keep_offering(self) -> None:
         while self._pause():
             unclaimed = self._tracker.ask(Message.UNCLAIMED)
+            now = time.monotonic()  # Polls are not counted, since each release brings one on.
             with self._lock:
                 for offer in list(self._offers):
-                    listed = isinstance(unclaimed, list) and offer in unclaimed
-                    self._offers[offer] = 0 if listed else self._offers[offer] + 1
-                    if self._offers[offer] >= _UNUSED_POLLS:
+                    if isinstance(unclaimed, list) and offer in unclaimed:
+                        self._offers[offer] = now
+                    elif now - self._offers[offer] >= _UNUSED_POLLS * POLL_SECONDS:
                         del self._offers[offer]
             self._make_offers(self._tracker)
 

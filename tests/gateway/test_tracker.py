@@ -1,5 +1,6 @@
 import os
 import socket
+from contextlib import closing
 
 import pytest
 
@@ -9,7 +10,7 @@ from harness.core.errors import InfrastructureError
 from harness.core.progress import Progress
 from harness.gateway import tracker as tracker_module
 from harness.gateway.listener import Listener
-from harness.gateway.tracker import survey_tracker
+from harness.gateway.tracker import Registration, survey_tracker
 from tests.gateway.client import PATIENCE, Remote, assert_copies
 from tests.gateway.tracker import StandInTracker
 from tests.processes import eventually
@@ -78,6 +79,17 @@ def test_an_unused_offer_and_a_lost_tracker_are_made_good(tracker, monkeypatch):
         with Remote(server.port, offers[-1][2]) as remote:
             assert_copies(remote)
     assert "tracker-lost" in [finding.kind for finding in server.report.findings]
+
+
+def test_an_offer_outlasts_other_clients_leaving(tracker, monkeypatch):
+    monkeypatch.setattr(tracker_module, "POLL_SECONDS", PATIENCE)
+    with closing(Registration(tracker.address, "pynq", None, 9091, Progress(), 2)) as offers:
+        offers.start()
+        slow_to_connect = tracker.take("pynq")[2]
+        for _ in range(6):
+            assert offers.claim(eventually(lambda: tracker.take("pynq"))[2])
+            offers.release()
+        assert offers.claim(slow_to_connect)
 
 
 def test_the_survey_explains_both_dead_ends(tracker):

@@ -9,7 +9,10 @@ from harness.commands.boards import boards
 from harness.commands.serve import ServeOptions, serving
 from harness.core.errors import InputError
 from harness.core.progress import Progress
-from harness.gateway import reception
+from harness.gateway import conversation, reception
+from harness.gateway.listener import PendingClient
+from harness.lab.health import health_of
+from harness.targets.lab_file import load_lab
 from harness.targets.options import DeviceOptions
 from harness.targets.ssh.options import SshOptions
 from tests.gateway.client import PATIENCE, Remote, RpcError, assert_adds_five
@@ -102,6 +105,51 @@ def test_a_wait_has_a_deadline_and_the_tracker_is_offered_each_board(rack):
                 use(two)
             eventually(lambda: len(tracker.offers["pynq"]) == 2)
     lab.assert_unharmed()
+
+
+@pytest.mark.slow
+def test_a_script_that_waits_behind_another_gives_up_its_idle_session(rack, monkeypatch):
+    lab, log = rack("a"), Log()
+
+    def first_and_third(*connections):
+        return [each.getpeername()[1] for each in connections] == log.ports("arrived")[::2]
+
+    monkeypatch.setattr(reception, "share_a_process", first_and_third)
+    monkeypatch.setattr(conversation, "SUPERSEDED_SECONDS", 0)
+    device, options = DeviceOptions(lab=lab.lab), ServeOptions(port=0, all=True)
+    with (
+        ThreadPoolExecutor() as threads,
+        serving(device, options, progress=log) as server,
+        Remote(server.port),
+    ):
+        later = []
+        for count in (2, 3):
+            later.append(threads.submit(Remote, server.port))
+            eventually(lambda n=count: len(log.ports("arrived")) == n)
+        for each in later:
+            with each.result(PATIENCE) as remote:
+                use(remote)
+    assert [finding.kind for finding in server.report.findings].count("superseded") == 1
+
+
+@pytest.mark.slow
+def test_a_clients_bitstream_that_does_not_program_is_not_held_against_the_board(rack):
+    lab = rack("a")
+    board, options = lab.boards["a"], ServeOptions(port=0, all=True)
+    with serving(DeviceOptions(lab=lab.lab), options) as server, Remote(server.port) as remote:
+        remote.upload("own.bit", board.bitstream.read_bytes().replace(b"00:00:00", b"12:34:56"))
+        board.set_faults(programming_fails=True)
+        with pytest.raises(RpcError, match="write complete error"):
+            remote.call("tvm.contrib.vta.init", "own.bit")
+    assert health_of(load_lab(lab.lab).named("a")).failures == []
+
+
+def test_a_session_is_superseded_only_while_the_later_one_waits():
+    earlier, later = (PendingClient(None, name, 1, False) for name in ("earlier", "later"))
+    earlier.later_connections.append(later)
+    assert earlier.superseded
+    later.waiting = False
+    assert not earlier.superseded
 
 
 def test_all_needs_a_lab_with_boards():
