@@ -11,7 +11,7 @@ from harness.report.charts import Point, Roofline
 from harness.report.comparison import comparison, legend
 from harness.report.table import SPLIT, bound_in_words, caveats, columns_for, device_heading, totals
 from harness.report.terminal import summary, verdict
-from harness.report.trends import histories, latest_runs, when
+from harness.report.trends import device_title, histories, latest_runs, when
 
 _MAX_PASSES_SHOWN = 300
 
@@ -25,7 +25,7 @@ def to_html(report: Report) -> str:
     saved = report.command == "report" and report.ok
     shown = latest_runs(report.results) if saved else report.results
     for result in shown:
-        devices.setdefault(_heading(result), []).append(result)
+        devices.setdefault(_heading(result, saved), []).append(result)
     sections = [_device(*each, series) for series, each in enumerate(devices.items())]
     points = [point for each in sections for _, point in each["rows"] if point]
     outcome = "PASSED" if report.ok else "FAILED"
@@ -54,9 +54,11 @@ def _span(report: Report) -> str:
     )
 
 
-def _heading(result: Result) -> str:
+def _heading(result: Result, saved: bool) -> str:
+    """Saved runs of one board may differ in their flags, and must not be added up."""
     swept = [f"{key}={value}" for key, value in result.details.get("sweep", {}).items()]
-    parts = [device_heading(result), result.details.get("design_name"), *swept]
+    design = result.details.get("design_name")
+    parts = [device_title(result), design] if saved else [device_heading(result), design, *swept]
     return ", ".join(filter(None, parts)) if result.board else ""
 
 

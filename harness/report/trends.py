@@ -87,14 +87,16 @@ def histories(results: Iterable[Result]) -> list[DeviceHistory]:
     """Figures share a trend only if the board, its settings, the config and the layer all agree."""
     devices: dict[str, list[Result]] = {}
     for result in results:
-        devices.setdefault(_title(result), []).append(result)
+        devices.setdefault(device_title(result), []).append(result)
     found = []
     for title, own in devices.items():
-        units = list(dict.fromkeys(filter(None, map(_unit, own)))) or [""]
-        for unit in units:
+        scales = list(dict.fromkeys(filter(None, map(_scale, own)))) or [("", None)]
+        for unit, design in scales:
             # A run with no figure, such as a hang, goes with the latest that have one.
-            in_unit = [result for result in own if (_unit(result) or units[-1]) == unit]
-            found.append(DeviceHistory(title, unit, _trends(in_unit, unit)))
+            alike = [result for result in own if (_scale(result) or scales[-1]) == (unit, design)]
+            ambiguous = design and sum(other == unit for other, _ in scales) > 1
+            shown = f"{title}, estimated for {design}" if ambiguous else title
+            found.append(DeviceHistory(shown, unit, _trends(alike, unit)))
     return found
 
 
@@ -116,9 +118,12 @@ def _trends(results: list[Result], unit: str) -> list[Trend]:
     return list(trends.values())
 
 
-def _title(result: Result) -> str:
-    identity = result.details.get("identity")
-    settings = f" [{identity}]" if identity not in (None, result.board) else ""
+def device_title(result: Result) -> str:
+    words = (result.details.get("identity") or result.board or "").split()
+    # An identity has only the settings that change the timing. Config keys are in upper case.
+    swept = [f"{key}={v}" for key, v in result.details.get("sweep", {}).items() if key.islower()]
+    identity = " ".join([*words, *(each for each in swept if each not in words)])
+    settings = f" [{identity}]" if identity not in ("", result.board) else ""
     title = f"{result.board or 'no board'}{settings}{' (simulated)' if result.simulated else ''}"
     return f"{title}: {result.config}" if result.config else title
 
@@ -129,6 +134,13 @@ def _unit(result: Result) -> str:
     if result.simulated and result.details.get("estimated_cycles"):
         return "estimated cycles"
     return "" if result.seconds is None else "simulator ms" if result.simulated else "ms"
+
+
+def _scale(result: Result) -> tuple[str, str | None] | None:
+    """The unit, and for an estimate the design that it is of."""
+    unit = _unit(result)
+    design = result.details.get("estimated_for") if unit == "estimated cycles" else None
+    return (unit, design) if unit else None
 
 
 def _was_right(result: Result) -> bool:
@@ -148,6 +160,6 @@ def _figure(result: Result, unit: str) -> float | None:
 def latest_runs(results: Iterable[Result]) -> list[Result]:
     """Of results that are oldest first, those from each device's last file."""
     results = list(results)
-    last = {_title(result): result.details["file"] for result in results}
-    latest = [result for result in results if last[_title(result)] == result.details["file"]]
-    return sorted(latest, key=_title)
+    last = {device_title(result): result.details["file"] for result in results}
+    latest = [result for result in results if last[device_title(result)] == result.details["file"]]
+    return sorted(latest, key=device_title)

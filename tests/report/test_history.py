@@ -64,12 +64,34 @@ def test_a_step_is_found_in_noise_and_noise_alone_is_not_called_one():
 
 @pytest.mark.parametrize(
     "other",
-    [{"board": "shelf"}, {"config": "4x8"}, {"identity": "desk mem_latency=9"}, {"ops": 99}],
+    [
+        *({"board": "shelf"}, {"config": "4x8"}, {"identity": "desk mem_latency=9"}, {"ops": 99}),
+        {"sweep": {"init_seed": 2}},
+    ],
     ids=str,
 )
 def test_results_that_cannot_be_compared_stay_apart(other):
     paths = save_nights("desk", [1, 1]) + save_nights(**{"board": "desk", **other}, figures=[9, 9])
     assert verdicts(paths) == ["no slower"] * 2
+
+
+def test_estimates_of_two_designs_stay_apart():
+    paths = []
+    for design, cycles in (("HLS", 100), ("Chisel", 300)):
+        estimate = {"estimated_for": design, "estimated_cycles": cycles}
+        paths += save_nights("fsim", [1, 1], simulated=True, **estimate)
+    found = histories(api.report(paths).results)
+    assert [(each.title.split()[-1], each.trends[0].verdict) for each in found] == [
+        ("HLS", "no slower"),
+        ("Chisel", "no slower"),
+    ]
+
+
+def test_the_page_does_not_add_up_runs_with_different_settings():
+    paths = save_nights("tsim", [1000], "cycles")
+    paths += save_nights("tsim", [3000], "cycles", identity="tsim mem_latency=99")
+    text = Page(api.report(paths)).text
+    assert "mem_latency=99" in text and "3,000" in text and "4,000" not in text
 
 
 def test_a_released_result_is_shown_beside_a_new_one(monkeypatch):
