@@ -53,7 +53,7 @@ def replay(
                 for entry in members:
                     program = entry.load()
                     run = partial(_run, runner, entry.source, program, repeat, shrink, trace)
-                    report.add(reuse.result(contents_of(program, repeat), run))
+                    report.add(reuse.result(contents_of(program, repeat, shrink), run))
     return report
 
 

@@ -95,7 +95,7 @@ class Report:
 
 @contextlib.contextmanager
 def kept_if_interrupted(result: Result) -> Iterator[None]:
-    """For slow work on a result whose verdict is known: `reporting` records it after Ctrl-C."""
+    """For slow work on a result whose verdict is known: `reporting` records it whatever happens."""
     try:
         yield
     except BaseException as error:
@@ -109,13 +109,13 @@ def reporting(command: str, progress: Progress) -> Iterator[Report]:
     report = Report(command, progress=progress)
     try:
         yield report
-    except HarnessError as error:
-        report.fail(error)
     except BaseException as error:
         if result := vars(error).pop("partial_result", None):
             report.add(result)
-        vars(error)["partial_report"] = report  # So that Ctrl-C does not lose a verdict.
-        raise
+        if not isinstance(error, HarnessError):
+            vars(error)["partial_report"] = report  # So that Ctrl-C does not lose a verdict.
+            raise
+        report.fail(error)
     if report.ok and not any(result.passed for result in report.results):
         report.fail(InputError(f"{command} verified nothing", "give it something to work on"))
     report.progress = SILENT

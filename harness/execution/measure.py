@@ -91,7 +91,8 @@ def measure(runner: Runner, case: Case, repeat: int, trace: OnTimeline | None = 
             timeline = add_cycle_split(result, stream, model, runner.target)
             if trace:
                 title = f"{case.name}, by the {result.details['cycle_split_from']}"
-                trace(title, Listing(program, request.operations), timeline)
+                with kept_if_interrupted(result):
+                    trace(title, Listing(program, request.operations), timeline)
     with kept_if_interrupted(result):
         explained = _attribute(explain_mismatch(runner, program, outcome), case.name, case, "")
     result.findings += [finding for finding in explained if finding not in warnings]

@@ -62,6 +62,7 @@ def _device_hash(target: Target) -> str:
     described = [
         target.provenance.device,
         request.timeout,
+        request.options.no_locate,
         [*place.get("preload", {}).values()],
         mac,
     ]

@@ -9,6 +9,7 @@ import pytest
 
 from harness import api
 from harness.cli.main import main
+from harness.commands import shrinking
 from harness.core.errors import DeviceError, InfrastructureError
 from harness.execution.divergence.investigation import Investigation
 from harness.execution.runner import Runner
@@ -106,6 +107,26 @@ def test_shrink_saves_a_smaller_program_that_still_fails():
     (small,) = load_programs([outcome.report["findings"][1]["program"]])
     assert small.insn_count == 5  # Two loads, the XOR, a store and FINISH.
     assert "ALU XOR" in divergence_in(api.replay([small], DEVICE)).message
+
+
+def test_a_device_that_fails_while_shrinking_leaves_the_mismatch_standing(monkeypatch):
+    def lost(*arguments):
+        raise InfrastructureError("the link is down")
+
+    monkeypatch.setattr(shrinking, "shrink_with", lost)
+    report = api.replay([with_xor()], replace(DEVICE, no_locate=True), shrink=True)
+    assert (report.exit_code, report.findings[0].kind) == (1, "mismatch")
+    assert report.findings[-1].message == "the link is down"
+
+
+@pytest.mark.slow
+def test_resume_does_not_ignore_a_request_to_locate_or_shrink():
+    api.save_program(with_xor(), "xor.npz")
+    Path("ops.py").write_text(OPERATIONS)
+    words = ["replay", "xor.npz", "--operations", "ops.py", "--resume"]
+    assert cli(*words, "--no-locate").kinds == ["mismatch", "resumed"]
+    assert "first-divergence" in cli(*words).kinds
+    assert "shrunk" in cli(*words, "--shrink").kinds
 
 
 @pytest.mark.slow
