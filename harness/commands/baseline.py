@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import shlex
 import statistics
 from collections.abc import Sequence
@@ -197,9 +198,17 @@ def _foreseen_bus_bits(request: Request) -> int | None:
     """None where only the opened device can tell."""
     if request.bench is None or request.rtl is None:
         return None
-    return request.bench.mem_data_bits or (
-        _REFERENCE_BUS_BITS if request.rtl.is_reference else None
-    )
+    if request.bench.mem_data_bits or request.rtl.is_reference:
+        return request.bench.mem_data_bits or _REFERENCE_BUS_BITS
+    if os.name != "posix":  # Opening the device says why it cannot run here.
+        return None
+    # Slow to import. The build then finds this reading of the design in the cache.
+    from harness.rtl.simulator import cached_design
+    from harness.rtl.verilator import find_verilator
+
+    verilator = find_verilator(request.progress)
+    design, _ = cached_design(verilator, request.rtl, request.config, None, request.progress)
+    return design.data_bits
 
 
 def _how_to_record(request: Request) -> str:

@@ -9,6 +9,7 @@ from harness.commands.baseline import Baseline
 from harness.report.page import to_html
 from tests.support import CONFIGS, RELEASED, cli
 from tests.targets.ssh.desk import kinds
+from tests.targets.tsim.puppet import PUPPET
 
 TABLE = RELEASED / "layers.csv"
 
@@ -85,6 +86,15 @@ def test_another_bus_width_is_refused_before_the_build(monkeypatch, recorded, gi
     report = api.bench(device=device, layers=["C7"], baseline="old.json")
     assert (report.exit_code, kinds(report)) == (2, ["bad-baseline"])
     assert report.findings[0].fix.startswith(f"give --mem-data-bits {recorded}, or record")
+
+
+def test_the_width_of_a_users_own_rtl_is_known_before_the_build(monkeypatch):
+    record(identity="tsim puppet", cycles=1000, bus_bits=128)
+    monkeypatch.setattr("harness.commands.bench.open_runner", None)
+    device = api.DeviceOptions(board="tsim", tsim=api.TsimOptions(rtl=[PUPPET]))
+    report = api.bench(device=device, layers=["C7"], baseline="old.json")
+    assert (report.exit_code, kinds(report)) == (2, ["bad-baseline"])
+    assert "128-bit memory bus, and this run's is 32 bits wide" in report.findings[0].message
 
 
 def test_each_board_is_held_to_its_own_times(desk):
