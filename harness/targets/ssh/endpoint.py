@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+ROOT_VARIABLE = "VTA_VIRTUAL_BOARD_ROOT"
+"""A virtual board gives each login this: the folder that holds its system's files."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Endpoint:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from harness.core.errors import InfrastructureError
 from harness.core.tools import tail
+from harness.targets.ssh.endpoint import ROOT_VARIABLE
 from harness.targets.ssh.identity import is_distinctive
 from harness.targets.ssh.session import Session
 from harness.targets.ssh.shell import run_script
@@ -14,8 +15,6 @@ from harness.targets.ssh.shell import run_script
 START_UP_FILES = tuple(
     f"/etc/profile.d/{name}.sh" for name in ("pynq_venv", "xrt_setup", "boardname")
 )
-ROOT_VARIABLE = "VTA_VIRTUAL_BOARD_ROOT"
-"""A virtual board gives each login this: the folder that holds its system's files."""
 _SCRIPT = """
 say() { printf '\\n@vta-harness %s\\n' "$1"; }
 say root; echo "$root"

@@ -7,8 +7,8 @@ from harness.targets.ssh.host_keys import HostKeys
 
 def test_keys_that_are_remembered_at_once_are_all_kept():
     def remember(port):
-        hop = SimpleNamespace(host="127.0.0.1", port=port)
-        HostKeys(hop, None, is_board=False, pinned="any").remember(f"ssh-ed25519 key{port}")
+        hop = SimpleNamespace(host="127.0.0.1", port=port, host_key_alias=None, known_hosts=[])
+        HostKeys(hop, None, None).remember(f"ssh-ed25519 key{port}")
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(remember, range(2000, 2024)))
