@@ -1,4 +1,4 @@
-"""Plan, run, verify and time conv2d layers."""
+"""Plan, run, verify and time layers."""
 
 import shlex
 from collections.abc import Callable, Sequence
@@ -15,12 +15,14 @@ from harness.execution.measure import Case, check_repeat, check_seed, measure
 from harness.execution.opening import open_runner
 from harness.execution.reuse import Reuse
 from harness.execution.runner import Runner
+from harness.isa.operations import AluOperation
 from harness.isa.program import Program
 from harness.isa.program_file import save_program
 from harness.lab.resolve import resolve
 from harness.targets.options import DeviceOptions, as_flags
 from harness.workloads.layers import Layer
 from harness.workloads.planner import Plan, plan_layer
+from harness.workloads.requantising import stock_steps
 from harness.workloads.tables import load_workload
 from harness.workloads.tuning import Tilings
 
@@ -59,10 +61,18 @@ def bench(
         progress.planned([layer.name for layer in chosen])
         progress.status("planning")
         # An impossible layer or pin is refused before any device is touched.
-        planned = partial(plan_layer, config=request.config, dialect=request.dialect)
+        planned = partial(
+            plan_layer,
+            config=request.config,
+            dialect=request.dialect,
+            operations=request.operations,
+        )
         plans = [
             planned(each, tiling=overrides.choose(each, request.config, "")) for each in chosen
         ]
+        for operation in request.operations:
+            if operation.replaces:
+                report.note(_use_of(operation, plans))
         folder = None if save_programs is None else Path(save_programs)
         with open_runner(request, report) as runner:
             gate = earlier.for_target(runner.target) if earlier else None
@@ -102,6 +112,7 @@ class LayerRun:
         )
         result = measure(runner, case, repeat)
         result.details |= {"layer": vars(self.layer), "tiling": str(self.plan.tiling)}
+        result.details["requantising"] = [step.name for step in self.plan.requantising]
         return result
 
     def judged(self, runner: Runner, repeat: int, gate: Baseline | None) -> Result:
@@ -150,6 +161,23 @@ def select_layers(
             )
     wanted = {name.casefold() for name in names}
     return [layer for key, layer in by_name.items() if key in wanted or not wanted]
+
+
+def _use_of(operation: AluOperation, plans: Sequence[Plan]) -> Finding:
+    uses = sum(operation.opcode in [step.opcode for step in plan.requantising] for plan in plans)
+    replaces = f"ALU operation {operation.name} replaces {', '.join(operation.replaces)}"
+    if not uses:
+        orders = {", ".join(step.name for step in stock_steps(plan.layer)) for plan in plans}
+        raise InputError(
+            f"{replaces} in no layer: they do not follow each other, or its function gives "
+            "another result than they do",
+            "mend its function, which gets the operand of the first, or its `replaces`; the steps "
+            f"here are {'; or '.join(sorted(filter(None, orders))) or 'none'}",
+            kind="bad-operation",
+        )
+    return Finding(
+        "operation-used", f"{replaces} in {uses} of {len(plans)} layers", severity="note"
+    )
 
 
 def _not_tuned(layer: Layer, log: str | Path) -> Finding:

@@ -44,7 +44,9 @@ class Trial:
 
     def run_on(self, runner: Runner) -> Result:
         request = runner.target.request
-        plan = plan_layer(self.layer, request.config, self.tiling, request.dialect)
+        plan = plan_layer(
+            self.layer, request.config, self.tiling, request.dialect, request.operations
+        )
         run = LayerRun(self.layer, plan, self.seed, self.workload, None, pinned=True)
         return run.measure(runner, self.repeat)
 

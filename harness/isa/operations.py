@@ -16,15 +16,21 @@ from harness.isa.config import Config
 from harness.isa.instructions import AluOp
 
 Lanes = NDArray[np.int32]
+REQUANTISING_STEPS = ("shift", "bias", "min", "max")
 
 
 @dataclass(frozen=True)
 class AluOperation:
-    """`function(destination, operand)` takes two int32 arrays; its result wraps to int32."""
+    """`function(destination, operand)` takes two int32 arrays; its result wraps to int32.
+
+    `replaces` names the steps of a layer's requantising that it does in one, such as
+    `("min", "max")`. It gets the operand of the first.
+    """
 
     opcode: int
     name: str
     function: Callable[[Lanes, Lanes], Any]
+    replaces: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if type(self.opcode) is not int or not AluOp.MUL <= self.opcode <= 7:
@@ -36,6 +42,13 @@ class AluOperation:
             raise InputError(
                 f"an ALU operation is named {self.name!r}", "give it a new name, such as XOR"
             )
+        listed = isinstance(self.replaces, list | tuple)
+        if not listed or not all(step in REQUANTISING_STEPS for step in self.replaces):
+            raise InputError(
+                f"ALU operation {self.name} replaces {self.replaces!r:.80}",
+                f"give a tuple of steps from {REQUANTISING_STEPS}, in the order that they run",
+            )
+        object.__setattr__(self, "replaces", tuple(self.replaces))
 
     def apply(self, destination: Lanes, operand: Lanes) -> Lanes:
         try:

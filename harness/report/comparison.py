@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from harness.core.results import Report, Result
+from harness.report.table import count_of
 from harness.report.terminal import Terminal, verdict
 
 _PASSES_PER_LINE = 500
@@ -98,7 +99,7 @@ def _cost(result: Result) -> float:
 
 def _total(results: Sequence[Result], columns: int) -> float | None:
     whole = len(results) == columns and all(result.passed for result in results)
-    return sum(map(_cost, results)) if whole and results else None
+    return sum(_cost(each) * count_of(each) for each in results) if whole and results else None
 
 
 def _figure(value: float, unit: str) -> str:

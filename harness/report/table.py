@@ -91,12 +91,21 @@ def bound_in_words(result: Result) -> str:
     return f"{SPLIT[bound]} {share:.0%}; faster memory saves at most {math.ceil(gain * 100)}%"
 
 
+def count_of(result: Result) -> int:
+    """How often a network has the layer, which weighs it in a total."""
+    layer = result.details.get("layer")
+    count = layer.get("count") if isinstance(layer, dict) else None
+    return count if isinstance(count, int) else 1
+
+
 def totals(results: Sequence[Result], columns: Sequence[Column]) -> list[str]:
     """A cell for each column, or none unless there are several results and all have passed."""
-    if len(results) < 2 or not all(result.passed for result in results):
+    if sum(map(count_of, results)) < 2 or not all(result.passed for result in results):
         return []
     return [
-        column.show(sum(column.value(each) or 0 for each in results)) if column.adds_up else ""
+        column.show(sum((column.value(each) or 0) * count_of(each) for each in results))
+        if column.adds_up
+        else ""
         for column in columns
     ]
 
@@ -121,7 +130,8 @@ class FigureTable(Terminal):
             )
         self._rows.append(result)
         cells = [column.show(column.value(result)) for column in self._columns]
-        remark = result.note or bound_in_words(result)
+        times = f"x{count_of(result)}  " if count_of(result) > 1 else ""
+        remark = times + (result.note or bound_in_words(result))
         self.line(self._row(result.name, cells) + f"  {remark}".rstrip(), verdict(result))
 
     def finish(self, report: Report) -> None:

@@ -58,10 +58,6 @@ def _convolution(
     """Tensors are NCHWnc and OIHWoi. The oldest records have the layout in place of a dilation."""
     batch, channels, height, width, batch_block, block = data
     filters, per_group, rows, columns, out_block, _block = weights
-    if not isinstance(dilation, str) and list(dilation) != [1, 1]:
-        raise _NotRunError("only a dilation of 1 is supported")
-    if pad[2:] not in ([], pad[:2]):
-        raise _NotRunError("only equal padding on opposite sides is supported")
     return Layer(
         name,
         batch=int(batch) * int(batch_block),
@@ -72,7 +68,30 @@ def _convolution(
         kernel=(rows, columns),
         stride=stride,
         pad=pad[:2],
+        pad_after=pad[2:] or None,
+        dilation=1 if isinstance(dilation, str) else dilation,
         groups=channels // max(per_group, 1),
+    )
+
+
+def _transposed(
+    name: str, data: Any, weights: Any, stride: Any, pad: Any, _dtype: Any, more: Any = 0
+) -> Layer:
+    batch, channels, height, width, batch_block, block = data
+    filters, _channels, rows, columns, out_block, _block = weights
+    return Layer(
+        name,
+        type="conv2d_transpose",
+        batch=int(batch) * int(batch_block),
+        height=height,
+        width=width,
+        in_channels=int(channels) * int(block),
+        out_channels=int(filters) * int(out_block),
+        kernel=(rows, columns),
+        stride=stride,
+        pad=pad[:2],
+        pad_after=pad[2:] or None,
+        output_padding=more,
     )
 
 
@@ -87,6 +106,7 @@ def _dense(name: str, data: Any, weights: Any, *_: Any) -> Layer:
 _TASKS: dict[str, Callable[..., Layer]] = {
     "conv2d_packed.vta": _convolution,
     "group_conv2d_packed.vta": _convolution,
+    "conv2d_transpose_packed.vta": _transposed,
     "dense_packed.vta": _dense,
     "topi_nn_conv2d": _convolution,  # Before TVM v0.7.
 }

@@ -78,9 +78,10 @@ class Tiles:
     @cached_property
     def window(self) -> tuple[Ints, Ints]:
         """The rows and columns of input under a tile."""
-        size, (stride_y, stride_x) = self.size, self.blocking.layer.stride
-        rows = np.where(self.skips_rows, size.rows, (size.rows - 1) * stride_y + size.krows)
-        return rows, (size.cols - 1) * stride_x + size.kcols
+        size, layer = self.size, self.blocking.layer
+        rows = (size.rows - 1) * layer.stride[0] + (size.krows - 1) * layer.dilation[0] + 1
+        cols = (size.cols - 1) * layer.stride[1] + (size.kcols - 1) * layer.dilation[1] + 1
+        return np.where(self.skips_rows, size.rows, rows), cols
 
     @cached_property
     def inputs(self) -> Ints:
@@ -95,13 +96,20 @@ class Tiles:
         return self.size.groups * self.size.out
 
     @cached_property
+    def reserved(self) -> Ints:
+        """The accumulators beside the outputs: parameters, or a max pool's copy of its inputs."""
+        if self.blocking.layer.type == "max_pool":
+            return self.inputs
+        return self.biases * self.blocking.parameters
+
+    @cached_property
     def outputs(self) -> Ints:
         return self.size.batch * self.biases * self.size.rows * self.size.cols
 
     @property
     def needs(self) -> dict[Memory, Ints]:
         """The least that each buffer must hold."""
-        accumulators = self.outputs + self.biases
+        accumulators = self.outputs + self.reserved
         return {Memory.INP: self.inputs, Memory.WGT: self.weights, Memory.ACC: accumulators}
 
     @property
@@ -123,7 +131,7 @@ class Tiles:
     def slots(self) -> Slots:
         config = self.blocking.config
         input_distance, weight_distance = self.reuse_distance
-        room = capacity(config, Memory.ACC) - self.biases
+        room = capacity(config, Memory.ACC) - self.reserved
         return Slots(
             _slots(capacity(config, Memory.INP) // self.inputs, input_distance, self.count.out),
             _slots(capacity(config, Memory.WGT) // self.weights, weight_distance, self.pixel_tiles),
@@ -134,7 +142,8 @@ class Tiles:
     def keeps_bias(self) -> Flags:
         """Whether the whole layer's bias fits beside the outputs, to be loaded only once."""
         extents = self.blocking.extents
-        need = self.slots.outputs * self.outputs + extents.groups * extents.out
+        parameters = extents.groups * extents.out * self.blocking.parameters
+        need = self.slots.outputs * self.outputs + parameters
         return need <= capacity(self.blocking.config, Memory.ACC)
 
 

@@ -20,9 +20,24 @@ FIELDS = {
     "stride": "s strides",
     "pad": "p pads padding",
     "groups": "g group",
+    "type": "op operator operation layer_type op_type",
+    "dilation": "d dil dilations dilation_rate rate atrous",
+    "pad_after": "",
+    "output_padding": "out_pad",
+    "activation": "act",
+    "requantise": "requantize",
+    "count": "repeat repeats times occurrences",
 }
-OPTIONAL = ("batch", "groups")
-HEADER_FIX = f"use the header {','.join(FIELDS)} ({' and '.join(OPTIONAL)} are optional)"
+REQUIRED = ("name", "height", "width", "in_channels", "out_channels", "kernel", "stride", "pad")
+HEADER_FIX = (
+    f"use the header {','.join(REQUIRED)}, "
+    f"with any of {', '.join(field for field in FIELDS if field not in REQUIRED)}"
+)
+# The cells that a row of these types may leave empty.
+IMPLIED = {
+    "add": {"kernel": 1, "stride": 1, "pad": 0},
+    "dense": {"height": 1, "width": 1, "kernel": 1, "stride": 1, "pad": 0},
+}
 
 
 class Fixed(NamedTuple):
@@ -34,18 +49,25 @@ class Fixed(NamedTuple):
     only: str
 
 
-_ONES = r"[(\[]? ?1([.,]00?)?( ?[x\u00d7,] ?1)?,? ?[)\]]?"
 _NO = r"no?|false|none|[(\[]? ?0([.,]00?)?( ?[x,] ?0)? ?[)\]]?"
-_CONV = r"(\w+\.)*((depthwise|pointwise|group(ed)?|dw|pw|conv(olution(al)?)?|2d|\dx\d)[ _-]?)+"
+_CONV = r"((depthwise|pointwise|group(ed)?|dw|pw|conv(olution(al)?)?|2d|\dx\d)[ _-]?)+"
+# The spellings of each choice, which may follow a module's name, as in nn.Conv2d.
+_SPELLINGS = {
+    "type": {
+        "conv2d": _CONV,
+        "conv2d_transpose": r"(conv(2d)?[ _-]?transposed?|(transposed?[ _-]?|de)conv)(olution|2d)?",
+        "dense": r"dense|linear|fc|fully[ _-]?connected|gemm|matmul",
+        "max_pool": r"max[ _-]?pool(ing)?[ _-]?(2d)?",
+        "avg_pool": r"(avg|average|mean)[ _-]?pool(ing)?[ _-]?(2d)?",
+        "add": r"(residual[ _-]?)?add",
+    },
+    "activation": {"relu": "relu|clip", "none": "none|no|linear|identity"},
+    "requantise": {"fixed": "fixed", "per_channel": "per[ _-]?channel", "none": "none"},
+}
 # To support more values of one, make it a field of `Layer` and move its headings to FIELDS.
 FIXED = {
-    "type": Fixed("op operator operation layer_type op_type", _CONV, "conv2d is"),
-    "dilation": Fixed("d dil dilations dilation_rate rate atrous", _ONES, "a dilation of 1 is"),
-    "count": Fixed("repeat repeats times occurrences", _ONES, "a count of 1 is"),
-    "transposed": Fixed("transpose deconv", _NO, "a convolution that is not transposed is"),
-    "output_padding": Fixed("out_pad", _NO, "an output padding of 0 is"),
+    "transposed": Fixed("transpose deconv", _NO, "a type of conv2d_transpose in its place is"),
     "padding_mode": Fixed("pad_mode auto_pad", "zeros?|constant|notset", "padding with zeros is"),
-    "activation": Fixed("act", r"(\w+\.)*relu|clip", "ReLU, as a clip to 0..127, is"),
     "dtype": Fixed("data_type precision", "(\\w+\\.)*q?int8|i8|s8|8", "int8 is"),
     "sparsity": Fixed("", f"1:1|dense|{_NO}", "a dense layer (1:1) is"),
 }
@@ -101,6 +123,16 @@ def read_number(field: str, cell: str, heading: str = "") -> int | Pair:
         held = f"{cell!r:.80}" if cell else "empty"
         raise InputError(f"{heading or field} is {held}", allowed(field))
     return (int(match[1]), int(match[2])) if match[2] else int(match[1])
+
+
+def read_field(field: str, cell: str) -> int | Pair | str:
+    if field not in _SPELLINGS:
+        return read_number(field, cell)
+    for choice, spellings in _SPELLINGS[field].items():
+        if re.fullmatch(rf"(\w+\.)*({spellings})", cell, re.IGNORECASE):
+            return choice
+    fix = f'{allowed(field)}; or start the heading with "note" to have the column ignored'
+    raise InputError(f"{field} is {cell!r:.80}", fix)
 
 
 def check_fixed(name: str, heading: str, cell: str) -> None:

@@ -6,8 +6,16 @@ from math import prod, sqrt
 
 import numpy as np
 
-from harness.workloads.layers import CLIP_HIGH, CLIP_LOW, SHIFT, Layer
-from harness.workloads.reference import Int8, Int32, convolve, requantise
+from harness.workloads.layers import CLIP_HIGH, MAX_SHIFT, POOLS, SHIFT, Layer
+from harness.workloads.reference import (
+    Int8,
+    Int32,
+    Integers,
+    Operands,
+    compute,
+    requantise,
+    sum_products,
+)
 
 _INT8_MIN, _INT8_MAX = -128, 127
 _INT8_DEVIATION = 74
@@ -20,13 +28,10 @@ _CHEAP_OPS = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
-class Tensors:
-    """NCHW inputs and outputs, OIHW weights, and one bias for each output channel."""
+class Tensors(Operands):
+    """With the right answer, in NCHW."""
 
-    inputs: Int8
-    weights: Int8
-    bias: Int32
-    outputs: Int8
+    outputs: Integers
 
 
 def make_tensors(layer: Layer, seed: int, repeat: int) -> Tensors:
@@ -34,21 +39,31 @@ def make_tensors(layer: Layer, seed: int, repeat: int) -> Tensors:
     digest = hashlib.sha256(f"{seed}/{layer.name}/{repeat}".encode()).digest()
     # Only a bit generator's raw stream is the same in every release of NumPy.
     source = np.random.PCG64(int.from_bytes(digest, "little"))
+    if layer.type in POOLS or layer.outputs_sums:
+        operands = (_draw_pool if layer.type in POOLS else _draw_full_range)(layer, source)
+        return Tensors(**vars(operands), outputs=compute(layer, operands))
+    draw = _draw_fixed if layer.requantise == "fixed" else _draw_per_channel
     tries = _TRIES_FOR_BOTH_LIMITS if layer.ops < _CHEAP_OPS else 0
     while True:  # Only a layer with a handful of outputs is ever unlucky.
-        tensors = _draw(layer, source)
+        tensors = draw(layer, source)
         outputs = tensors.outputs
-        both_limits = outputs.min() == CLIP_LOW and outputs.max() == CLIP_HIGH
-        if _mostly_unclipped(outputs):
+        both_limits = (outputs.min(), outputs.max()) == layer.clip
+        if _mostly_unclipped(layer, outputs):
             if both_limits or tries == 0:
                 return tensors
             tries -= 1
 
 
-def _draw(layer: Layer, source: np.random.PCG64) -> Tensors:
+def averaging(taps: int) -> tuple[int, int]:
+    """The int8 weight, and the shift, that come nearest to dividing by `taps`."""
+    shift = min((_INT8_MAX * taps).bit_length() - 1, MAX_SHIFT)
+    return max(round((1 << shift) / taps), 1), shift
+
+
+def _draw_fixed(layer: Layer, source: np.random.PCG64) -> Tensors:
     """Full-range values on both sides would clip nearly every output. So each input channel has
     either full-range inputs and small weights, or the reverse."""
-    wanted = (_OUTPUT_DEVIATION << SHIFT) / (_INT8_DEVIATION**2 * sqrt(layer.products_per_output))
+    wanted = (_OUTPUT_DEVIATION << SHIFT) / (_INT8_DEVIATION**2 * sqrt(_terms(layer)))
     small = min(max(round(wanted * _FULL_GAIN), _LEAST_GAIN), _FULL_GAIN)
     full_inputs = _random(source, layer.in_channels) < 0
     input_gain = np.where(full_inputs, _FULL_GAIN, small).astype(np.int16)
@@ -62,9 +77,56 @@ def _draw(layer: Layer, source: np.random.PCG64) -> Tensors:
         weight_gain.repeat(prod(layer.kernel)).reshape(layer.groups, 1, -1),
     ).reshape(layer.weight_shape)
     _plant_extremes(layer, inputs, weights)
-    sums = convolve(layer, inputs, weights)
-    bias = _choose_bias(sums, source)
-    return Tensors(inputs, weights, bias, requantise(sums, bias))
+    sums = sum_products(layer, inputs, weights)
+    shift = np.full(layer.out_channels, SHIFT, np.int32)
+    bias = _choose_bias(layer, sums, shift, source)
+    return Tensors(inputs, weights, bias, shift, requantise(layer, sums, bias, shift))
+
+
+def _draw_per_channel(layer: Layer, source: np.random.PCG64) -> Tensors:
+    """Each output channel has weights of its own size, so that the shifts differ."""
+    gain = (_FULL_GAIN >> (_random(source, layer.out_channels) % 7).astype(np.int16))[:, None]
+    inputs = _random(source, *layer.input_shape)
+    weights = _scaled(_random(source, layer.out_channels, layer.products_per_output), gain)
+    weights[:, 0] |= ~weights.any(axis=1)
+    weights = weights.reshape(layer.weight_shape)
+    _plant_extremes(layer, inputs, weights)
+    sums = sum_products(layer, inputs, weights)
+    squares = np.square(weights, dtype=np.int64).sum(axis=(1, 2, 3))
+    deviation = np.sqrt(squares * _terms(layer) / layer.products_per_output) * _INT8_DEVIATION
+    _, exponent = np.frexp(deviation * 3 / (CLIP_HIGH - layer.clip[0]))
+    shift = exponent.clip(0, MAX_SHIFT).astype(np.int32)
+    bias = _choose_bias(layer, sums, shift, source)
+    return Tensors(inputs, weights, bias, shift, requantise(layer, sums, bias, shift))
+
+
+def _draw_full_range(layer: Layer, source: np.random.PCG64) -> Operands:
+    inputs, weights = _random(source, *layer.input_shape), _random(source, *layer.weight_shape)
+    _plant_extremes(layer, inputs, weights)
+    zeros = np.zeros(layer.out_channels, np.int32)
+    return Operands(inputs, weights, zeros, zeros)
+
+
+def _draw_pool(layer: Layer, source: np.random.PCG64) -> Operands:
+    """Each channel has a level of its own. Otherwise every mean would be near 0, and every
+    maximum near 127."""
+    levels = _random(source, layer.batch, layer.in_channels, 1, 1) >> 1
+    inputs = (levels + (_random(source, *layer.input_shape) >> 1)).astype(np.int8)
+    inputs.flat[0], inputs.flat[-1] = _INT8_MIN, _INT8_MAX
+    weight, shift = averaging(prod(layer.kernel))
+    return Operands(
+        inputs,
+        np.full(layer.weight_shape, weight, np.int8),
+        np.full(layer.out_channels, 1 << shift >> 1, np.int32),
+        np.full(layer.out_channels, shift, np.int32),
+    )
+
+
+def _terms(layer: Layer) -> float:
+    """How many products a typical output sums."""
+    if layer.type == "conv2d_transpose":
+        return max(layer.products_per_output / prod(layer.stride), layer.weight_shape[1])
+    return layer.products_per_output
 
 
 def _random(source: np.random.PCG64, *shape: int) -> Int8:
@@ -93,6 +155,8 @@ def _plant_extremes(layer: Layer, inputs: Int8, weights: Int8) -> None:
 def _first_and_last_products(layer: Layer, axis: int) -> list[tuple[int, int]]:
     """Along one axis, the first and the last input position and kernel tap that get multiplied."""
     size, kernel = layer.input_shape[2 + axis], layer.kernel[axis]
+    if layer.type == "conv2d_transpose" or layer.dilation[axis] > 1:
+        return [(size // 2, kernel // 2), (size - 1, kernel - 1)]  # Unless padding hides them.
     starts = np.arange(layer.output_shape[2 + axis]) * layer.stride[axis] - layer.pad[axis]
     starts = starts[(starts > -kernel) & (starts < size)]
     if not len(starts):  # The stride steps over the whole input.
@@ -101,26 +165,36 @@ def _first_and_last_products(layer: Layer, axis: int) -> list[tuple[int, int]]:
     return [(first, first - int(starts[0])), (last, last - int(starts[-1]))]
 
 
-def _choose_bias(sums: Int32, source: np.random.PCG64) -> Int32:
+def _choose_bias(layer: Layer, sums: Int32, shift: Int32, source: np.random.PCG64) -> Int32:
     """Centre each channel between the limits, then see that some output passes each limit."""
-    channels = sums.shape[1]
-    mean = sums.sum(axis=(0, 2, 3), dtype=np.int64) // (sums.size // channels) >> SHIFT
+    channels, (floor, ceiling) = sums.shape[1], layer.clip
+    mean = sums.sum(axis=(0, 2, 3), dtype=np.int64) // (sums.size // channels) >> shift
     offset = _random(source, channels).astype(np.int32) * _BIAS_SPREAD // _INT8_MAX
-    bias: Int32 = ((CLIP_LOW + CLIP_HIGH) // 2 + offset - mean).astype(np.int32)
-    lowest = (sums.min(axis=(0, 2, 3)) >> SHIFT) + bias
-    highest = (sums.max(axis=(0, 2, 3)) >> SHIFT) + bias
+    level = ((floor + ceiling) // 2 + offset - mean).astype(np.int32)
+    # A bias that comes before the shift has bits that the shift drops, but which carry.
+    before_shift = layer.requantise == "per_channel"
+    fraction = np.zeros(channels, np.int32)
+    if before_shift:
+        fraction += _random(source, 2 * channels).view("<u2") % (1 << shift)
+
+    def bias() -> Int32:
+        return np.asarray((level << shift) + fraction if before_shift else level)
+
+    lowest = (sums.min(axis=(0, 2, 3)) + fraction >> shift) + level
+    highest = (sums.max(axis=(0, 2, 3)) + fraction >> shift) + level
     low = int(lowest.argmin())
-    high = int(np.where(np.arange(channels) == low, CLIP_LOW, highest).argmax())
+    high = int(np.where(np.arange(channels) == low, floor, highest).argmax())
     for channel, change in (
-        (low, min(CLIP_LOW - 1 - lowest[low], 0)),
-        (high, max(CLIP_HIGH + 1 - highest[high], 0)),
+        (low, min(floor - 1 - lowest[low], 0)),
+        (high, max(ceiling + 1 - highest[high], 0)),
     ):
         if change:
-            bias[channel] += change
-            if not _mostly_unclipped(requantise(sums, bias)):
-                bias[channel] -= change
-    return bias
+            level[channel] += change
+            if not _mostly_unclipped(layer, requantise(layer, sums, bias(), shift)):
+                level[channel] -= change
+    return bias()
 
 
-def _mostly_unclipped(outputs: Int8) -> bool:
-    return bool(2 * np.count_nonzero((outputs > CLIP_LOW) & (outputs < CLIP_HIGH)) >= outputs.size)
+def _mostly_unclipped(layer: Layer, outputs: Integers) -> bool:
+    floor, ceiling = layer.clip
+    return bool(2 * np.count_nonzero((outputs > floor) & (outputs < ceiling)) >= outputs.size)

@@ -6,10 +6,8 @@ from typing import Any
 
 from harness.core.errors import InputError
 from harness.workloads import columns
-from harness.workloads.columns import FIELDS, FIXED, HEADER_FIX, OPTIONAL, heading_key
+from harness.workloads.columns import FIELDS, FIXED, HEADER_FIX, IMPLIED, REQUIRED, heading_key
 from harness.workloads.layers import PAIR_LIMITS, Layer, as_name, matrix_product
-
-_REQUIRED = [field for field in FIELDS if field not in OPTIONAL]
 
 
 class Header(ABC):
@@ -50,29 +48,32 @@ class Header(ABC):
 
 
 class OwnHeader(Header):
-    numbers_in_a_row = len(_REQUIRED) - 1
+    numbers_in_a_row = len(REQUIRED) - 1
 
     def __init__(self, headings: list[str]) -> None:
         super().__init__(headings, columns.column_names(headings))
         for field in FIELDS:
             if self.names.count(field) > 1:
                 raise InputError(f"column {field} is given twice", "keep one")
-        if missing := [field for field in _REQUIRED if field not in self.names]:
+        if missing := [field for field in REQUIRED if field not in self.names]:
             written = ",".join(headings)
             raise InputError(
                 f"the header lacks {', '.join(missing)}: it reads {written!r:.200}", HEADER_FIX
             )
 
     def layer(self, cells: list[str]) -> Layer:
-        if absent := [name for name in self.names[len(cells) :] if name in FIELDS]:
+        sizes = (*REQUIRED, "batch", "groups")
+        if absent := [name for name in self.names[len(cells) :] if name in sizes]:
             raise InputError(f"the row ends before {absent[0]}", "give it a cell for every column")
         known = self._known_cells(cells)
         name = columns.read_name(known["name"])
-        fields: dict[str, Any] = {
-            field: columns.read_number(field, cell)
-            for field, cell in known.items()
-            if field in FIELDS and field != "name" and (cell or field not in OPTIONAL)
-        }
+        written = {field for field, cell in known.items() if cell.strip("-")}
+        kind = columns.read_field("type", known["type"]) if "type" in written else ""
+        fields: dict[str, Any] = dict(IMPLIED.get(str(kind), {}))
+        needed = set(REQUIRED) - set(fields)
+        for field, cell in known.items():
+            if field in FIELDS and field != "name" and field in written | needed:
+                fields[field] = columns.read_field(field, cell)
         layer = Layer(name, **fields)
         columns.check_groups(known.get("type", ""), layer)
         return layer
@@ -155,7 +156,7 @@ def likeness(cells: list[str]) -> float:
     """How much of a header the cells are, from 0 to 1."""
     if _scale_sim_kind(cells):
         return 1
-    return len(set(columns.column_names(cells)) & set(_REQUIRED)) / len(_REQUIRED)
+    return len(set(columns.column_names(cells)) & set(REQUIRED)) / len(REQUIRED)
 
 
 def read_header(headings: list[str]) -> Header:

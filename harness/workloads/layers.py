@@ -1,4 +1,4 @@
-"""One conv2d layer, which computes `clip((conv >> SHIFT) + bias, CLIP_LOW, CLIP_HIGH)`."""
+"""One layer: an operator, its shape, and how its sums become int8."""
 
 import re
 import unicodedata
@@ -12,6 +12,8 @@ from harness.core.errors import InputError
 SHIFT = 8
 CLIP_LOW = 0
 CLIP_HIGH = 127
+INT8_MIN = -128
+MAX_SHIFT = 15  # The most that every design takes from memory.
 
 Pair = tuple[int, int]
 
@@ -22,8 +24,23 @@ COUNT_LIMITS = {
     "in_channels": (1, 65536),
     "out_channels": (1, 65536),
     "groups": (1, 65536),
+    "count": (1, 1_000_000),
 }
-PAIR_LIMITS = {"kernel": (1, 1024), "stride": (1, 1024), "pad": (0, 1024)}
+PAIR_LIMITS = {
+    "kernel": (1, 1024),
+    "stride": (1, 1024),
+    "pad": (0, 1024),
+    "dilation": (1, 1024),
+    "pad_after": (0, 1024),
+    "output_padding": (0, 1023),
+}
+CHOICES = {
+    "type": ("conv2d", "conv2d_transpose", "dense", "max_pool", "avg_pool", "add"),
+    "activation": ("relu", "none"),
+    "requantise": ("fixed", "per_channel", "none"),
+}
+POOLS = ("max_pool", "avg_pool")
+_ONLY_REQUANTISING = {"max_pool": "none", "avg_pool": "per_channel", "add": "per_channel"}
 MAX_NAME_LENGTH = 64
 MAX_TENSOR_VALUES = 1 << 27
 MAX_PRODUCTS_PER_OUTPUT = 1 << 16
@@ -31,12 +48,15 @@ MAX_OPS = 1 << 38
 
 # A name becomes a file name on any host, and the LAYER of `--tiling LAYER:...`.
 _NAME = re.compile(r"\w([\w.+\-() ]*[\w+\-)])?")
-_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, init=False)
 class Layer:
-    """`kernel`, `stride` and `pad` take one number or (rows, columns), and hold the pair.
+    """Sizes such as `kernel` take one number or (rows, columns), and hold the pair.
+
+    `pad_after` is for the bottom and the right, where they differ from `pad`. `count` is how often
+    a network has the layer. docs/workloads.md defines each `type` and `requantise`.
 
     >>> Layer("C2", height=56, width=56, in_channels=64, out_channels=64, kernel=3, pad=1).ops
     231211008
@@ -52,6 +72,13 @@ class Layer:
     stride: Pair
     pad: Pair
     groups: int
+    type: str = "conv2d"
+    dilation: Pair = (1, 1)
+    pad_after: Pair | None = None
+    output_padding: Pair = (0, 0)
+    activation: str = "relu"
+    requantise: str = "fixed"
+    count: int = 1
 
     def __init__(
         self,
@@ -66,51 +93,145 @@ class Layer:
         stride: int | Pair = 1,
         pad: int | Pair = 0,
         groups: int = 1,
+        type: str = "conv2d",
+        dilation: int | Pair = 1,
+        pad_after: int | Pair | None = None,
+        output_padding: int | Pair = 0,
+        activation: str | None = None,
+        requantise: str | None = None,
+        count: int = 1,
     ) -> None:
-        counts = (batch, height, width, in_channels, out_channels, groups)
-        object.__setattr__(self, "name", _checked_name(name))
-        for field, count in zip(COUNT_LIMITS, counts, strict=True):
-            object.__setattr__(self, field, _checked(field, count, *COUNT_LIMITS[field]))
-        for field, pair in zip(PAIR_LIMITS, (kernel, stride, pad), strict=True):
-            object.__setattr__(self, field, _checked_pair(field, pair))
+        requantise = requantise or _ONLY_REQUANTISING.get(type, "fixed")
+        linear = type in POOLS or requantise == "none"
+        given = {
+            "batch": batch,
+            "height": height,
+            "width": width,
+            "in_channels": in_channels,
+            "out_channels": out_channels,
+            "kernel": kernel,
+            "stride": stride,
+            "pad": pad,
+            "groups": in_channels if type in _ONLY_REQUANTISING and groups == 1 else groups,
+            "type": type,
+            "dilation": dilation,
+            "pad_after": pad if pad_after is None else pad_after,
+            "output_padding": output_padding,
+            "activation": activation or ("none" if linear else "relu"),
+            "requantise": requantise,
+            "count": count,
+        }
+        fields = {field: _checked_field(field, value) for field, value in given.items()}
+        if fields["pad_after"] == fields["pad"]:
+            del fields["pad_after"]
+        # Defaults stay on the class: result files hold vars(layer), and baselines match by it.
+        own = {key: value for key, value in fields.items() if value != getattr(Layer, key, None)}
+        vars(self).update(name=_checked_name(name), **own)
+        self._check_type()
         self._check_shape()
         self._check_size()
 
     @property
+    def padding(self) -> tuple[Pair, Pair]:
+        """Before and after, for the rows and for the columns."""
+        after = self.pad_after or self.pad
+        return (self.pad[0], after[0]), (self.pad[1], after[1])
+
+    @property
+    def span(self) -> Pair:
+        """The rows and columns that the dilated kernel reaches over."""
+        rows, columns = ((k - 1) * d + 1 for k, d in zip(self.kernel, self.dilation, strict=True))
+        return rows, columns
+
+    @property
+    def clip(self) -> Pair:
+        return CLIP_LOW if self.activation == "relu" else INT8_MIN, CLIP_HIGH
+
+    @property
+    def outputs_sums(self) -> bool:
+        """Whether its outputs are the int32 accumulators themselves."""
+        return self.requantise == "none" and self.type != "max_pool"
+
+    @property
     def padded_size(self) -> Pair:
-        return self.height + 2 * self.pad[0], self.width + 2 * self.pad[1]
+        return self.height + sum(self.padding[0]), self.width + sum(self.padding[1])
+
+    @property
+    def operands(self) -> int:
+        return 2 if self.type == "add" else 1
 
     @property
     def input_shape(self) -> tuple[int, int, int, int]:
-        return self.batch, self.in_channels, self.height, self.width
+        """The channels of an add's second operand follow those of its first."""
+        return self.batch, self.operands * self.in_channels, self.height, self.width
 
     @property
     def weight_shape(self) -> tuple[int, int, int, int]:
-        return self.out_channels, self.in_channels // self.groups, *self.kernel
+        return self.out_channels, self.operands * self.in_channels // self.groups, *self.kernel
 
     @property
     def output_shape(self) -> tuple[int, int, int, int]:
-        rows, columns = (
-            (size - kernel) // stride + 1
-            for size, kernel, stride in zip(self.padded_size, self.kernel, self.stride, strict=True)
-        )
-        return self.batch, self.out_channels, rows, columns
+        return self.batch, self.out_channels, self._output_length(0), self._output_length(1)
 
     @property
     def products_per_output(self) -> int:
+        """At most: an output of a transposed convolution takes only some of the taps."""
         return prod(self.weight_shape[1:])
 
     @property
     def ops(self) -> int:
-        """Multiplications plus additions, before channels and batch are padded to the block."""
+        """Multiplications plus additions, before channels and batch are padded to the block.
+
+        A pool counts one for each tap, and an add one for each output.
+        """
+        if self.type in _ONLY_REQUANTISING:
+            return prod(self.output_shape) * prod(self.kernel)
+        if self.type == "conv2d_transpose":
+            return 2 * self.batch * self.height * self.width * prod(self.weight_shape)
         return 2 * prod(self.output_shape) * self.products_per_output
 
     @property
     def shape(self) -> str:
-        """Everything but the name, as the cells of a layer table's row."""
+        """What a tiling depends on: the sizes in a table's order, then any other field."""
         sizes = (self.batch, self.height, self.width, self.in_channels, self.out_channels)
         pairs = map(_pair_text, (self.kernel, self.stride, self.pad))
-        return ",".join(map(str, (*sizes, *pairs, self.groups)))
+        others = [
+            f"{field}={_pair_text(value) if field in PAIR_LIMITS else value}"
+            for field, value in vars(self).items()
+            if hasattr(Layer, field) and field != "count"
+        ]
+        return ",".join(map(str, (*sizes, *pairs, self.groups, *others)))
+
+    def _output_length(self, axis: int) -> int:
+        size, pad = (self.height, self.width)[axis], sum(self.padding[axis])
+        span, stride = self.span[axis], self.stride[axis]
+        if self.type == "conv2d_transpose":
+            return (size - 1) * stride + span + self.output_padding[axis] - pad
+        return (size + pad - span) // stride + 1
+
+    def _check_type(self) -> None:
+        needs: dict[str, Any] = {}
+        if self.type != "conv2d_transpose":
+            needs["output_padding"] = (0, 0)
+        if self.type in ("dense", "add"):
+            needs |= {"kernel": (1, 1), "stride": (1, 1), "pad": (0, 0), "dilation": (1, 1)}
+            needs["pad_after"] = None
+        if self.type in _ONLY_REQUANTISING:
+            needs |= {"out_channels": self.in_channels, "groups": self.in_channels}
+            needs["requantise"] = _ONLY_REQUANTISING[self.type]
+        for field, needed in needs.items():
+            if (value := getattr(self, field)) != needed:
+                if field in PAIR_LIMITS:
+                    value, needed = _pair_text(value), _pair_text(needed or (0, 0))
+                raise InputError(
+                    f"{field} is {value}, in a layer of type {self.type}",
+                    f"use {needed}, or another type",
+                )
+        if self.outputs_sums and self.activation != "none":
+            raise InputError(
+                f"activation is {self.activation}, but requantise is none",
+                "use none for both, to get the sums as they are",
+            )
 
     def _check_shape(self) -> None:
         if self.in_channels % self.groups or self.out_channels % self.groups:
@@ -119,10 +240,16 @@ class Layer:
                 f"{self.out_channels} out_channels",
                 "use a number of groups that divides both",
             )
+        if min(self.output_shape) < 1 and self.type == "conv2d_transpose":
+            raise InputError(
+                f"pad is {_pair_text(self.pad)}, which crops away the whole output",
+                "use a smaller pad",
+            )
         if min(self.output_shape) < 1:
             rows, columns = self.padded_size
+            dilated = "" if self.span == self.kernel else f" and spans {_pair_text(self.span)}"
             raise InputError(
-                f"kernel is {_pair_text(self.kernel)}, larger than the padded input",
+                f"kernel is {_pair_text(self.kernel)}{dilated}, larger than the padded input",
                 f"use a kernel of at most {rows}x{columns}, or a larger pad, height or width",
             )
 
@@ -130,7 +257,7 @@ class Layer:
         sizes = [
             (
                 "the padded input has {:,} values",
-                self.batch * self.in_channels * prod(self.padded_size),
+                prod(self.input_shape[:2]) * prod(self.padded_size),
                 MAX_TENSOR_VALUES,
                 "batch, in_channels, height, width or pad",
             ),
@@ -182,10 +309,22 @@ def as_name(text: str) -> str:
 
 
 def allowed(field: str) -> str:
-    """What a numeric field may hold, as the fix of an error."""
+    """What a field may hold, as the fix of an error."""
+    if field in CHOICES:
+        return f"use one of {', '.join(CHOICES[field])}"
     low, high = (COUNT_LIMITS | PAIR_LIMITS)[field]
     pair = ", or two of them for rows and columns, such as 3x1" if field in PAIR_LIMITS else ""
     return f"use a whole number from {low} to {high}{pair}"
+
+
+def _checked_field(field: str, value: Any) -> int | Pair | str:
+    if field in COUNT_LIMITS:
+        return _checked(field, value, *COUNT_LIMITS[field])
+    if field in PAIR_LIMITS:
+        return _checked_pair(field, value)
+    if value not in CHOICES[field]:
+        raise InputError(f"{field} is {value!r:.80}", allowed(field))
+    return str(value)
 
 
 def _checked(field: str, value: Any, low: int, high: int) -> int:
@@ -207,7 +346,7 @@ def _checked_name(name: Any) -> str:
             f"name is {name!r:.80}" + (", which holds a path" if holds_path else ""),
             f"use 1 to {MAX_NAME_LENGTH} letters and digits, with _ . + - ( ) or spaces between",
         )
-    if _WINDOWS_DEVICE.fullmatch(name):
+    if WINDOWS_DEVICE.fullmatch(name):
         raise InputError(f"name is {name!r}, which Windows keeps for a device", "use another name")
     return name
 

@@ -39,11 +39,12 @@ class InputAxis:
     size: int
     pad: int
     stride: int
+    dilation: int
     step: int
 
     def window(self, outputs: range, taps: range) -> Window:
-        start = outputs.start * self.stride + taps.start - self.pad
-        span = ((len(outputs) - 1) * self.stride + len(taps) - 1) // self.step + 1
+        start = outputs.start * self.stride + taps.start * self.dilation - self.pad
+        span = ((len(outputs) - 1) * self.stride + (len(taps) - 1) * self.dilation) // self.step + 1
         before = min(max(ceil_div(-start, self.step), 0), span)
         end = min(max(ceil_div(self.size - start, self.step), before), span)
         return Window(before, start + before * self.step, end - before, self.step, span - end)
@@ -55,7 +56,7 @@ class Placement:
 
     rows: InputAxis
     cols: InputAxis
-    margin: Pair
+    margin: tuple[Pair, Pair]
     addresses: dict[Memory, int]
     alignment: int
 
@@ -64,11 +65,12 @@ class Placement:
         layer, config, extents = blocking.layer, blocking.config, blocking.extents
         rows = _input_axis(layer, 0, size.rows, size.krows, layer.stride[0] if skips_rows else 1)
         cols = _input_axis(layer, 1, size.cols, size.kcols, 1)
+        weights = extents.groups * extents.out * prod(extents[OUTPUT_AXES:])
         elements = {
             Memory.INP: extents.batch * extents.groups * extents.inp * rows.size * cols.size,
-            Memory.WGT: extents.groups * extents.out * prod(extents[OUTPUT_AXES:]),
-            Memory.ACC: extents.groups * extents.out,
-            Memory.OUT: prod(extents[:OUTPUT_AXES]),
+            Memory.WGT: 1 if layer.type == "max_pool" else weights,
+            Memory.ACC: extents.groups * extents.out * blocking.parameters,
+            Memory.OUT: prod(extents[:OUTPUT_AXES]) * blocking.planes,
             Memory.UOP: 0,
         }
         alignment = max(config.alignment, _PAGE)
@@ -77,7 +79,10 @@ class Placement:
             addresses[memory] = end
             end += ceil_div(count * config.element_bytes(memory), alignment) * alignment
         check_image_size(end)
-        margin = (layer.pad[0] - rows.pad, layer.pad[1] - cols.pad)
+        margin = (
+            layer.padding[0] if rows.size > layer.height else (0, 0),
+            layer.padding[1] if cols.size > layer.width else (0, 0),
+        )
         return cls(rows, cols, margin, addresses, alignment)
 
 
@@ -96,9 +101,10 @@ def check_image_size(size: int) -> None:
 
 def _input_axis(layer: Layer, axis: int, tile: int, taps: int, step: int) -> InputAxis:
     """Loads add the padding, unless one would need more than its field holds or nothing else."""
-    plain = InputAxis(layer.input_shape[2 + axis], layer.pad[axis], layer.stride[axis], step)
+    steps = layer.stride[axis], layer.dilation[axis], step
+    plain = InputAxis(layer.input_shape[2 + axis], layer.pad[axis], *steps)
     pieces = product(cut(layer.output_shape[2 + axis], tile), cut(layer.kernel[axis], taps))
     windows = (plain.window(*piece) for piece in pieces)
     if all(window.length and max(window.before, window.after) <= MAX_PAD for window in windows):
         return plain
-    return InputAxis(layer.padded_size[axis], 0, plain.stride, step)
+    return InputAxis(layer.padded_size[axis], 0, *steps)

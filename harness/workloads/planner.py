@@ -1,8 +1,9 @@
 """Turn a layer into programs for one config."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,26 +14,40 @@ from harness.isa.config import Config
 from harness.isa.costs import Costs, costs_of
 from harness.isa.dialects import Dialect
 from harness.isa.instructions import Memory
+from harness.isa.operations import AluOperation, operation_names
 from harness.isa.program import POISON, Bytes, Program
 from harness.workloads import search
 from harness.workloads.blocking import Blocking, ceil_div
 from harness.workloads.buffers import Tiles
-from harness.workloads.data import make_tensors
+from harness.workloads.data import Tensors, make_tensors
 from harness.workloads.layers import Layer
+from harness.workloads.lowering import Lowering, lower
 from harness.workloads.placement import check_image_size
-from harness.workloads.schedule import Schedule
+from harness.workloads.requantising import steps_for
+from harness.workloads.schedule import MaxPoolSchedule, Schedule
 from harness.workloads.tiling import UNPINNED, Axes, Order, Tiling
 
 
 class Plan:
     """A layer's instructions, ready to be joined with data. `plan_layer` makes one."""
 
-    def __init__(self, tiles: Tiles, costs: Costs) -> None:
-        self._blocking = tiles.blocking
-        self.layer, self.config = tiles.blocking.layer, tiles.blocking.config
+    def __init__(
+        self, lowering: Lowering, tiles: Tiles, costs: Costs, operations: Sequence[AluOperation]
+    ) -> None:
+        self._lowering, self._blocking = lowering, tiles.blocking
+        self.layer, self.config = lowering.layer, tiles.blocking.config
         self.tiling = _tiling(tiles, 0)
+        self.requantising = steps_for(self.layer, operations)
+        for step in self.requantising:
+            if step.opcode not in operation_names(self.config, operations):
+                raise InputError(
+                    f"this ISA has no room for opcode {step.opcode}, of ALU operation {step.name}",
+                    "use ISA 0.0.2, or leave out --operations",
+                )
 
-        schedule = Schedule(tiles, costs)
+        kind = MaxPoolSchedule if self.layer.type == "max_pool" else Schedule
+        schedule = kind(tiles, costs, self.requantising)
+        schedule.emit()
         self._placement = schedule.placement
         self._micro_ops = self.config.encoding.encode_micro_ops(schedule.code.micro_ops)
         self._instructions = self.config.encoding.encode(schedule.code.instructions)
@@ -43,13 +58,17 @@ class Plan:
 
     def program(self, seed: int = 0, repeat: int = 0) -> Program:
         """The program with data of its own for this seed and repeat, and the right answer."""
-        tensors = make_tensors(self.layer, seed, repeat)
+        return self.program_for(make_tensors(self.layer, seed, repeat))
+
+    def program_for(self, tensors: Tensors) -> Program:
+        operands = self._lowering.operands(tensors)
+        outputs = self._lowering.outputs(tensors.outputs, operands)
         blocking, addresses = self._blocking, self._placement.addresses
         dram = np.full(self._insn_addr + len(self._instructions), POISON, np.uint8)
         margin = self._placement.margin
-        _write(dram, addresses[Memory.INP], blocking.pack_inputs(tensors.inputs, margin))
-        _write(dram, addresses[Memory.WGT], blocking.pack_weights(tensors.weights))
-        _write(dram, addresses[Memory.ACC], blocking.pack_bias(tensors.bias))
+        _write(dram, addresses[Memory.INP], blocking.pack_inputs(operands.inputs, margin))
+        _write(dram, addresses[Memory.WGT], blocking.pack_weights(operands.weights))
+        _write(dram, addresses[Memory.ACC], blocking.pack_parameters(operands))
         _write(dram, addresses[Memory.UOP], np.frombuffer(self._micro_ops, np.uint8))
         _write(dram, self._insn_addr, np.frombuffer(self._instructions, np.uint8))
         return Program(
@@ -59,29 +78,48 @@ class Plan:
             insn_addr=self._insn_addr,
             insn_count=self._insn_count,
             out_addr=addresses[Memory.OUT],
-            expected=blocking.pack_outputs(tensors.outputs, tensors.bias).ravel().view(np.uint8),
+            expected=blocking.pack_outputs(outputs, operands).view(np.uint8),
         )
 
     def locate(self, offset: int) -> str:
         """The tensor coordinate of a byte of the output, such as "n=0, c=17, h=3, w=5"."""
-        return self._blocking.locate(offset)
+        if not 0 <= offset < prod(self._blocking.output_shape):
+            return "outside the output"
+        at, (batch, _, rows, columns) = self._blocking.coordinates(offset), self.layer.output_shape
+        channel, y, x = self._lowering.position(min(at.channel, at.last_channel), at.y, at.x)
+        if at.channel > at.last_channel:
+            return f"n={at.image}, h={y}, w={x}, in the padding after c={channel}"
+        place = f"n={at.image}, c={channel}, h={y}, w={x}"
+        place += f", byte {at.byte} of its int32" if self.layer.outputs_sums else ""
+        if not (0 <= y < rows and 0 <= x < columns):
+            return f"{place}, in the padding of the image"
+        return f"{place}, in the padding of the batch" if at.image >= batch else place
 
     def count_by_axis(self, offsets: NDArray[np.int64]) -> dict[str, list[int]]:
-        return self._blocking.count_by_axis(offsets)
+        """How many of these bytes of the output each channel, row and column has."""
+        at = self._blocking.coordinates(offsets)
+        channel, y, x = self._lowering.position(at.channel, at.y, at.x)
+        places = channel[at.channel <= at.last_channel], y[y >= 0], x[x >= 0]
+        axes = zip(("channel", "row", "column"), places, self.layer.output_shape[1:], strict=True)
+        return {name: np.bincount(each, minlength=n)[:n].tolist() for name, each, n in axes}
 
 
 def plan_layer(
-    layer: Layer, config: Config, tiling: Tiling | str | None = None, dialect: Dialect = Dialect.SIM
+    layer: Layer,
+    config: Config,
+    tiling: Tiling | str | None = None,
+    dialect: Dialect = Dialect.SIM,
+    operations: Sequence[AluOperation] = (),
 ) -> Plan:
     """Plan with the tiling that has the lowest estimate, among those that agree with `tiling`.
 
-    `dialect` gives only the costs: the program is right on every design.
+    `dialect` gives only the costs: the program is right on every design that has `operations`.
     """
     pinned = Tiling.parse(tiling) if isinstance(tiling, str) else tiling or UNPINNED
     with _errors_naming(layer, config):
-        costs = costs_of(dialect)
-        tiles = search.ranked(Blocking(layer, config), pinned, costs)
-        return Plan(tiles.select(np.arange(1)), costs)
+        costs, lowering = costs_of(dialect), lower(layer, config.block)
+        tiles = search.ranked(Blocking(lowering.lowered, config), pinned, costs)
+        return Plan(lowering, tiles.select(np.arange(1)), costs, operations)
 
 
 def best_tilings(
@@ -89,7 +127,8 @@ def best_tilings(
 ) -> list[Tiling]:
     """Up to `count` tilings by rising estimate. The first is the planner's own choice."""
     with _errors_naming(layer, config):
-        tiles = search.ranked(Blocking(layer, config), UNPINNED, costs_of(dialect))
+        blocking = Blocking(lower(layer, config.block).lowered, config)
+        tiles = search.ranked(blocking, UNPINNED, costs_of(dialect))
     return [_tiling(tiles, at) for at in range(min(count, len(tiles.pixels_first)))]
 
 

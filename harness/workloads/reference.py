@@ -1,13 +1,19 @@
 """The right answer, from plain NCHW tensors. It knows nothing of blocks, tiles or instructions."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from harness.workloads.layers import CLIP_HIGH, CLIP_LOW, SHIFT, Layer
+from harness.workloads.layers import INT8_MIN, SHIFT, Layer
 
 Int8 = NDArray[np.int8]
 Int32 = NDArray[np.int32]
+Integers = NDArray[np.signedinteger[Any]]
 
 # BLAS has no integer product. A float32 holds every whole number up to 2**24 and an int8 product
 # is at most 2**14, so a sum of this many is exact in any order.
@@ -15,12 +21,39 @@ _EXACT_TERMS = 1 << 10
 _PATCH_VALUES = 1 << 20
 
 
+@dataclass(frozen=True, eq=False)
+class Operands:
+    """NCHW inputs, OIHW weights, and a bias and a shift for each output channel.
+
+    A layer ignores those that it has no use for, as a max pool does all but its inputs.
+    """
+
+    inputs: Int8
+    weights: Int8
+    bias: Int32
+    shift: Int32
+
+
+def compute(layer: Layer, operands: Operands) -> Integers:
+    if layer.type == "max_pool":
+        maxima: Int8 = _windows(layer, operands.inputs, INT8_MIN).max(axis=(4, 5))
+        return maxima.clip(*layer.clip)
+    sums = sum_products(layer, operands.inputs, operands.weights)
+    return requantise(layer, sums, operands.bias, operands.shift)
+
+
+def sum_products(layer: Layer, inputs: Int8, weights: Int8) -> Int32:
+    if layer.type == "add":
+        first, second = np.split(inputs.astype(np.int32), 2, axis=1)
+        sums: Int32 = first * weights[:, 0] + second * weights[:, 1]
+        return sums
+    return (_scatter if layer.type == "conv2d_transpose" else convolve)(layer, inputs, weights)
+
+
 def convolve(layer: Layer, inputs: Int8, weights: Int8) -> Int32:
     """The sums of products, for NCHW inputs and OIHW weights."""
     _, _, rows, columns = layer.output_shape
-    (pad_y, pad_x), (stride_y, stride_x) = layer.pad, layer.stride
-    padded = np.pad(inputs, ((0, 0), (0, 0), (pad_y, pad_y), (pad_x, pad_x)))
-    windows = sliding_window_view(padded, layer.kernel, axis=(2, 3))[:, :, ::stride_y, ::stride_x]
+    windows = _windows(layer, inputs, 0)
     filters = weights.reshape(layer.groups, -1, layer.products_per_output)
     sums = np.empty(layer.output_shape, np.int32)
 
@@ -30,23 +63,56 @@ def convolve(layer: Layer, inputs: Int8, weights: Int8) -> Int32:
         for band in _pieces(rows, pixels // columns):
             for span in _pieces(columns, pixels):
                 patches = windows[images, :, band, span].transpose(1, 4, 5, 0, 2, 3)
-                product = _multiply(filters, patches.reshape(layer.groups, filters.shape[2], -1))
-                sums[images, :, band, span] = product.reshape(-1, *patches.shape[3:]).swapaxes(0, 1)
+                part = _multiply(filters, patches.reshape(layer.groups, filters.shape[2], -1))
+                sums[images, :, band, span] = part.reshape(-1, *patches.shape[3:]).swapaxes(0, 1)
     return sums
 
 
-def requantise(sums: Int32, bias: Int32) -> Int8:
-    shifted = sums >> SHIFT
-    shifted += bias[:, None, None]
-    outputs: Int8 = shifted.clip(CLIP_LOW, CLIP_HIGH, out=shifted).astype(np.int8)
+def requantise(layer: Layer, sums: Int32, bias: Int32, shift: Int32) -> Integers:
+    if layer.requantise == "none":
+        return sums
+    if layer.requantise == "fixed":
+        shifted = sums >> SHIFT
+        shifted += bias[:, None, None]
+    else:
+        shifted = sums + bias[:, None, None]
+        shifted >>= shift[:, None, None]
+    outputs: Int8 = shifted.clip(*layer.clip, out=shifted).astype(np.int8)
     return outputs
+
+
+def _windows(layer: Layer, inputs: Int8, fill: int) -> Int8:
+    """The taps under each output, as two further axes."""
+    padded = np.pad(inputs, ((0, 0), (0, 0), *layer.padding), constant_values=fill)
+    steps = (slice(None, None, step) for step in (*layer.stride, *layer.dilation))
+    return sliding_window_view(padded, layer.span, axis=(2, 3))[:, :, *steps]
+
+
+def _scatter(layer: Layer, inputs: Int8, weights: Int8) -> Int32:
+    """A transposed convolution: each input adds its multiple of the kernel to the output."""
+    batch, channels, rows, columns = layer.output_shape
+    (top, bottom), (left, right) = layer.padding
+    whole = np.zeros((batch, channels, top + rows + bottom, left + columns + right), np.int32)
+    pixels = inputs.swapaxes(0, 1).reshape(layer.groups, weights.shape[1], -1)
+    for (y, at_rows), (x, at_columns) in product(_targets(layer, 0), _targets(layer, 1)):
+        part = _multiply(weights[:, :, y, x].reshape(layer.groups, -1, weights.shape[1]), pixels)
+        part = part.reshape(channels, batch, layer.height, layer.width)
+        whole[:, :, at_rows, at_columns] += part.swapaxes(0, 1)
+    return whole[:, :, top : top + rows, left : left + columns]
+
+
+def _targets(layer: Layer, axis: int) -> Iterator[tuple[int, slice]]:
+    stride, size = layer.stride[axis], layer.input_shape[2 + axis]
+    for tap in range(layer.kernel[axis]):
+        first = tap * layer.dilation[axis]
+        yield tap, slice(first, first + (size - 1) * stride + 1, stride)
 
 
 def _multiply(filters: Int8, patches: Int8) -> Int32:
     total = np.zeros((*filters.shape[:2], patches.shape[2]), np.int32)
     for terms in _pieces(filters.shape[2], _EXACT_TERMS):
-        product = filters[:, :, terms].astype(np.float32) @ patches[:, terms].astype(np.float32)
-        total += product.astype(np.int32)
+        part = filters[:, :, terms].astype(np.float32) @ patches[:, terms].astype(np.float32)
+        total += part.astype(np.int32)
     return total
 
 

@@ -17,8 +17,8 @@ from harness.programs.loops import Axis
 from harness.workloads.blocking import ceil_div
 from harness.workloads.buffers import Tiles, capacity
 from harness.workloads.estimate import LAST_PIECE, weight_pieces
-from harness.workloads.layers import CLIP_HIGH, CLIP_LOW, SHIFT
 from harness.workloads.placement import Placement, Window, cut
+from harness.workloads.requantising import Step
 from harness.workloads.tiling import OUTPUT_AXES, Axes
 
 Box = tuple[range, ...]
@@ -56,9 +56,11 @@ class _Ring:
 
 
 class Schedule:
-    def __init__(self, tiles: Tiles, costs: Costs) -> None:
+    def __init__(self, tiles: Tiles, costs: Costs, requantising: Sequence[Step]) -> None:
         """`tiles` holds one tiling."""
         config = tiles.blocking.config
+        self._layer, self._requantising = tiles.blocking.layer, requantising
+        self._parameters, self._planes = tiles.blocking.parameters, tiles.blocking.planes
         self._extents = tiles.blocking.extents
         self._size = Axes(*(int(size[0]) for size in tiles.size))
         self._pixels_first = bool(tiles.pixels_first[0])
@@ -75,10 +77,10 @@ class Schedule:
         self._outputs = _Ring(int(tiles.slots.outputs[0]), int(tiles.outputs[0]))
         self._bias_base = int(tiles.slots.outputs[0] * tiles.outputs[0])
         self._bias_box: Box = ()
+        self._computed = NOTHING
         self.code = Assembler(capacity(config, Memory.UOP), self._dram[Memory.UOP])
-        self._emit()
 
-    def _emit(self) -> None:
+    def emit(self) -> None:
         cuts = Axes(*map(cut, self._extents, self._size))
         tiles = list(self._output_tiles(cuts))
         steps: list[Box] = list(product(cuts.inp, cuts.krows, cuts.kcols))
@@ -114,6 +116,9 @@ class Schedule:
     def _write_out(self, box: Box, base: int, is_last: bool) -> int:
         for piece in _shrinking_pieces(box) if is_last else [box]:
             stored = self._store(piece, base, self._requantise(piece, base))
+            for plane in range(1, self._planes):  # A store takes the lowest byte.
+                shifted = self._in_place(piece, base, AluOp.SHR, 8, stored)
+                stored = self._store(piece, base, shifted, plane)
             base += _volume(piece)
         return stored
 
@@ -158,11 +163,12 @@ class Schedule:
                 Axis(n.rows, dst[3], src[3] * self.placement.rows.stride // rows.step),
                 Axis(n.cols, dst[4], self.placement.cols.stride),
                 Axis(n.inp, 0, src[2], wgt[2]),
-                Axis(n.krows, 0, src[3], wgt[3]),
-                Axis(n.kcols, 0, src[4], wgt[4]),
+                Axis(n.krows, 0, src[3] * self.placement.rows.dilation, wgt[3]),
+                Axis(n.kcols, 0, src[4] * self.placement.cols.dilation, wgt[4]),
             )
             loaded = max(inputs.filled, weights.filled)
             inputs.used = weights.used = self.code.loop(Gemm, first, nest, loaded)
+            self._computed = inputs.used
             yield out
 
     def _load_inputs(self, planes: Box, rows: Window, cols: Window) -> _Slot:
@@ -206,34 +212,83 @@ class Schedule:
     def _load_bias(self, tile: Box) -> None:
         shape = (self._extents.groups, self._extents.out)
         box = tuple(map(range, shape)) if self._keeps_bias else tile[1:3]
-        if box != self._bias_box:
+        if self._parameters and box != self._bias_box:
             self._bias_box = box
-            start, nest = _locate(box, shape)
+            start, nest = _locate((*box, range(self._parameters)), (*shape, self._parameters))
             load = partial(Load, memory_type=Memory.ACC)
             self.code.copy(load, self._bias_base, self._dram[Memory.ACC] + start, nest)
 
     def _requantise(self, piece: Box, base: int) -> int:
+        last = self._computed
+        for step in self._requantising:
+            if step.per_channel:
+                last = self._per_channel(piece, base, step)
+            else:
+                last = self._in_place(piece, base, step.opcode, step.operand)
+        return last
+
+    def _per_channel(self, piece: Box, base: int, step: Step) -> int:
         batch, groups, out, rows, cols = piece
         held_groups, held_out = self._bias_box
-        bias = (groups.start - held_groups.start) * len(held_out) + out.start - held_out.start
+        block = (groups.start - held_groups.start) * len(held_out) + out.start - held_out.start
         dst = _strides([len(axis) for axis in piece])
         nest = (
             Axis(len(batch), dst[0]),
-            Axis(len(groups), dst[1], len(held_out)),
-            Axis(len(out), dst[2], 1),
+            Axis(len(groups), dst[1], len(held_out) * self._parameters),
+            Axis(len(out), dst[2], self._parameters),
             Axis(len(rows) * len(cols), 1),
         )
+        first = MicroOp(base, self._bias_base + block * self._parameters + step.operand)
+        return self.code.loop(Alu, first, nest, alu_opcode=step.opcode)
+
+    def _in_place(self, piece: Box, base: int, opcode: int, imm: int, after: int = NOTHING) -> int:
         # The Chisel design reads the operand of an immediate operation through the source index.
         entries = (Axis(_volume(piece), dst=1, src=1),)
-        in_place = partial(self.code.loop, Alu, MicroOp(base, base), entries, use_imm=True)
-        in_place(alu_opcode=AluOp.SHR, imm=SHIFT)
-        self.code.loop(Alu, MicroOp(base, self._bias_base + bias), nest, alu_opcode=AluOp.ADD)
-        in_place(alu_opcode=AluOp.MIN, imm=CLIP_HIGH)
-        return in_place(alu_opcode=AluOp.MAX, imm=CLIP_LOW)
+        fields = {"alu_opcode": opcode, "use_imm": True, "imm": imm}
+        return self.code.loop(Alu, MicroOp(base, base), entries, after, **fields)
 
-    def _store(self, piece: Box, base: int, after: int) -> int:
-        start, nest = _locate(piece, self._extents[:OUTPUT_AXES])
-        return self.code.copy(Store, base, self._dram[Memory.OUT] + start, nest, after)
+    def _store(self, piece: Box, base: int, after: int, plane: int = 0) -> int:
+        shape = self._extents[:OUTPUT_AXES]
+        start, nest = _locate(piece, shape)
+        start += self._dram[Memory.OUT] + plane * prod(shape)
+        return self.code.copy(Store, base, start, nest, after)
+
+
+class MaxPoolSchedule(Schedule):
+    """A GEMM with the identity copies a step's inputs to the accumulators, where MAX reads them."""
+
+    def emit(self) -> None:
+        self._weight_pieces = 1
+        self._loads_fill_bus = False
+        load = partial(Load, memory_type=Memory.WGT)
+        self.code.copy(load, 0, self._dram[Memory.WGT], [])
+        super().emit()
+
+    def _reset(self, tile: Box) -> _Slot:
+        slot = super()._reset(tile)
+        if lowest := self._layer.clip[0]:
+            self._in_place(tile, slot.base, AluOp.ADD, lowest)
+        return slot
+
+    def _accumulate(self, step: Axes[range], base: int, is_first: bool) -> Iterator[range]:
+        by_row, by_col = self.placement.rows, self.placement.cols
+        rows, cols = by_row.window(step.rows, step.krows), by_col.window(step.cols, step.kcols)
+        inputs = self._load_inputs((step.batch, step.groups, step.inp), rows, cols)
+        n, copy = Axes(*map(len, step)), self._bias_base
+        dst, src = _strides(n[:OUTPUT_AXES]), _strides((n.batch * n.groups, rows.span, cols.span))
+        entries = n.batch * n.groups * src[0]
+        self.code.loop(Gemm, MicroOp(copy), (Axis(entries, 1),), reset=True)
+        first = MicroOp(copy, inputs.base)
+        inputs.used = self.code.loop(Gemm, first, (Axis(entries, 1, 1),), inputs.filled)
+        nest = (
+            Axis(n.batch * n.groups, dst[1], src[0]),
+            Axis(n.rows, dst[3], src[1] * by_row.stride // rows.step),
+            Axis(n.cols, dst[4], by_col.stride),
+            Axis(n.krows, 0, src[1] * by_row.dilation),
+            Axis(n.kcols, 0, by_col.dilation),
+        )
+        self._computed = self.code.loop(Alu, MicroOp(base, copy), nest, alu_opcode=AluOp.MAX)
+        yield step.out
 
 
 def _growing_pieces(blocks: range, least: int, most: int) -> Iterator[range]:

@@ -67,7 +67,7 @@ def _candidates(blocking: Blocking, pinned: Tiling) -> Tiles:
 def _kernel_is_small(blocking: Blocking) -> bool:
     """Splitting such a kernel gains nothing, and weighing it would slow the search."""
     room = min(capacity(blocking.config, memory) for memory in (Memory.INP, Memory.WGT))
-    return prod(blocking.layer.kernel) <= room * _SMALL_KERNEL_SHARE
+    return prod(blocking.layer.span) <= room * _SMALL_KERNEL_SHARE
 
 
 def _sizes(extent: int) -> list[int]:
@@ -84,6 +84,12 @@ def _single(blocking: Blocking, sizes: Sequence[int]) -> Tiles:
 
 
 def _check(blocking: Blocking, pinned: Tiling) -> None:
+    least = _single(blocking, [1] * len(pinned.sizes)).needs[Memory.ACC].item()
+    if least > (room := capacity(blocking.config, Memory.ACC)):
+        raise InputError(
+            f"the smallest tile takes {least} entries of the ACC buffer, where the limit is {room}",
+            "use a config with larger buffers",
+        )
     sizes = [1 if size is None else size for size in pinned.sizes]
     nearest = _nearest(blocking, sizes)
     changed = [at for at in range(len(sizes)) if nearest[at] != sizes[at]]

@@ -23,11 +23,12 @@ def input_load(tiles: Tiles, costs: Costs) -> Floats:
     height, width = tiles.window
     rows: Amount
     entries: Amount
-    if any(layer.pad):
+    pad_rows, pad_columns = map(sum, layer.padding)
+    if pad_rows or pad_columns:
         count = input_planes(tiles)
         # The rows that are all padding, at the top and the bottom, are not read.
-        rows = count * np.maximum(height - 2 * layer.pad[0] / tiles.count.rows, 1)
-        entries = rows * np.maximum(width - 2 * layer.pad[1] / tiles.count.cols, 1)
+        rows = count * np.maximum(height - pad_rows / tiles.count.rows, 1)
+        entries = rows * np.maximum(width - pad_columns / tiles.count.cols, 1)
     else:
         # Skipped rows are the gaps in an axis of their own.
         step = np.where(tiles.skips_rows, layer.stride[0], 1)

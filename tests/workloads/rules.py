@@ -4,7 +4,7 @@ import numpy as np
 
 from harness.isa.check import check_program
 from harness.isa.dialects import Dialect
-from harness.isa.instructions import Alu, Load, Memory, Queue, Transfer
+from harness.isa.instructions import Alu, AluOp, Load, Memory, Queue, Transfer
 from harness.isa.survey import Stream
 from harness.programs.model import Model, in_token_order
 
@@ -37,5 +37,6 @@ def _assert_plain(instruction, model):
         assert instruction.x_size % 2 == instruction.dram_base % 2 == instruction.sram_base % 2 == 0
     if isinstance(instruction, Alu):
         dst, src, _ = np.concatenate([*model.steps(instruction)]).T.tolist()
-        assert len(set(dst)) == len(dst)
+        pools = instruction.alu_opcode == AluOp.MAX and not instruction.use_imm
+        assert pools or len(set(dst)) == len(dst)
         assert src == dst if instruction.use_imm else not set(src) & set(dst)

@@ -1,14 +1,18 @@
 """Seeded random layers, configs and tilings, weighted toward the awkward ones."""
 
 import random
+from dataclasses import replace
 from math import prod
 
 from harness.core.errors import InputError
 from harness.isa.config import Config
 from harness.isa.dialects import Dialect
 from harness.isa.encoding import ISA_VERSIONS
+from harness.isa.instructions import Memory
 from harness.workloads.blocking import Blocking
-from harness.workloads.layers import Layer
+from harness.workloads.buffers import capacity
+from harness.workloads.layers import CHOICES, Layer
+from harness.workloads.lowering import lower
 from harness.workloads.planner import plan_layer
 from harness.workloads.tiling import Axes, Order, Tiling
 
@@ -53,12 +57,41 @@ def random_layer(rng, config, micro_ops):
             return layer
 
 
-def random_plan(seed, config=None, micro_ops=1500):
+def random_operator(rng, config, micro_ops, kind):
+    while True:
+        plain = random_layer(rng, config, micro_ops)
+        fields = {"type": kind, "activation": rng.choice([None, *CHOICES["activation"]])}
+        if kind in ("dense", "add"):
+            fields |= {"kernel": 1, "stride": 1, "pad": 0}
+        else:
+            fields["dilation"] = rng.choice([1, 1, 2, (3, 1), (1, 5)])
+            fields["pad_after"] = rng.choice([None, None, 0, (1, 2), (17, 0)])
+        if kind == "conv2d_transpose":
+            fields["output_padding"] = rng.choice([0, 0, 1, (0, 2)])
+        if kind in ("max_pool", "avg_pool", "add"):
+            fields |= {"out_channels": plain.in_channels, "groups": 1, "requantise": None}
+        else:
+            fields["requantise"] = rng.choice(CHOICES["requantise"])
+        try:
+            layer = replace(plain, **fields)
+        except InputError:
+            continue
+        if prod(extents(layer, config)) <= micro_ops:
+            return layer
+
+
+def extents(layer, config):
+    return Blocking(lower(layer, config.block).lowered, config).extents
+
+
+def random_plan(seed, config=None, micro_ops=1500, draw=random_layer):
     """Half of the plans have a pinned tiling, which reaches what the planner would not choose."""
     rng = random.Random(seed)
     config = config or random_config(rng)
-    layer = random_layer(rng, config, micro_ops)
-    sizes = Axes(*(rng.randint(1, extent) for extent in Blocking(layer, config).extents))
+    while draw is not random_layer and capacity(config, Memory.ACC) < 3:
+        config = random_config(rng)
+    layer = draw(rng, config, micro_ops)
+    sizes = Axes(*(rng.randint(1, extent) for extent in extents(layer, config)))
     order = rng.choice(list(Order))
     tiling = rng.choice([None, Tiling(sizes, order)])
     dialect = rng.choice([Dialect.HLS, Dialect.CHISEL])

@@ -112,7 +112,7 @@ def test_an_autotvm_log():
         record("dense_packed.vta", [3, 2, 1, 16], [5, 2, 16, 16], None),
         record("conv2d_packed.vta", *tensors, [1, 1], [0] * 4, [2, 2]),
         record("conv2d_packed.vta", *tensors, [1, 1], [0, 0, 1, 1], [1, 1]),
-        record("conv2d_transpose_packed.vta", *tensors),
+        record("conv2d_transpose_packed.vta", *tensors, [2, 2], [1] * 4, "int32", [0, 1]),
         record("dense_nopack.x86", [1, 8], [8, 8], target="llvm"),
     ]
     notes = []
@@ -121,8 +121,11 @@ def test_an_autotvm_log():
         "L2": "4,9,7,32,48,3x1,2x1,1x0,1",
         "L4": "4,9,7,32,48,1,1,0,2",
         "L5": "1,1,3,32,80,1,1,0,1",
+        "L6": "4,9,7,32,48,3x1,1,0,1,dilation=2",
+        "L7": "4,9,7,32,48,3x1,1,0,1,pad_after=1",
+        "L8": "4,9,7,32,48,3x1,2,1,1,type=conv2d_transpose,output_padding=0x1",
     }
-    assert [n.message.split(": ")[1] for n in notes] == [f"left out line {n}" for n in (6, 7, 8, 9)]
+    assert [n.message.split(": ")[1] for n in notes] == ["left out line 9"]
     with pytest.raises(InputError, match="line 2: not a record of AutoTVM"):
         load_workload(written(f"{lines[1]}\n{lines[1][:50]}"))
 

@@ -75,6 +75,24 @@ def test_files_as_people_save_them(tmp_path, name):
     assert load(tmp_path, SAVED[name]) == LAYERS
 
 
+def test_each_row_is_the_operator_that_its_type_names(tmp_path):
+    table = """name,height,width,in_channels,out_channels,kernel,stride,pad,Op,dilation,count
+        atrous,14,14,8,8,3,1,2,nn.Conv2d,"(2, 2)",3
+        up,14,14,8,4,4,2,1,ConvTranspose2d,,
+        pool,14,14,8,8,3,2,1,MaxPool2d,-,1
+        mean,7,7,8,8,7,1,0,average pooling
+        skip,14,14,8,8,,,,Add,,2
+        fc,,,512,10,-,-,-,Linear,,"""
+    assert [(x.type, x.output_shape[1:], x.count) for x in load(tmp_path, table)] == [
+        ("conv2d", (8, 14, 14), 3),
+        ("conv2d_transpose", (4, 28, 28), 1),
+        ("max_pool", (8, 7, 7), 1),
+        ("avg_pool", (8, 1, 1), 1),
+        ("add", (8, 14, 14), 2),
+        ("dense", (10, 1, 1), 1),
+    ]
+
+
 def test_a_name_reads_the_same_however_its_accents_and_spaces_are_encoded(tmp_path):
     assert load(tmp_path, CLEAN.replace("first", "e\u0301tage\u00a01"))[0].name == "\u00e9tage 1"
 
@@ -109,11 +127,12 @@ def test_batch_and_groups_are_optional(tmp_path):
         (with_column("note", '"', '"'), "line 2: a quotation mark .* line 3, and hides a row"),
         ("note," + HEADER + '",' + ROWS.replace("\n", '\n",', 1), "line 2: .* hides a row"),
         (ROWS.replace("\n", "\n" + HEADER, 1), "line 1: a layer stands above the header"),
-        (with_column("dilation", "1", '"(2, 2)"'), "line 3: column 'dilation' holds '.2, 2.'"),
-        (with_column("Op Type", "Conv", "MaxPool"), "line 3: column 'Op Type' holds 'MaxPool'"),
-        (with_column("type", "ConvTranspose2d", ""), "line 2: column 'type' .* only conv2d"),
+        (with_column("dilation", "1", "0"), "line 3: dilation is 0"),
+        (with_column("Op Type", "Conv", "Softmax"), "line 3: type is 'Softmax'\n.*max_pool"),
+        (with_column("type", "MaxPool", ""), "line 2: out_channels is .* of type max_pool"),
+        (with_column("activation", "gelu", ""), "line 2: activation is 'gelu'"),
         (with_column("type", "conv", "depthwise"), "line 3: the type is .*, but groups is 1"),
-        (with_column("count", "1", "x4"), "line 3: column 'count' holds 'x4'"),
+        (with_column("count", "1", "x4"), "line 3: count is 'x4'"),
         (with_column("padding_mode", "reflect", ""), "line 2: column 'padding_mode' holds"),
         (with_column("transposed", "False", "True"), "line 3: column 'transposed' holds"),
         (with_column("dilaton", '"[2, 2]"', ""), "line 2: column 'dilaton' is unknown"),

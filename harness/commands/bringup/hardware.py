@@ -1,6 +1,7 @@
 """The steps that put VTA on the FPGA, and prove that it computes."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -91,11 +92,13 @@ def memory(state: BringupState) -> str:
 
 def known_answers(state: BringupState) -> str:
     config = state.request.config
-    sizes = {"batch": config.batch, "in_channels": 2 * config.block, "out_channels": config.block}
+    layer = partial(
+        Layer, batch=config.batch, in_channels=2 * config.block, out_channels=config.block
+    )
     layers = [
-        Layer("a 1x1 convolution", height=4, width=4, kernel=1, **sizes),
-        Layer("a padded 3x3 convolution", height=8, width=8, kernel=3, pad=1, **sizes),
-        Layer("a strided convolution", height=9, width=9, kernel=3, stride=2, **sizes),
+        layer("a 1x1 convolution", height=4, width=4, kernel=1),
+        layer("a padded 3x3 convolution", height=8, width=8, kernel=3, pad=1),
+        layer("a strided convolution", height=9, width=9, kernel=3, stride=2),
     ]
     programs = {"a matrix product": known_answer(config)}
     programs |= {layer.name: plan_layer(layer, config).program(0, 0) for layer in layers}

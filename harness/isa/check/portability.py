@@ -8,6 +8,7 @@ from harness.isa.check import entries
 from harness.isa.check.footprints import Footprints, about, padded_shape
 from harness.isa.check.ordering import Ordering, destinations, sources
 from harness.isa.check.reuse import reuse_distance
+from harness.isa.check.shifts import portable_shifts
 from harness.isa.check.stale_reads import stale_reads
 from harness.isa.dialects import Dialect
 from harness.isa.instructions import Alu, AluOp, Gemm, Load, Loop, Memory, MicroOp, Queue, Store
@@ -41,13 +42,14 @@ def portability(
 class _Rules:
     def __init__(self, dialect: Dialect, footprints: Footprints):
         self._dialect, self._footprints = dialect, footprints
+        self._portable_shifts = portable_shifts(footprints)
 
     def differences(self, index: int) -> Iterator[_Difference]:
         instruction = self._footprints.listing.instructions[index]
         if isinstance(instruction, Load):
             yield from self._of_load(instruction)
         if isinstance(instruction, Alu):
-            yield from self._of_alu(instruction, self._footprints.micro_ops(index))
+            yield from self._of_alu(index, instruction)
         if isinstance(instruction, Loop):
             yield from self._of_loop(index, instruction)
 
@@ -74,15 +76,16 @@ class _Rules:
                 "load one row at a time",
             )
 
-    def _of_alu(self, alu: Alu, micro_ops: Sequence[MicroOp]) -> Iterator[_Difference]:
-        shifts = self._dialect.traits.shifts
+    def _of_alu(self, index: int, alu: Alu) -> Iterator[_Difference]:
+        shifts, micro_ops = self._dialect.traits.shifts, self._footprints.micro_ops(index)
+        portable = alu.imm >= 0 if alu.use_imm else index in self._portable_shifts
         allowed = f"{self._dialect} shifts by {shifts[0]} to {shifts[-1]} alone"
         if alu.alu_opcode == AluOp.MUL and self._footprints.listing.has_stock_mul:
             fix = "do without it, or declare it with --operations if your hardware has it"
             yield "error", f"is not implemented by {self._dialect}", fix
         elif alu.alu_opcode == AluOp.SHR and alu.use_imm and alu.imm not in shifts:
             yield "error", f"shifts by {alu.imm}, and {allowed}", "shift in two steps"
-        elif alu.alu_opcode == AluOp.SHR and not (alu.use_imm and alu.imm >= 0):
+        elif alu.alu_opcode == AluOp.SHR and not portable:
             cause = "shifts by a negative amount, or by one from memory"
             yield "warning", cause, "only 0 to 15 means the same on every device"
         if self._dialect is Dialect.CHISEL and alu.use_imm:

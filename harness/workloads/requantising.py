@@ -1,0 +1,77 @@
+"""The ALU operations that turn a layer's sums into its outputs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.isa.instructions import AluOp
+from harness.isa.operations import AluOperation, Lanes
+from harness.workloads.layers import MAX_SHIFT, SHIFT, Layer
+
+BIAS, SHIFTS = 0, 1  # The order of a block's parameters.
+_STOCK = {
+    AluOp.ADD: np.add,
+    AluOp.SHR: np.right_shift,
+    AluOp.MIN: np.minimum,
+    AluOp.MAX: np.maximum,
+}
+_TRIAL_ENTRIES, _TRIAL_LANES = 256, 16
+
+
+class Step(NamedTuple):
+    name: str
+    opcode: int
+    operand: int
+    """An immediate or, if `per_channel`, which of the parameters."""
+    per_channel: bool = False
+
+
+def stock_steps(layer: Layer) -> list[Step]:
+    if layer.requantise == "none":
+        return []
+    low, high = layer.clip
+    bias = Step("bias", AluOp.ADD, BIAS, per_channel=True)
+    clip = Step("min", AluOp.MIN, high), Step("max", AluOp.MAX, low)
+    if layer.requantise == "fixed":
+        return [Step("shift", AluOp.SHR, SHIFT), bias, *clip]
+    return [bias, Step("shift", AluOp.SHR, SHIFTS, per_channel=True), *clip]
+
+
+def steps_for(layer: Layer, operations: Sequence[AluOperation]) -> list[Step]:
+    """A declared operation takes the place of the steps that it names, with the operand of the
+    first, wherever they follow each other and its function gives what they do."""
+    steps = stock_steps(layer)
+    for operation in operations:
+        length = len(operation.replaces)
+        for at in range(len(steps) if length else 0):
+            run = steps[at : at + length]
+            if [step.name for step in run] == [*operation.replaces] and _agrees(operation, run):
+                fused = run[0]._replace(name=operation.name, opcode=operation.opcode)
+                steps[at : at + length] = [fused]
+                break
+    return steps
+
+
+def _agrees(operation: AluOperation, run: Sequence[Step]) -> bool:
+    """On sums of every size. A function is promised one entry at a time."""
+    random = np.random.default_rng(0)
+    shape = (_TRIAL_ENTRIES, 1, _TRIAL_LANES)
+
+    def of_any_size() -> Lanes:
+        full = random.integers(-1 << 30, 1 << 30, shape, np.int32)
+        full >>= random.integers(0, 30, shape, np.int32)
+        return full
+
+    def operand(step: Step) -> Lanes:
+        if not step.per_channel:
+            return np.full(shape, step.operand, np.int32)
+        if step.operand == BIAS:
+            return of_any_size()
+        return random.integers(0, MAX_SHIFT + 1, shape, np.int32)
+
+    wanted = sums = of_any_size()
+    operands = [operand(step) for step in run]
+    for step, values in zip(run, operands, strict=True):
+        wanted = _STOCK[AluOp(step.opcode)](wanted, values)
+    return np.array_equal(np.stack([*map(operation.apply, sums, operands[0])]), wanted)
