@@ -19,7 +19,9 @@ $(foreach name,$(SLIPS),$(if $(call is_given,$(name)),\
 
 .PHONY: bench bringup conform test test-all lint synth mutation lock
 
-bench bringup conform: .venv/base.done
+NEEDS_ONNX = $(findstring .onnx,$(call given,ARGS))$(findstring .ONNX,$(call given,ARGS))
+
+bench bringup conform: .venv/base.done $(if $(NEEDS_ONNX),.venv/onnx.done)
 	@$(BIN)/vta-harness $@ $(FLAGS)
 
 test: .venv/dev.done
@@ -46,6 +48,7 @@ LOCK = uv pip compile -q --universal --python-version 3.11 --generate-hashes --n
 lock:
 	$(LOCK) --group build --all-extras --group dev -o requirements/dev.txt
 	$(LOCK) --group build --no-annotate -c requirements/dev.txt -o requirements/base.txt
+	$(LOCK) --extra onnx --no-annotate -c requirements/dev.txt -o requirements/onnx.txt
 
 .venv/python.done:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
@@ -60,6 +63,11 @@ lock:
 	@echo "installing the pinned dependencies in .venv ..." >&2
 	@$(BIN)/python -m pip install -q --disable-pip-version-check --require-hashes -r requirements/base.txt
 	@$(BIN)/python -m pip install -q --disable-pip-version-check --no-deps --no-build-isolation -e .
+	@touch $@
+
+.venv/onnx.done: .venv/base.done requirements/onnx.txt
+	@echo "installing the pinned onnx and onnxruntime in .venv ..." >&2
+	@$(BIN)/python -m pip install -q --disable-pip-version-check --require-hashes -r requirements/onnx.txt
 	@touch $@
 
 .venv/dev.done: .venv/base.done requirements/dev.txt

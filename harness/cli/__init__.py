@@ -6,7 +6,7 @@ Each has `add_flags(parser)`, and `run(args, terminal)`, which returns a report.
 
 # A command's module is imported only when it runs.
 COMMANDS = {
-    "bench": "Plan, run, verify and time conv2d layers",
+    "bench": "Plan, run, verify and time layers, or a whole network",
     "replay": "Run program files and compare all of memory",
     "check": "Find races, deadlocks and non-portable instructions without running",
     "symbols": "Say whether binaries will load, and why not",

@@ -37,6 +37,14 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         help="how much slower is allowed (default: 0 for (estimated) cycles, 20 for wall time)",
     )
     add("--save-programs", metavar="DIR", help="keep each layer's program for `replay`")
+    add(
+        "--calibrate",
+        nargs="+",
+        action="extend",
+        metavar="FILE",
+        help="inputs that set a float model's scales (default: --input)",
+    )
+    add("--save-output", metavar="FILE.npy", help="write a model's output, as floats")
     add_matrix_flags(parser)
 
 
@@ -46,8 +54,10 @@ def add_workload_flags(parser: argparse.ArgumentParser) -> None:
         "--workload",
         default="resnet18",
         metavar="NAME|FILE",
-        help="resnet18 (the default), mobilenet, a layer table (CSV or .xlsx) or an AutoTVM log",
+        help="resnet18 (the default), mobilenet, a layer table (CSV or .xlsx), an AutoTVM log "
+        "or a model (.onnx)",
     )
+    add("--input", metavar="FILE", help="a model's input: an image, .npy or .npz (default: random)")
     add(
         "--layer",
         action="append",

@@ -4,8 +4,10 @@ import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
+from harness.commands import bench_network
 from harness.commands.baseline import Baseline, BaselineFile
 from harness.core.errors import Finding, InputError
 from harness.core.progress import SILENT, Progress
@@ -19,6 +21,7 @@ from harness.isa.operations import AluOperation
 from harness.isa.program import Program
 from harness.isa.program_file import save_program
 from harness.lab.resolve import resolve
+from harness.networks.network import Network
 from harness.targets.options import DeviceOptions, as_flags
 from harness.workloads.layers import Layer
 from harness.workloads.planner import Plan, plan_layer
@@ -41,15 +44,20 @@ def bench(
     baseline: str | Path | None = None,
     threshold: float | None = None,
     save_programs: str | Path | None = None,
+    input: str | Path | None = None,
+    calibrate: Sequence[str | Path] = (),
+    save_output: str | Path | None = None,
     progress: Progress = SILENT,
 ) -> Report:
-    """Run a suite, a layer table or some layers; `layers` picks from them by name."""
+    """Run a suite, a layer table, a model or some layers; `layers` picks from them by name."""
     with reporting("bench", progress) as report:
         check_repeat(repeat)
         check_seed(seed)
         if threshold is not None and baseline is None:
             raise InputError("--threshold has nothing to compare with", "add --baseline FILE")
-        chosen = select_layers(workload, layers, report.note)
+        network = bench_network.network_of(workload, input, calibrate, seed, progress)
+        bench_network.check_output(save_output, network, layers)
+        chosen = select_layers(network or workload, layers, report.note)
         request = resolve(device or DeviceOptions(), progress)
         overrides = Tilings.load(None if tuning is None else Path(tuning), tilings)
         overrides.check_names(chosen)
@@ -73,12 +81,14 @@ def bench(
         for operation in request.operations:
             if operation.replaces:
                 report.note(_use_of(operation, plans))
+        if network:
+            bench_network.introduce(network, report)
         folder = None if save_programs is None else Path(save_programs)
         with open_runner(request, report) as runner:
             gate = earlier.for_target(runner.target) if earlier else None
             reuse = Reuse(runner.target)
             for layer, plan in zip(chosen, plans, strict=True):
-                run = LayerRun(layer, plan, seed, named, folder)
+                run = LayerRun(layer, plan, seed, named, folder, network=network)
                 if tiling := overrides.choose(layer, request.config, runner.target.identity):
                     run = replace(run, plan=planned(layer, tiling=tiling), pinned=True)
                 elif tuning is not None:
@@ -86,7 +96,10 @@ def bench(
                 held_to = gate and (gate.rows.get(layer.name), threshold)
                 inputs = repr((layer, run.plan.tiling, seed, repeat, held_to))
                 judged = partial(run.judged, runner, repeat, gate)
-                report.add(reuse.result([inputs], judged, instead=run.save))
+                data = bench_network.contents(network, layer.name)
+                report.add(reuse.result(chain([inputs], data), judged, instead=run.save))
+        if network:
+            bench_network.conclude(network, report, save_output)
     return report
 
 
@@ -100,6 +113,8 @@ class LayerRun:
     workload: str | None = None
     save_programs: Path | None = None
     pinned: bool = False
+    network: Network | None = None
+    """Gives the data of the first repeat. The others are test data, which stress it more."""
 
     def measure(self, runner: Runner, repeat: int) -> Result:
         device = runner.target.request.options
@@ -119,6 +134,8 @@ class LayerRun:
         result = self.measure(runner, max(repeat, gate.runs_needed(self.layer.name) if gate else 1))
         if gate:
             gate.judge(result)
+        if self.network:
+            bench_network.annotate(result, self.network)
         return result
 
     def save(self) -> None:
@@ -129,7 +146,10 @@ class LayerRun:
         return folder / f"{self.layer.name}.npz"
 
     def _program(self, repeat: int) -> Program:
-        program = self.plan.program(self.seed, repeat)
+        if self.network and repeat == 0:
+            program = self.plan.program_for(self.network.layers[self.layer.name].tensors)
+        else:
+            program = self.plan.program(self.seed, repeat)
         if self.save_programs is not None and repeat == 0:
             save_program(program, self._path(self.save_programs))
         return program
@@ -140,13 +160,18 @@ class LayerRun:
             return saved
         command = ["vta-harness", "bench", "--workload", self.workload, "--layer", self.layer.name]
         command += ["--tiling", str(self.plan.tiling)] if self.pinned else []
+        command += self.network.flags if self.network else []
         command += ["--seed", str(self.seed), "--repeat", str(repeat + 1), *as_flags(device)]
         return f"reproduce it with: {shlex.join(command)}\n{saved}"
 
 
 def select_layers(
-    workload: Workload, names: Sequence[str], note: Callable[[Finding], None] = lambda finding: None
+    workload: Workload | Network,
+    names: Sequence[str],
+    note: Callable[[Finding], None] = lambda finding: None,
 ) -> list[Layer]:
+    if isinstance(workload, Network):
+        workload = [each.layer for each in workload.layers.values()]
     layers = load_workload(workload, note) if isinstance(workload, str | Path) else list(workload)
     by_name = {layer.name.casefold(): layer for layer in layers}
     if len(by_name) < len(layers):

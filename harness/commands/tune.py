@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.commands.bench import LayerRun, Workload, select_layers
+from harness.commands.bench_network import network_of
 from harness.core.errors import InputError
 from harness.core.progress import SILENT, Progress
 from harness.core.results import Report, Result, reporting
@@ -64,6 +65,7 @@ def tune(
     trials: int = DEFAULT_TRIALS,
     seed: int = 0,
     repeat: int = 1,
+    input: str | Path | None = None,
     run_trials: RunTrials | None = None,
     progress: Progress = SILENT,
 ) -> Report:
@@ -76,7 +78,8 @@ def tune(
         check_range("--trials", trials, 1, MAX_TRIALS)
         check_repeat(repeat)
         check_seed(seed)
-        chosen = select_layers(workload, layers, report.note)
+        network = network_of(workload, input, seed=seed, progress=progress)
+        chosen = select_layers(network or workload, layers, report.note)
         request = resolve(device, progress)
         named = str(workload) if isinstance(workload, str | Path) else None
         report.run |= {"workload": named, "seed": seed, "repeat": repeat, "tuning": str(log)}
@@ -88,7 +91,9 @@ def tune(
         with contextlib.ExitStack() as stack:
             run = run_trials or _one_by_one(stack.enter_context(open_runner(request, report)))
             for layer, candidates in zip(chosen, tilings, strict=True):
-                field = [Trial(layer, each, device, seed, repeat, named) for each in candidates]
+                # Trials run on test data, which `bench` on a model would not reproduce.
+                table = None if network else named
+                field = [Trial(layer, each, device, seed, repeat, table) for each in candidates]
                 result, record = _contest(field, run)
                 update_log(log, filter(None, [record]))
                 report.add(result)

@@ -26,7 +26,7 @@ from harness.targets.tsim.sources import files_of, moved_rtl
 from harness.workloads.tables import suites
 
 _MAX_FILE_BYTES = 512 << 20
-_FILE_ARGUMENTS = ("workload", "programs", "tuning", "baseline")
+_FILE_ARGUMENTS = ("workload", "programs", "tuning", "baseline", "input", "calibrate")
 
 Files = Mapping[str, bytes]
 """By absolute path, less the root."""

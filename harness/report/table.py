@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from harness.core.errors import Finding
 from harness.core.results import Report, Result
 from harness.report.terminal import Terminal, verdict
 
@@ -133,6 +134,11 @@ class FigureTable(Terminal):
         times = f"x{count_of(result)}  " if count_of(result) > 1 else ""
         remark = times + (result.note or bound_in_words(result))
         self.line(self._row(result.name, cells) + f"  {remark}".rstrip(), verdict(result))
+
+    def finding(self, finding: Finding) -> None:
+        if finding.kind == "network":  # What is said of the whole comes after its table.
+            self.show_total()
+        super().finding(finding)
 
     def finish(self, report: Report) -> None:
         self.show_total()

@@ -7,6 +7,7 @@ from typing import Any
 
 from harness.commands.baseline import BaselineFile
 from harness.commands.bench import bench, select_layers
+from harness.commands.bench_network import network_of
 from harness.commands.conform import MAX_COUNT, conform
 from harness.commands.matrix.entries import MatrixEntry
 from harness.commands.replay import replay
@@ -39,7 +40,10 @@ def plan_work(
 
 
 def _bench(entries: Sequence[MatrixEntry], arguments: Mapping[str, Any]) -> list[Work]:
-    layers = select_layers(arguments["workload"], arguments["layers"])
+    if arguments["save_output"] is not None:
+        raise InputError("--save-output is for one device", "leave it out, or run without a matrix")
+    network = network_of(*(arguments[key] for key in ("workload", "input", "calibrate", "seed")))
+    layers = select_layers(network or arguments["workload"], arguments["layers"])
     tuning, baseline = arguments["tuning"], arguments["baseline"]
     Tilings.load(None if tuning is None else Path(tuning), arguments["tilings"]).check_names(layers)
     if baseline is not None:

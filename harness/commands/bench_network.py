@@ -1,0 +1,96 @@
+"""What `bench` and `tune` do besides, when the workload is an ONNX model."""
+
+import io
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from harness.core.errors import Finding, InputError
+from harness.core.files import write_atomically
+from harness.core.progress import SILENT, Progress
+from harness.core.results import Report, Result
+from harness.networks.loading import is_model, load_network
+from harness.networks.network import Network
+from harness.networks.summary import describe_host, summarise
+
+File = str | Path
+
+
+def network_of(
+    workload: object,
+    input_file: File | None,
+    calibrate: Sequence[File] = (),
+    seed: int = 0,
+    progress: Progress = SILENT,
+) -> Network | None:
+    """None for a workload that is not a model."""
+    if not is_model(workload):
+        if input_file is not None or calibrate:
+            raise _needs_model("--calibrate" if input_file is None else "--input")
+        return None
+    progress.status("evaluating the model in onnxruntime")
+    files = [calibrate] if isinstance(calibrate, str | Path) else calibrate
+    given = None if input_file is None else Path(input_file)
+    network = load_network(Path(str(workload)), given, [*map(Path, files)], seed)
+    network.flags += ["--input", str(given)] if given else []
+    network.flags += ["--calibrate", *map(str, files)] if files else []
+    return network
+
+
+def check_output(path: File | None, network: Network | None, picked: Sequence[str]) -> None:
+    if path is None:
+        return
+    if network is None:
+        raise _needs_model("--save-output")
+    if picked:
+        raise InputError("--save-output needs every layer to run", "leave out --layer")
+    if not network.output.size:
+        cause = f"--save-output: output {network.output_name!r} is not a tensor with numbers in it"
+        raise InputError(cause, "leave out --save-output")
+    if Path(path).suffix.lower() != ".npy":
+        raise InputError(f"--save-output is {path}", "give a name that ends in .npy")
+
+
+def introduce(network: Network, report: Report) -> None:
+    report.run["network"] = {"data": network.data, "quantised": network.quantised}
+    for line in (f"the input is {network.data}", *describe_host(network)):
+        report.note(_note(line))
+
+
+def contents(network: Network | None, name: str) -> Iterator[bytes]:
+    """A layer's data. Lazy, as only a job of a matrix hashes it."""
+    if network:
+        yield from (tensor.tobytes() for tensor in vars(network.layers[name].tensors).values())
+        yield repr(network.layers[name].cosine).encode()
+
+
+def annotate(result: Result, network: Network) -> None:
+    source = network.layers[result.name]
+    result.details |= {"nodes": source.nodes, "cosine": source.cosine}
+    if result.passed and not result.note:
+        result.note = f"cosine {source.cosine:.4f} with {network.reference}"
+
+
+def conclude(network: Network, report: Report, save_output: File | None) -> None:
+    """The output is the device's only if every layer ran and was exact."""
+    if sum(result.passed for result in report.results) < len(network.layers):
+        if save_output is not None:
+            report.note(_note(f"{save_output} was not written, since a layer did not pass"))
+        return
+    figures, lines = summarise(network, report.results)
+    report.run["network"] |= figures
+    for line in lines:
+        report.note(_note(line))
+    if save_output is not None:
+        content = io.BytesIO()
+        np.save(content, network.output)
+        write_atomically(Path(save_output), content.getvalue())
+
+
+def _note(line: str) -> Finding:
+    return Finding("network", line, severity="note")
+
+
+def _needs_model(flag: str) -> InputError:
+    return InputError(f"{flag} is for an ONNX model", "add --workload FILE.onnx, or leave it out")

@@ -1,0 +1,1 @@
+"""ONNX models as layers for the device. `loading` is the way in."""

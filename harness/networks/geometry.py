@@ -1,0 +1,152 @@
+"""The shapes and attributes of ONNX's operators, as those of a layer."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from harness.core.errors import InputError
+from harness.networks.graph import HostOnlyError
+from harness.networks.network import Array
+from harness.workloads.blocking import ceil_div
+from harness.workloads.layers import COUNT_LIMITS, Layer
+
+Attributes = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Geometry:
+    inputs: Array
+    """NCHW."""
+    weights: Array
+    """OIHW."""
+    fields: dict[str, Any]
+    """Those of the layer that the shapes do not give."""
+    restore: Callable[[Array], Array]
+    """From NCHW to the shape of the node's output."""
+
+    def layer(self, name: str, **fields: Any) -> Layer:
+        batch, channels, height, width = self.inputs.shape
+        try:
+            return Layer(
+                name,
+                batch=batch,
+                height=height,
+                width=width,
+                in_channels=channels // (2 if self.fields["type"] == "add" else 1),
+                out_channels=len(self.weights),
+                kernel=(self.weights.shape[2], self.weights.shape[3]),
+                **(self.fields | fields),
+            )
+        except InputError as error:
+            raise HostOnlyError(f"past a layer's limits: {error.findings[0].message}") from None
+
+
+def convolution(attributes: Attributes, x: Array, w: Array) -> Geometry:
+    inputs, weights = _planes(x), _planes(w)
+    fields = _window(attributes, x, weights.shape[2:])
+    fields |= {"type": "conv2d", "groups": attributes.get("group", 1)}
+    return Geometry(inputs, weights, fields, _like(x))
+
+
+def transposed_convolution(attributes: Attributes, x: Array, w: Array) -> Geometry:
+    if "output_shape" in attributes or attributes.get("auto_pad", b"").startswith(b"SAME"):
+        raise HostOnlyError("its padding is implied, not given")
+    groups, by_input = attributes.get("group", 1), _planes(w)
+    weights = by_input.reshape(groups, -1, *by_input.shape[1:]).swapaxes(1, 2)
+    fields = _window(attributes, x, by_input.shape[2:])
+    fields |= {"type": "conv2d_transpose", "groups": groups}
+    fields["output_padding"] = _pair(attributes.get("output_padding", [0]), 0)
+    return Geometry(_planes(x), weights.reshape(-1, *weights.shape[2:]), fields, _like(x))
+
+
+def matrix_product(attributes: Attributes, a: Array, b: Array) -> Geometry:
+    """The rows of `a` are pixels. Where `b` is a stack of matrices, each is a group."""
+    a, b = (m.T if attributes.get(f"trans{key}") else m for key, m in (("A", a), ("B", b)))
+    if b.ndim < 2 or (b.ndim > 2 and a.shape[:-2] != b.shape[:-2]):
+        raise HostOnlyError("it broadcasts its operands")
+    _refuse_empty(a, b)
+    groups, (inner, columns) = prod(b.shape[:-2]), b.shape[-2:]
+    inputs = a.reshape(groups, -1, inner).swapaxes(1, 2).reshape(groups * inner, -1)
+
+    def restore(y: Array) -> Array:
+        return y.reshape(groups, columns, -1).swapaxes(1, 2).reshape(*a.shape[:-1], columns)
+
+    weights = b.swapaxes(-1, -2).reshape(-1, inner, 1, 1)
+    return Geometry(_as_image(inputs), weights, {"type": "dense", "groups": groups}, restore)
+
+
+def pool(attributes: Attributes, x: Array, kind: str) -> Geometry:
+    """Without a `kernel_shape` it is global. The weights are those that take the mean."""
+    inputs = _planes(x)
+    kernel = _pair(attributes.get("kernel_shape", x.shape[2:]), 1)
+    fields = _window(attributes, x, kernel)
+    fields["type"] = kind
+    pad_after = list(fields["pad_after"])
+    for axis, size in enumerate(inputs.shape[2:] if attributes.get("ceil_mode") else ()):
+        before, stride = size + fields["pad"][axis], fields["stride"][axis]
+        span = (kernel[axis] - 1) * fields["dilation"][axis] + 1
+        last = min(ceil_div(before + pad_after[axis] - span, stride), (before - 1) // stride)
+        pad_after[axis] = max(last * stride + span - before, 0)
+    counts_padding = attributes.get("count_include_pad") or not any((*fields["pad"], *pad_after))
+    overhangs = any(new > old for new, old in zip(pad_after, fields["pad_after"], strict=True))
+    if kind == "avg_pool" and (overhangs or not counts_padding):
+        raise HostOnlyError("its divisor changes at the edges")
+    weights = np.broadcast_to(1 / prod(kernel), (inputs.shape[1], 1, *kernel))
+    return Geometry(inputs, weights, fields | {"pad_after": tuple(pad_after)}, _like(x))
+
+
+def addition(a: Array, b: Array) -> Geometry:
+    if a.shape != b.shape or not a.ndim:
+        raise HostOnlyError("it broadcasts its operands")
+    _refuse_empty(a)
+    inputs = [x if x.ndim == 4 else _as_image(x.reshape(-1, x.shape[-1]).T) for x in (a, b)]
+
+    def restore(y: Array) -> Array:
+        return y if a.ndim == 4 else y.reshape(a.shape[-1], -1).T.reshape(a.shape)
+
+    weights = np.ones((inputs[0].shape[1], 2, 1, 1))
+    return Geometry(np.concatenate(inputs, axis=1), weights, {"type": "add"}, restore)
+
+
+def _window(attributes: Attributes, x: Array, kernel: tuple[int, ...]) -> dict[str, Any]:
+    stride, dilation = (_pair(attributes.get(key, [1]), 1) for key in ("strides", "dilations"))
+    pads, mode = attributes.get("pads", [0, 0]), attributes.get("auto_pad", b"")
+    before, after = _pair(pads[: len(pads) // 2], 0), _pair(pads[len(pads) // 2 :], 0)
+    if mode.startswith(b"SAME"):
+        size = np.array(_planes(x).shape[2:])
+        reach = (ceil_div(size, stride) - 1) * stride + np.subtract(kernel, 1) * dilation + 1
+        total = np.maximum(reach - size, 0)
+        lesser, greater = tuple(total // 2), tuple(total - total // 2)
+        before, after = (lesser, greater) if mode == b"SAME_UPPER" else (greater, lesser)
+    return {"stride": stride, "dilation": dilation, "pad": before, "pad_after": after}
+
+
+def _pair(values: Any, for_rows: int) -> tuple[int, ...]:
+    """One spatial axis is that of the columns."""
+    return (for_rows, *values)[-2:]
+
+
+def _planes(x: Array) -> Array:
+    if x.ndim not in (3, 4):
+        raise HostOnlyError(f"it has {x.ndim - 2} spatial axes")
+    _refuse_empty(x)
+    return x if x.ndim == 4 else x[:, :, None]
+
+
+def _like(x: Array) -> Callable[[Array], Array]:
+    return lambda y: y if x.ndim == 4 else y[:, :, 0]
+
+
+def _as_image(matrix: Array) -> Array:
+    """Channels by pixels, in as few rows as a layer's width allows."""
+    pixels, widest = matrix.shape[1], COUNT_LIMITS["width"][1]
+    height = next(n for n in range(1, pixels + 1) if pixels % n == 0 and pixels <= n * widest)
+    return matrix.reshape(1, len(matrix), height, -1)
+
+
+def _refuse_empty(*tensors: Array) -> None:
+    if not all(tensor.size for tensor in tensors):
+        raise HostOnlyError("an operand is empty")

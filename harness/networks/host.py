@@ -1,0 +1,85 @@
+"""Run a model, or some of its nodes, in onnxruntime."""
+
+import contextlib
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper
+
+from harness.core.errors import InputError
+from harness.networks.graph import Node
+
+_FATAL_ONLY = 4
+_ERROR_CODE = re.compile(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ")
+
+
+class Session:
+    """A model as it is written, since optimising it would change a quantised model's answer."""
+
+    def __init__(self, model: onnx.ModelProto, further_outputs: Iterable[str] = ()) -> None:
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.intra_op_num_threads = 1
+        options.log_severity_level = _FATAL_ONLY
+        options.enable_cpu_mem_arena = False
+        own = [value.name for value in model.graph.output]
+        self._names = list(dict.fromkeys([*own, *further_outputs]))
+        # Protobuf merges messages that follow each other, which saves copying the model.
+        further = onnx.GraphProto(output=_untyped(name for name in self._names if name not in own))
+        content = model.SerializeToString() + onnx.ModelProto(graph=further).SerializeToString()
+        self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+
+    def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(zip(self._names, self._session.run(self._names, feeds), strict=True))
+
+
+def run_nodes(
+    nodes: Sequence[onnx.NodeProto], feeds: Mapping[str, Any], like: onnx.ModelProto
+) -> dict[str, Any]:
+    """The outputs of the last node. `like` gives the opsets and functions."""
+    inputs = [_described(name, value) for name, value in feeds.items()]
+    graph = helper.make_graph(nodes, "part", inputs, _untyped(filter(None, nodes[-1].output)))
+    model = onnx.ModelProto(
+        ir_version=like.ir_version,
+        opset_import=like.opset_import,
+        functions=like.functions,
+        graph=graph,
+    )
+    return Session(model).run(feeds)
+
+
+def run_node(node: Node, values: Mapping[str, Any], model: onnx.ModelProto) -> dict[str, Any]:
+    if node.operator == "Constant" and "value" in node.attributes:
+        return {node.outputs[0]: onnx.numpy_helper.to_array(node.attributes["value"])}
+    with refusing(f"node {node.name!r}"):
+        return run_nodes([node.proto], {name: values[name] for name in node.reads}, model)
+
+
+@contextlib.contextmanager
+def refusing(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Its errors have no base class of their own.
+        raise InputError(
+            f"onnxruntime {onnxruntime.__version__} cannot run {what}: "
+            f"{_ERROR_CODE.sub('', str(error)).strip():.600}",
+            "check the input's shape and values, or export the model again with standard "
+            "operators and an opset that this onnxruntime knows",
+        ) from None
+
+
+def _untyped(names: Iterable[str]) -> list[onnx.ValueInfoProto]:
+    return [onnx.ValueInfoProto(name=name) for name in names]
+
+
+def _described(name: str, value: Any) -> onnx.ValueInfoProto:
+    if isinstance(value, list):
+        kind = helper.np_dtype_to_tensor_dtype(value[0].dtype if value else np.dtype("float32"))
+        return helper.make_tensor_sequence_value_info(name, kind, None)
+    kind = helper.np_dtype_to_tensor_dtype(value.dtype)
+    return helper.make_tensor_value_info(name, kind, value.shape)

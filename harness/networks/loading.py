@@ -1,0 +1,29 @@
+"""Tell a model from other workloads, and import onnx only for a model."""
+
+import os
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from harness.core.errors import InfrastructureError
+from harness.networks.network import Network
+
+
+def is_model(workload: object) -> bool:
+    return isinstance(workload, str | Path) and Path(workload).suffix.lower() == ".onnx"
+
+
+def load_network(
+    path: Path, input_file: Path | None = None, calibration: Sequence[Path] = (), seed: int = 0
+) -> Network:
+    if missing := [name for name in ("onnx", "onnxruntime", "PIL") if not find_spec(name)]:
+        raise InfrastructureError(
+            f"the model {path} needs the onnx extra, and {missing[0]} is not installed",
+            "pip install 'vta-harness[onnx]'",
+            kind="missing-tool",
+        )
+    # onnxruntime would otherwise report its use over the network, from the moment it loads.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    from harness.networks.evaluation import evaluate
+
+    return evaluate(path, input_file, calibration, seed)

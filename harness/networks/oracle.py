@@ -1,0 +1,105 @@
+"""A layer's right answer from onnxruntime, in operators whose results are exact."""
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx.helper import make_node, make_opsetid
+
+from harness.networks.host import run_nodes
+from harness.networks.network import Array
+from harness.workloads.layers import INT8_MIN, Layer
+from harness.workloads.reference import Integers, Operands
+
+_OPSET = onnx.ModelProto(ir_version=8, opset_import=[make_opsetid("", 17)])
+
+
+def right_answer(layer: Layer, operands: Operands) -> Integers:
+    """For a layer of a network, which never has the fixed shift."""
+    if layer.type == "max_pool":
+        return _max_pool(layer, operands.inputs)
+    summing = {"add": _add, "conv2d_transpose": _transposed}.get(layer.type, _convolution)
+    sums = summing(layer, operands.inputs, operands.weights)
+    return sums if layer.outputs_sums else _requantise(layer, sums, operands)
+
+
+def _run(*nodes: onnx.NodeProto, **feeds: Array) -> Array:
+    result: Array = run_nodes(nodes, feeds, _OPSET)["y"]
+    return result
+
+
+def _window(layer: Layer) -> dict[str, Any]:
+    return {"kernel_shape": layer.kernel, "strides": layer.stride, "dilations": layer.dilation}
+
+
+def _pads(layer: Layer) -> list[int]:
+    return [*layer.pad, *(layer.pad_after or layer.pad)]
+
+
+def _convolution(layer: Layer, inputs: Array, weights: Array) -> Array:
+    """In uint8, since onnxruntime's products of uint8 and int8 saturate on some processors."""
+    settings = {"group": layer.groups, "pads": _pads(layer), **_window(layer)}
+    node = make_node("ConvInteger", ["x", "w", "zero", "zero"], ["y"], **settings)
+    x, w = (tensor.view(np.uint8) ^ np.uint8(0x80) for tensor in (inputs, weights))
+    return _run(node, x=x, w=w, zero=np.array(0x80, np.uint8))
+
+
+def _transposed(layer: Layer, inputs: Array, weights: Array) -> Array:
+    """ONNX has it only in floats, in which sums of products of four bits by four are exact."""
+    node = make_node("ConvTranspose", ["x", "w"], ["y"], group=layer.groups, **_window(layer))
+    grouped = weights.reshape(layer.groups, -1, *weights.shape[1:]).swapaxes(1, 2)
+    by_input = grouped.reshape(layer.in_channels, -1, *layer.kernel)
+    halves = ([(tensor & 15, 1), (tensor >> 4, 16)] for tensor in (inputs, by_input))
+    whole = np.sum(
+        [
+            _run(node, x=x.astype("f4"), w=w.astype("f4")).astype(np.int32) * x_place * w_place
+            for (x, x_place), (w, w_place) in product(*halves)
+        ],
+        axis=0,
+        dtype=np.int32,
+    )
+    whole = np.pad(whole, [(0, 0), (0, 0), *((0, more) for more in layer.output_padding)])
+    (top, left), (rows, columns) = layer.pad, layer.output_shape[2:]
+    return whole[:, :, top : top + rows, left : left + columns]
+
+
+def _add(layer: Layer, inputs: Array, weights: Array) -> Array:
+    a, b = np.split(inputs.astype(np.int32), 2, axis=1)
+    return _run(
+        make_node("Mul", ["a", "a_factor"], ["first"]),
+        make_node("Mul", ["b", "b_factor"], ["second"]),
+        make_node("Add", ["first", "second"], ["y"]),
+        a=a,
+        b=b,
+        a_factor=weights[:, 0].astype(np.int32),
+        b_factor=weights[:, 1].astype(np.int32),
+    )
+
+
+def _max_pool(layer: Layer, inputs: Array) -> Array:
+    top, left, bottom, right = _pads(layer)
+    return _run(
+        make_node("Pad", ["x", "pads", "lowest"], ["padded"]),
+        make_node("MaxPool", ["padded"], ["y"], **_window(layer)),
+        x=inputs,
+        pads=np.array([0, 0, top, left, 0, 0, bottom, right], np.int64),
+        lowest=np.array(INT8_MIN, np.int8),
+    )
+
+
+def _requantise(layer: Layer, sums: Array, operands: Operands) -> Array:
+    """Div truncates where a shift floors, so the remainder is taken off first."""
+    return _run(
+        make_node("Add", ["sums", "bias"], ["biased"]),
+        make_node("Mod", ["biased", "divisor"], ["remainder"]),
+        make_node("Sub", ["biased", "remainder"], ["multiple"]),
+        make_node("Div", ["multiple", "divisor"], ["shifted"]),
+        make_node("Clip", ["shifted", "low", "high"], ["clipped"]),
+        make_node("Cast", ["clipped"], ["y"], to=onnx.TensorProto.INT8),
+        sums=sums,
+        bias=operands.bias[:, None, None],
+        divisor=(1 << operands.shift[:, None, None]).astype(np.int32),
+        low=np.array(layer.clip[0], np.int32),
+        high=np.array(layer.clip[1], np.int32),
+    )

@@ -1,0 +1,76 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from onnxruntime import quantization
+
+from harness.api import bench
+from tests.networks.models import Builder, classifier, run_plainly
+
+
+def output_of(model, data):
+    report = bench(model, input=data, save_output="out.npy")
+    assert report.ok, report.findings
+    assert all(result.details["layer"]["requantise"] == "none" for result in report.results)
+    return np.load("out.npy"), len(report.results)
+
+
+def integers(b, dtype, *shape):
+    limits = np.iinfo(dtype)
+    return b.random.integers(limits.min, limits.max, shape, dtype, endpoint=True)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+def test_matmul_integer_follows_its_definition(dtype):
+    b = Builder()
+    x, w, zeros = integers(b, "uint8", 2, 5, 40), integers(b, dtype, 40, 9), integers(b, dtype, 9)
+    b.node("MatMulInteger", "x", w, np.uint8(77), zeros)
+    output, _ = output_of(*b.save(x=x))
+    assert np.array_equal(output, (x.astype(int) - 77) @ (w.astype(int) - zeros))
+
+
+def test_conv_integer_pads_with_the_zero_point():
+    b = Builder()
+    x, w = integers(b, "uint8", 2, 6, 7, 8), integers(b, "uint8", 4, 3, 3, 2)
+    b.node("ConvInteger", "x", w, np.uint8(9), np.uint8(200), group=2, pads=[1, 0, 2, 1])
+    model, data = b.save(x=x)
+    assert np.array_equal(output_of(model, data)[0], run_plainly(model, x=x))
+
+
+@pytest.mark.parametrize("form", ["QOperator", "QDQ"])
+def test_a_model_from_the_quantiser_of_onnxruntime_gives_its_answer(form):
+    builder, x = classifier()
+    model, data = builder.save(x=x)
+
+    class Reader(quantization.CalibrationDataReader):
+        batches = iter([{"x": x}])
+
+        def get_next(self):
+            return next(self.batches, None)
+
+    # Weights of 7 bits, since onnxruntime's products with int8 saturate on some processors.
+    settings = {"per_channel": True, "reduce_range": True}
+    settings["activation_type"] = quantization.QuantType.QUInt8
+    quantised = Path("quantised.onnx")
+    quantization.quantize_static(
+        model, quantised, Reader(), quantization.QuantFormat[form], **settings
+    )
+    (output, layers), wanted = output_of(quantised, data), run_plainly(quantised, x=x)
+    assert layers == 3
+    # onnxruntime sums a QDQ model in floats, so a value may round the other way.
+    assert np.abs(output - wanted).max() <= (np.ptp(wanted) / 100 if form == "QDQ" else 0)
+    refused = bench(quantised, calibrate=[data])
+    assert refused.exit_code == 2 and "already quantised" in refused.findings[0].message
+
+
+@pytest.mark.slow
+def test_the_quantised_minilm_is_exact_in_all_its_matmuls():
+    if not (model := os.environ.get("VTA_HARNESS_MINILM")):
+        pytest.skip("set VTA_HARNESS_MINILM to model_quantized.onnx of Xenova/all-MiniLM-L6-v2")
+    ids = np.array([[101, 1996, 4937, 2938, 2006, 1996, 13523, 1012, 102]])
+    feeds = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+    np.savez("tokens.npz", **feeds)
+    output, layers = output_of(model, "tokens.npz")
+    assert layers == 36
+    assert np.allclose(output, run_plainly(Path(model), **feeds), atol=1e-4)
