@@ -5,10 +5,11 @@ from harness.cli.matrix_flags import add_matrix_flags, run_on_devices
 from harness.commands.conform import conform
 from harness.conform.capabilities import EXTRAS
 from harness.conform.conditions import CONDITIONS
+from harness.conform.rtl_coverage import DEFAULT_FILE
 from harness.core.progress import Progress
 from harness.core.results import Report, Result
 from harness.execution.failures import FAILURES
-from harness.report.features import coverage_lines
+from harness.report.features import coverage_lines, rtl_coverage_lines
 from harness.report.terminal import Terminal
 
 _SECONDS_PER_LINE = 10
@@ -35,7 +36,7 @@ class Display(Terminal):
 
     def finish(self, report: Report) -> None:
         self._show_passes()
-        for line in coverage_lines(report):
+        for line in [*coverage_lines(report), *rtl_coverage_lines(report)]:
             self.line(line)
         super().finish(report)
 
@@ -58,6 +59,13 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--max-failures", type=int, default=3, metavar="N", help="then stop (default: 3)")
     add("--save-programs", default=FAILURES, metavar="DIR", help="where shrunk failures go")
+    add(
+        "--coverage",
+        nargs="?",
+        const=DEFAULT_FILE,
+        metavar="FILE.info",
+        help=f"on tsim, show the RTL's lines that never ran, and write lcov ({DEFAULT_FILE})",
+    )
     add_matrix_flags(parser)
 
 

@@ -9,6 +9,7 @@ from harness.conform.capabilities import Capabilities
 from harness.conform.conditions import conditions
 from harness.conform.coverage import unreachable_features, wanted_features
 from harness.conform.examiner import Examiner
+from harness.conform.rtl_coverage import measuring
 from harness.conform.suite import Suite
 from harness.core.errors import Finding
 from harness.core.progress import SILENT, Progress
@@ -19,6 +20,7 @@ from harness.execution.opening import open_runner
 from harness.execution.reuse import Reuse, contents_of
 from harness.lab.resolve import resolve
 from harness.targets.options import DeviceOptions
+from harness.targets.request import Request
 
 MAX_COUNT = 1_000_000
 
@@ -31,9 +33,13 @@ def conform(
     without: Sequence[str] = (),
     max_failures: int = 3,
     save_programs: str | Path = FAILURES,
+    coverage: str | Path | None = None,
     progress: Progress = SILENT,
 ) -> Report:
-    """The directed tests, and `count` random programs. Stops after `max_failures`."""
+    """The directed tests, and `count` random programs. Stops after `max_failures`.
+
+    `coverage` names an lcov file, and has tsim measure how much of the RTL was reached.
+    """
     with reporting("conform", progress) as report:
         check_seed(seed)
         check_range("--count", count, 0, MAX_COUNT)
@@ -42,27 +48,35 @@ def conform(
         capabilities = Capabilities(request.config, request.dialect, request.operations, without)
         job = request.options.job
         suite = Suite(capabilities, seed, count, job.share if job else (0, 1))
-        hits, failures = Counter[str](), 0
         report.run |= {"seed": seed, "count": count, "without": list(without)}
-        for suffix, setting in conditions(request, seed):
-            with open_runner(setting, report) as runner:
-                examiner = Examiner(runner, capabilities, Path(save_programs), suffix)
-                reuse = Reuse(runner.target)
-                for case in suite.cases(suffix):
-                    run = partial(examiner.examine, case)
-                    counted = partial(examiner.hits.update, case.features)
-                    inputs = contents_of(case.program, suffix)
-                    report.add(reuse.result(inputs, run, instead=counted))
-                    failures += not report.results[-1].passed
-                    if failures == max_failures:
-                        break
-            hits += examiner.hits
-            if failures == max_failures:
-                stopped = f"stopped after {failures} failure(s)"
-                report.note(Finding("stopped", stopped, "--max-failures N goes on further", "note"))
-                break
+        with measuring(request, coverage, report) as measured:
+            hits = _examine(measured, suite, Path(save_programs), max_failures, report)
         report.run["coverage"] = {
             feature: hits[feature] for feature in wanted_features(capabilities)
         }
         report.run["not_exercised"] = unreachable_features(capabilities)
     return report
+
+
+def _examine(
+    request: Request, suite: Suite, folder: Path, max_failures: int, report: Report
+) -> Counter[str]:
+    """Returns how often each feature was hit."""
+    hits, failures = Counter[str](), 0
+    for suffix, setting in conditions(request, suite.seed):
+        with open_runner(setting, report) as runner:
+            examiner = Examiner(runner, suite.capabilities, folder, suffix)
+            reuse = Reuse(runner.target)
+            for case in suite.cases(suffix):
+                run = partial(examiner.examine, case)
+                counted = partial(examiner.hits.update, case.features)
+                report.add(reuse.result(contents_of(case.program, suffix), run, instead=counted))
+                failures += not report.results[-1].passed
+                if failures == max_failures:
+                    break
+        hits += examiner.hits
+        if failures == max_failures:
+            stopped = f"stopped after {failures} failure(s)"
+            report.note(Finding("stopped", stopped, "--max-failures N goes on further", "note"))
+            break
+    return hits

@@ -46,7 +46,7 @@ class Suite:
     def __init__(
         self, capabilities: Capabilities, seed: int, count: int, share: tuple[int, int] = (0, 1)
     ) -> None:
-        self._capabilities, self._seed, self._count = capabilities, seed, count
+        self.capabilities, self.seed, self._count = capabilities, seed, count
         self._part, self._parts = share
         self._unbuilt = self._cases(short_recipes(capabilities))
         self._built: list[ConformCase] = []
@@ -54,7 +54,7 @@ class Suite:
     def cases(self, condition: str = "") -> Iterator[ConformCase]:
         """The long ones run only on the device as given, and few under a condition but stalls."""
         if condition in (FAST_MEMORY, SLOW_MEMORY):
-            yield from self._cases(deep_transfers(self._capabilities))
+            yield from self._cases(deep_transfers(self.capabilities))
             yield from self._random(min(self._count, _FEW_RANDOM) * (condition == FAST_MEMORY))
             return
         yield from self._built
@@ -63,19 +63,19 @@ class Suite:
             yield case
         yield from self._random(self._count)
         if not condition:
-            yield from self._cases(long_recipes(self._capabilities))
+            yield from self._cases(long_recipes(self.capabilities))
             yield from self._spliced() if self._part == 0 else ()
 
     def _random(self, count: int) -> Iterator[ConformCase]:
         for number in range(self._part, count, self._parts):
-            yield random_case(self._capabilities, self._seed, number)
+            yield random_case(self.capabilities, self.seed, number)
 
     def _cases(self, recipes: Recipes) -> Iterator[ConformCase]:
         own = itertools.islice(recipes, self._part, None, self._parts)
-        return cases_of(own, self._capabilities, self._seed)
+        return cases_of(own, self.capabilities, self.seed)
 
     def _spliced(self) -> Iterator[ConformCase]:
-        capabilities, seed = self._capabilities, self._seed
+        capabilities, seed = self.capabilities, self.seed
         if capabilities.has(_RESET_KEEPS_OUTPUT):
             lenient = replace(capabilities, without=())  # The empty loop is never run.
             for case in cases_of([(_RESET_KEEPS_OUTPUT, spliced.idle_reset)], lenient, seed):

@@ -24,8 +24,7 @@ def coverage_lines(report: Report) -> Iterator[str]:
     if not report.ok:
         return
     if missed:
-        names = _join_kinds(_join_bits(missed))
-        names[_MOST_NAMED:] = ["and more, which --json lists"] if names[_MOST_NAMED:] else []
+        names = _first_few(_join_kinds(_join_bits(missed)))
         yield _wrapped(f"not hit, as no program that ran has them: {' '.join(names)}", "")
     by_reason: dict[str, list[str]] = {}
     for name, reason in report.run.get("not_exercised", {}).items():
@@ -33,6 +32,23 @@ def coverage_lines(report: Report) -> Iterator[str]:
     yield from ["not exercised on this device:"] if by_reason else []
     for reason, names in by_reason.items():
         yield _wrapped(f"{reason}: {' '.join(_join_kinds(names))}", "  ")
+
+
+def rtl_coverage_lines(report: Report) -> Iterator[str]:
+    if not (rtl := report.run.get("rtl_coverage")):
+        return
+    yield (
+        f"the RTL: {rtl['lines_reached']:,} of {rtl['lines']:,} lines were reached, and "
+        f"{rtl['toggles_seen']:,} of {rtl['toggles']:,} toggles seen; lcov is in {rtl['lcov']}"
+    )
+    yield from ["never reached:"] if rtl["unreached"] else []
+    for file, numbers in rtl["unreached"].items():
+        spans = [span[2:-1] for span in _join_bits(f"_[{number}]" for number in numbers)]
+        yield _wrapped(f"{file}: {' '.join(_first_few(spans))}", "  ")
+
+
+def _first_few(names: list[str]) -> list[str]:
+    return names[:_MOST_NAMED] + ["and more, which --json lists"] * (len(names) > _MOST_NAMED)
 
 
 def _join_bits(names: Iterable[str]) -> list[str]:

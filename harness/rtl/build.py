@@ -82,6 +82,8 @@ def _compile_design(compiler: Compiler, work: Path, waves: str | None) -> Path:
     hot = [resource("sim/bench/design.cpp"), *(p for p in files("FAST") if "__Trace" not in p.name)]
     cold = [path for path in files("FAST") + files("SLOW") if path not in hot]
     flags = [*OPTIMISE, "-w"]
+    if "verilated_cov" in _listed(work, "VM_GLOBAL_FAST"):
+        flags.append("-DVM_COVERAGE=1")
     if waves:
         flags += ["-DVM_TRACE=1", f"-DVM_TRACE_FST={waves == 'fst':d}"]
     else:

@@ -10,6 +10,7 @@ from harness.isa.headers import verilog_header
 _LANGUAGE = ["--assert", "--no-timing", "--timescale-override", "1ns/1ps", "--relative-includes"]
 # Warnings are not our business, but for a $fatal or $error that elaboration meets.
 _LENIENCE = ["-Wno-fatal", "-Wno-lint", "-Wno-style", "-Werror-USERFATAL", "-Werror-USERERROR"]
+_COVERAGE = ["--coverage-line", "--coverage-toggle"]
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Rtl:
     """Of its registers."""
     is_hls_cores: bool = False
     """Whether it is the HLS design's four cores, which have no top until we join them."""
+    counts_coverage: bool = False
 
     def header(self, config: Config) -> str:
         """The text of `vta_isa.svh`. HLS's output never reads it, so one build serves each ISA."""
@@ -40,6 +42,7 @@ class Rtl:
         return [
             *_LANGUAGE,
             *_LENIENCE,
+            *(_COVERAGE if self.counts_coverage else ()),
             *(f"-I{folder}" for folder in (generated, *self.folders)),
             *(f"-D{name}={value}" for name, value in self.defines.items()),
             *map(str, self.sources),

@@ -61,6 +61,8 @@ class Request:
     connection: Connection | None = None
     rtl: Rtl | None = None
     bench: Settings | None = None
+    coverage_folder: Path | None = None
+    """Where each simulator leaves its counts, if the RTL is built to keep them."""
 
     @property
     def host(self) -> str | None:

@@ -1,6 +1,8 @@
 // The only part of the bench that is compiled for each design.
 #include "design.h"
 
+#include <unistd.h>
+
 #include "Vbench.h"
 
 #if VM_TRACE_FST
@@ -22,7 +24,14 @@ bool design_eval() {
   return bench->wake;
 }
 
-void design_final() { bench->final(); }
+void design_final() {
+  bench->final();
+#if VM_COVERAGE
+  // Each simulator of a run leaves a file of its own.
+  if (const char *folder = getenv("VTA_BENCH_COVERAGE"))
+    bench->contextp()->coveragep()->write(folder + ("/" + std::to_string(getpid())) + ".dat");
+#endif
+}
 
 #if VM_TRACE
 void design_open_waves(const char *path) {

@@ -16,12 +16,13 @@ module vta_alu import vta_pkg::*; (
   // As upstream has it, the immediate's sign gives the direction even when b_i gives the amount.
   assign shift_left = alu_i.imm[15];
 
+  // No case uses `return`, as Verilator's line coverage cannot count one.
   function automatic int operate(alu_op_e op, logic left, int a, int b);
     case (op)
-      AluMin:  return a < b ? a : b;
-      AluMax:  return a < b ? b : a;
-      AluShr:  return left ? a << 5'(-b) : a >>> b[4:0];
-      default: return a + b;
+      AluMin:  operate = a < b ? a : b;
+      AluMax:  operate = a < b ? b : a;
+      AluShr:  operate = left ? a << 5'(-b) : a >>> b[4:0];
+      default: operate = a + b;
     endcase
   endfunction
 

@@ -1,17 +1,20 @@
 """What `conform` keeps of a simulation: waves, logs and the RTL's coverage."""
 
 import itertools
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from harness import api
 from harness.conform import suite
 from harness.conform.conditions import CONDITIONS, conditions
 from harness.conform.directed import directed_recipes
+from harness.core.resources import resource
 from harness.lab.resolve import resolve
 from harness.programs.known_answer import known_answer
-from tests.support import CONFIGS
+from tests.support import CONFIGS, cli
 
 
 @pytest.fixture
@@ -54,3 +57,40 @@ def test_a_replay_keeps_the_log_of_each_config():
     configs = CONFIGS["1x16"], CONFIGS["1x16-isa001"]
     assert api.replay([known_answer(config) for config in configs], tsim(sim_log="run.log")).ok
     assert {path.name for path in Path().glob("run*.log")} == {"run.log", "run-config-2.log"}
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        (["--coverage"], "add --board tsim"),
+        (["--board", "tsim", "--coverage", "core.sv"], "ends in .info"),
+    ],
+)
+def test_coverage_that_cannot_be_measured_exits_2(words, complaint):
+    outcome = cli("conform", *words)
+    assert (outcome.code, complaint in outcome.output) == (2, True)
+
+
+@pytest.mark.slow
+def test_an_added_operation_shows_as_never_reached_until_it_is_declared(few_programs, tmp_path):
+    rtl = shutil.copytree(resource("sim/rtl"), tmp_path / "rtl")
+    for name, old, new in (
+        ("vta_pkg.sv", "    AluMin = ", "    AluXor = 3'd5,\n    AluMin = "),
+        ("vta_pkg.sv", "AluMin, AluMax,", "AluXor, AluMin, AluMax,"),
+        ("vta_alu.sv", "AluMin:", "AluXor: operate = a ^ b;\n AluMin:"),
+    ):
+        (rtl / name).write_text((rtl / name).read_text().replace(old, new, 1))
+    alu = rtl / "vta_alu.sv"
+    line = alu.read_text().partition("AluXor")[0].count("\n") + 1
+
+    def unreached(*operations):
+        options = api.TsimOptions(rtl=[rtl], top="vta_shell", stall_seed=1)
+        device = api.DeviceOptions(board="tsim", tsim=options, operations=operations)
+        report = api.conform(device, count=0, coverage="rtl.info")
+        assert report.ok, report.findings
+        return report.run["rtl_coverage"]["unreached"].get(str(alu), [])
+
+    assert unreached() == [line]
+    record = Path("rtl.info").read_text().partition(f"SF:{alu}\n")[2].partition("end_of_record")[0]
+    assert f"DA:{line},0\n" in record
+    assert unreached(api.AluOperation(5, "XOR", np.bitwise_xor)) == []

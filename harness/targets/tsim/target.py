@@ -87,6 +87,8 @@ def open_target(request: Request) -> Iterator[LocalTarget]:
             log=log,
             scratch=Path(scratch),
         )
+        if request.coverage_folder:
+            launch["env.VTA_BENCH_COVERAGE"] = str(request.coverage_folder)
         target = TsimTarget(request, _library(request), launch, open_target)
         target.pin_log = Path(scratch, PIN_LOG)
         target.bus_bits = simulator.design.data_bits
