@@ -1,27 +1,64 @@
 """Where Windows looks for a DLL's dependencies when Python 3.8 or later loads it."""
 
 import os
+import re
 import sys
 from collections.abc import Sequence
 from functools import cached_property
 
-from harness.symbols.system import HOST, File, System
+from harness.symbols.api_sets import SCHEMA_FILE, read_schema
+from harness.symbols.system import HOST, File, System, is_this_windows
 
+PYTHON_DLL = re.compile(r"python3(\d*)t?(_d)?\.dll")
+PYTHONS_RUNTIME = re.compile(r"vcruntime140(_1)?\.dll")
+# Windows 10's KnownDLLs, and what they load. The loader takes these from System32 alone.
+_KNOWN_DLL = re.compile(
+    r"(advapi32|bcrypt|clbcatq|combase|comdlg32|coml2|difxapi|gdi32|gdiplus|imagehlp|imm32|kernel32"
+    r"|kernelbase|msctf|msvcp_win|msvcrt|normaliz|nsi|ntdll|ole32|oleaut32|psapi|rpcrt4|sechost"
+    r"|setupapi|shcore|shell32|shlwapi|ucrtbase|user32|win32u|wldap32|ws2_32)\.dll"
+)
 _WHEEL_DEPTH = 8
 _MAX_RECORD_BYTES = 16 << 20
 
 
+def own_python() -> File:
+    """This Python's program. That of a virtual environment only starts it."""
+    return File(HOST, sys.base_prefix) / "python.exe"
+
+
 class DllSearch:
-    def __init__(self, root: File, bits: int, added: Sequence[File], system: System) -> None:
-        self._root = root
+    def __init__(
+        self, root: File, bits: int, added: Sequence[File], system: System, python: File | None
+    ) -> None:
+        """`python` is the program that loads `root`, if that is known."""
+        self._root, self._system, self.python = root, system, python
         self._listings: dict[File, dict[str, str]] = {}
         self.system_folder = self._system_folder(system, bits)
-        on_windows = system is HOST and sys.platform == "win32"
-        python = [File(HOST, sys.base_prefix)] if on_windows else []
-        folders = [root.parent, *python, *added, *self._repair_folders(), self.system_folder]
+        folders = [root.parent, python and python.parent, *added]
+        folders += [*self._repair_folders(), self.system_folder]
         self.folders = list(dict.fromkeys(filter(None, folders)))
         entries = os.environ.get("PATH", "").split(os.pathsep) if system is HOST else []
         self.path_folders = [File(HOST, entry.strip('"')) for entry in entries if entry]
+
+    def folders_for(self, name: str) -> list[File]:
+        """What Windows or Python has loaded already wins over any other file of that name."""
+        if _KNOWN_DLL.fullmatch(name):
+            return [self.system_folder] if self.system_folder else []
+        if self.python and self.is_pythons_own(self.python.parent / name):
+            return list(dict.fromkeys([self.python.parent, *self.folders]))
+        return self.folders
+
+    def is_pythons_own(self, file: File) -> bool:
+        name = file.name.lower()
+        in_its_folder = self.python is not None and file.parent == self.python.parent
+        return in_its_folder and bool(PYTHON_DLL.fullmatch(name) or PYTHONS_RUNTIME.fullmatch(name))
+
+    @cached_property
+    def api_sets(self) -> frozenset[str] | None:
+        """The contracts that this Windows has. None if its schema cannot be seen."""
+        folder = self._system_folder(self._system, 64)
+        schema = folder and self._child(folder, SCHEMA_FILE)
+        return read_schema(schema) if schema else None
 
     def find(self, name: str, folders: Sequence[File]) -> list[File]:
         """Every file of that name, in any letter case, in the order of `folders`."""
@@ -39,7 +76,7 @@ class DllSearch:
         windows = None
         if system is not HOST:
             windows = self._child(File(system, "/"), "Windows")
-        elif sys.platform == "win32":
+        elif is_this_windows(system):
             windows = File(HOST, os.environ.get("SYSTEMROOT", "C:/Windows"))
         if windows is None:
             return None

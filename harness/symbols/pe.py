@@ -47,6 +47,17 @@ def read_dll(source: Source) -> Dll:
         return _Image(source, pefile.PE(data=content, fast_load=True)).dll()
 
 
+def read_section(source: Source, name: str) -> bytes:
+    """Empty if the file has none of that name."""
+    need_extra("pefile", source)
+    import pefile
+
+    with parsing(source, "Windows DLL"), _content(source) as content:
+        sections = pefile.PE(data=content, fast_load=True).sections
+        named = (each for each in sections if each.Name.rstrip(b"\0") == name.encode())
+        return next((bytes(each.get_data()) for each in named), b"")
+
+
 @contextlib.contextmanager
 def _content(source: Source) -> Iterator[bytes | mmap.mmap]:
     """Mapped where that is possible, since a CUDA DLL may be a gigabyte."""

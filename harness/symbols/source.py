@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Literal
 
 from harness.core.errors import HarnessError, InfrastructureError, InputError
+from harness.core.shell import command_line
 from harness.symbols.system import File
 
 Format = Literal["elf", "pe", "wasm", "bitcode", "llvm-text", "archive", "mach-o"]
@@ -156,6 +157,6 @@ def need_extra(module: str, source: Source) -> None:
     if importlib.util.find_spec(module) is None:
         raise InfrastructureError(
             f"reading {source.label} needs {module}, which is not installed",
-            "pip install 'vta-harness[symbols]'",
+            command_line(["pip", "install", "vta-harness[symbols]"]),
             kind="missing-tool",
         )

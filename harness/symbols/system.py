@@ -6,6 +6,7 @@ what is parsed is cached by `name`, path, size and time, so a slow link is paid 
 """
 
 import fnmatch
+import ntpath
 import os
 import platform
 import posixpath
@@ -16,6 +17,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from types import ModuleType
 from typing import Protocol
 
 from harness.core.errors import InputError
@@ -86,18 +88,18 @@ class File:
 
     @property
     def name(self) -> str:
-        return self.path[self._cut() + 1 :]
+        return str(self._syntax.basename(self.path))
 
     @property
     def parent(self) -> "File":
-        cut = self._cut()
-        return File(self.system, "." if cut < 0 else self.path[: max(cut, 1)])
+        return File(self.system, self._syntax.dirname(self.path) or ".")
 
-    def _cut(self) -> int:
-        return max(self.path.rfind("/"), self.path.rfind(os.sep))
+    @property
+    def _syntax(self) -> ModuleType:
+        return ntpath if is_this_windows(self.system) else posixpath
 
     def __truediv__(self, name: str) -> "File":
-        return File(self.system, posixpath.join(self.path, name))
+        return File(self.system, self._syntax.join(self.path, name))
 
     def stat(self) -> FileStat | None:
         return self.system.stat(self.path)
@@ -214,6 +216,10 @@ class Sysroot(Host):
 
 
 HOST = Host()
+
+
+def is_this_windows(system: System) -> bool:
+    return system is HOST and sys.platform == "win32"
 
 
 def as_file(path: File | Path | str) -> File:

@@ -3,6 +3,7 @@
 import re
 from functools import cache
 
+from harness.symbols.api_sets import contract_of
 from harness.symbols.origins import origin_of
 from harness.toolchain.zig import zig_folder
 
@@ -37,6 +38,12 @@ def supplies(symbol: str, *, web: bool) -> bool:
 
 def is_part_of_windows(dll: str) -> bool:
     return dll.lower().rpartition(".")[0] in _windows_dlls()
+
+
+@cache
+def usual_api_sets() -> frozenset[str]:
+    """The contracts that MinGW can link against. Windows has more."""
+    return frozenset(filter(None, map(contract_of, _windows_dlls())))
 
 
 @cache

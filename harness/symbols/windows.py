@@ -6,19 +6,22 @@ from dataclasses import dataclass, replace
 
 from harness.core.errors import Finding, InputError
 from harness.symbols import toolchain, wording
+from harness.symbols.api_sets import contract_of
 from harness.symbols.architecture import Architecture
-from harness.symbols.dll_search import DllSearch
+from harness.symbols.dll_search import PYTHON_DLL, PYTHONS_RUNTIME, DllSearch, own_python
 from harness.symbols.names import count, twins
 from harness.symbols.pe import Dependency, Dll, read_dll
 from harness.symbols.source import Source, identify
-from harness.symbols.system import File, System
+from harness.symbols.system import File, System, is_this_windows
 from harness.symbols.wording import finding
 
-_API_SET = re.compile(r"(api|ext)-ms-.*")
-_PYTHON = re.compile(r"python3\d*t?\.dll|vcruntime140(_1)?\.dll")
 _REDISTRIBUTABLE = r"(msvc[pr]|vcomp|concrt|vccorlib|mfc)\d+u?(_\w+)?\.dll"
 _NO_LOOSE_DLL = "Never download a loose DLL"
 _SOURCES = {
+    PYTHON_DLL.pattern: "it is the Python that the file was built for: load it with that version, "
+    "or install or build the file for yours",
+    r"(api|ext)-ms-.*": "it is an API set that this Windows does not have: update Windows, or "
+    f"build for an older one. {_NO_LOOSE_DLL}",
     r"nvcuda\.dll|nvml\.dll": "it comes with the NVIDIA driver: install that driver (it needs an "
     f"NVIDIA GPU), or build without CUDA (set USE_CUDA to OFF in config.cmake). {_NO_LOOSE_DLL}",
     r"(cudart|nvrtc|cublas(lt)?|cufft|curand|cudnn\w*)64_.*": "it comes with NVIDIA's CUDA toolkit "
@@ -58,10 +61,16 @@ def check_dll(
     root = roots[-1]
     loaded: dict[str, _Module] = {}
     findings: list[Finding] = []
+    python = next((module.file for module in reversed(roots) if module.dll.is_program), None)
+    if python is None and is_this_windows(system):
+        python = own_python()
+        if (architecture := read_dll(Source(python)).architecture) != root.dll.architecture:
+            return [_other_python(root, python, architecture)]
     for module in roots:
         if module.dll.architecture != root.dll.architecture:
-            findings.append(_mixed(root, module.file, module.dll.architecture))
-        places = DllSearch(module.file, module.dll.architecture.bits, search, system)
+            mismatch = _other_python if module.dll.is_program else _mixed
+            findings.append(mismatch(root, module.file, module.dll.architecture))
+        places = DllSearch(module.file, module.dll.architecture.bits, search, system, python)
         findings += _Walk(places, loaded).findings(module)
     if absent := [name for name in require if name not in root.dll.exports]:
         findings += _missing_exports(root, root, absent)
@@ -90,12 +99,14 @@ class _Walk:
 
     def _admit(self, module: _Module) -> None:
         self._loaded[module.file.name.lower()] = module
-        if module.file.parent != self._places.system_folder or len(module.chain) == 1:
+        places = self._places
+        trusted = module.file.parent == places.system_folder or places.is_pythons_own(module.file)
+        if not trusted or len(module.chain) == 1:
             self._todo += [(module, dependency) for dependency in module.dll.dependencies]
 
     def _follow(self, user: _Module, dependency: Dependency, delayed: bool) -> Iterator[Finding]:
         name = dependency.dll.lower() + ("" if "." in dependency.dll else ".dll")
-        if name not in self._loaded and name not in self._settled and not _API_SET.fullmatch(name):
+        if name not in self._loaded and name not in self._settled and not self._is_api_set(name):
             self._settled.add(name)
             yield from self._open(user, name, dependency.dll, delayed)
         if provider := self._loaded.get(name):
@@ -110,7 +121,7 @@ class _Walk:
 
     def _open(self, user: _Module, name: str, shown: str, delayed: bool) -> Iterator[Finding]:
         places, others = self._places, []
-        candidates = places.find(name, places.folders)
+        candidates = places.find(name, places.folders_for(name))
         if not candidates and not self._is_supplied(name):
             candidates = places.find(name, places.package_folders)
             yield from (_from_own_package(user, file) for file in candidates[:1])
@@ -132,10 +143,21 @@ class _Walk:
             yield others[0]
         elif not self._is_supplied(name):
             yield from self._not_found(user, name, shown)
+        elif (match := PYTHON_DLL.fullmatch(name)) and match[1]:
+            yield _needs_python(user, shown, f"3.{match[1]}")
+
+    def _is_api_set(self, name: str) -> bool:
+        if (contract := contract_of(name)) is None:
+            return False
+        known = self._places.api_sets
+        return contract in (toolchain.usual_api_sets() if known is None else known)
 
     def _is_supplied(self, name: str) -> bool:
-        off_windows = self._places.system_folder is None
-        return bool(_PYTHON.fullmatch(name)) or (off_windows and toolchain.is_part_of_windows(name))
+        """Whether it belongs to a Python or a Windows that cannot be seen from here."""
+        places = self._places
+        if PYTHON_DLL.fullmatch(name) or PYTHONS_RUNTIME.fullmatch(name):
+            return places.python is None
+        return places.system_folder is None and toolchain.is_part_of_windows(name)
 
     def _not_found(self, user: _Module, name: str, shown: str) -> Iterator[Finding]:
         places, chain = self._places, [*user.chain, shown]
@@ -146,6 +168,13 @@ class _Walk:
             cause += "from here"
             fix = f"if it is missing, {fix}"
             yield finding("not-checked", user.file, chain, cause, fix, "note")
+            return
+        # Editions of Windows add ext-ms sets, which their schema file does not list.
+        if contract_of(name) and (places.api_sets is None or name.startswith("ext-")):
+            cause = f"needs {shown}, which is none of the usual API sets: it loads only on a "
+            cause += "Windows that has that one, which cannot be seen from here"
+            fix = "load it once on the Windows that is to run it"
+            yield finding("not-checked", user.file, chain, cause, fix, "warning")
             return
         on_path = places.find(name, places.path_folders)
         if on_path and user.chain[0].lower().endswith(".exe"):
@@ -192,6 +221,20 @@ def _mixed(user: _Module, file: File, architecture: Architecture) -> Finding:
     cause += '"%1 is not a valid Win32 application" (WinError 193)'
     fix = f"use a build of {file.name} for {user.dll.architecture}, as Python must be too"
     return finding("wrong-architecture", user.file, [*user.chain, file.name], cause, fix)
+
+
+def _other_python(root: _Module, python: File, architecture: Architecture) -> Finding:
+    cause = f"is {root.dll.architecture}, but the Python that loads it, {python}, is "
+    cause += f'{architecture}, so Windows says "%1 is not a valid Win32 application" (WinError 193)'
+    fix = f"use a build for {architecture}; if another Python will load it, name its python.exe "
+    fix += "with --preload"
+    return finding("wrong-architecture", root.file, root.chain, cause, fix)
+
+
+def _needs_python(user: _Module, dll: str, version: str) -> Finding:
+    cause = f"needs {dll}, so it loads only in Python {version}"
+    fix = "to check it against a Python, name its python.exe with --preload"
+    return finding("not-checked", user.file, [*user.chain, dll], cause, fix, "note")
 
 
 def _missing_exports(user: _Module, provider: _Module, absent: list[str]) -> Iterator[Finding]:

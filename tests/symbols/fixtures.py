@@ -68,6 +68,20 @@ def dll(path, source, *link, exports=(), target=WIN64, language="c"):
     return path
 
 
+def provider(path, *names, **options):
+    """A DLL that exports `names`."""
+    return dll(path, defines(*names), exports=names, **options)
+
+
+def windows_program(path, source, *link):
+    """It starts at `entry`. `link` takes DLLs made here."""
+    path = Path(path).absolute()
+    unit = compile_to(path.with_suffix(".obj"), source, target=WIN64)
+    options = ["-entry:entry", "-subsystem:console", "-nodefaultlib"]
+    run("lld-link", *options, unit, *(each.with_suffix(".lib") for each in link), f"-out:{path}")
+    return path
+
+
 def archive(path, *members, kind="gnu"):
     run("ar", f"--format={kind}", "rcs", Path(path).absolute(), *members)
     return Path(path).absolute()

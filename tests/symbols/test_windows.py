@@ -1,15 +1,23 @@
 import shutil
+import struct
+import sys
 from pathlib import Path
 
 import pytest
 
-from harness.symbols.system import Sysroot
+from harness.symbols.system import HOST, File, Sysroot
 from tests.support import cli
-from tests.symbols.fixtures import WIN32, calls, defines, dll, error, errors, verdict
-
-
-def provider(path, *names, **options):
-    return dll(path, defines(*names), exports=names, **options)
+from tests.symbols.fixtures import (
+    WIN32,
+    calls,
+    defines,
+    dll,
+    error,
+    errors,
+    provider,
+    verdict,
+    windows_program,
+)
 
 
 def test_the_missing_dependency_of_a_dll_that_exists():
@@ -44,8 +52,10 @@ def test_windows_and_python_supply_their_own():
     found = verdict(dll("tvm.dll", calls(*(f"f{i}" for i in range(len(names)))), *others))
     assert [(f.kind, f.severity) for f in found.findings] == [
         ("not-checked", "note"),
+        ("not-checked", "note"),
         ("stripped", "note"),
     ]
+    assert any("loads only in Python 3.11" in finding.message for finding in found.findings)
 
 
 def test_the_debug_runtime_is_not_part_of_windows():
@@ -127,3 +137,72 @@ def test_a_dll_from_the_same_package_is_left_to_the_packages_code():
     found = verdict(module)
     assert found.loads
     assert "the same Python package" in found.findings[0].message
+
+
+@pytest.fixture
+def python():
+    """A 64-bit Python 3.12."""
+    return windows_program(
+        "py/python.exe", calls("Py_Main"), provider("py/python312.dll", "Py_Main")
+    )
+
+
+def test_a_dll_must_fit_the_python_that_loads_it(python):
+    assert not errors(provider("wide.dll", "f"), preload=[python])
+    finding = error(provider("narrow.dll", "f", target=WIN32), preload=[python])
+    assert finding.kind == "wrong-architecture"
+    assert f"the Python that loads it, {python}, is x86_64" in finding.message
+
+
+def test_a_module_for_another_python_version(python):
+    ours = dll("site/ours.pyd", calls("Py_Main"), python.with_name("python312.dll"))
+    provider("site/python312.dll", "stray")
+    assert not errors(ours, preload=[python])
+    older = dll("site/older.pyd", calls("Py_Main"), provider("old/python39.dll", "Py_Main"))
+    finding = error(older, preload=[python])
+    assert (finding.kind, finding.details["library"]) == ("missing-library", "python39.dll")
+    assert "load it with that version" in finding.fix
+
+
+def test_a_stray_copy_of_a_known_dll_is_never_used(tmp_path):
+    real = provider("image/Windows/System32/kernel32.dll", "Sleep")
+    image = Sysroot(tmp_path / "image")
+    stray = provider("tvm/kernel32.dll", "Invented")
+    sleeps = dll("tvm/sleeps.dll", calls("Sleep"), real)
+    assert not errors(sleeps)
+    assert not errors(sleeps, system=image)
+    invents = dll("tvm/invents.dll", calls("Invented"), stray)
+    assert error(invents, system=image).details["symbols"] == ["Invented"]
+
+
+def needing(name):
+    return dll("tvm.dll", calls("f"), provider(f"elsewhere/{name}.dll", "f"))
+
+
+def test_an_unusual_api_set_is_a_warning_away_from_windows():
+    found = verdict(needing("api-ms-win-invented-l1-1-0")).findings[0]
+    assert (found.kind, found.severity) == ("not-checked", "warning")
+    assert "api-ms-win-invented-l1-1-0.dll" in found.message
+
+
+def test_api_sets_are_those_of_the_images_schema(tmp_path):
+    name, host = ("api-ms-win-rare-l1-1-0".encode("utf-16-le"), "real.dll".encode("utf-16-le"))
+    schema = struct.pack("<7I", 6, 0, 0, 1, 28, 0, 31)
+    schema += struct.pack("<6I", 1, 72, len(name), len(name) - 4, 52, 1)
+    schema += struct.pack("<5I", 0, 0, 0, 72 + len(name), len(host)) + name + host
+    source = f'__attribute__((section(".apiset"))) char schema[] = {{{str(list(schema))[1:-1]}}};'
+    dll("image/Windows/System32/apisetschema.dll", source, exports=["schema"])
+    image = Sysroot(tmp_path / "image")
+    assert not errors(needing("API-MS-WIN-RARE-L1-1-3"), system=image)
+    assert "API set" in error(needing("api-ms-win-rare-l1-2-0"), system=image).fix
+
+
+@pytest.mark.parametrize(
+    ("path", "folder"),
+    [("C:\\a.dll", "C:\\"), ("C:/a.dll", "C:/"), ("C:a.dll", "C:"), ("\\\\pc\\share\\a.dll", None)],
+)
+def test_the_folder_of_a_dll_in_a_drives_root(monkeypatch, path, folder):
+    monkeypatch.setattr(sys, "platform", "win32")
+    file = File(HOST, path)
+    assert (file.name, file.parent.path) == ("a.dll", folder or "\\\\pc\\share\\")
+    assert file.parent / "a.dll" == file
