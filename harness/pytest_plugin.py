@@ -6,7 +6,6 @@ Every pytest run in the environment imports this, so it imports little until a f
 from __future__ import annotations
 
 import contextlib
-import shlex
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from harness.core.errors import HarnessError
+from harness.core.shell import split_words
 
 if TYPE_CHECKING:
     from harness.execution.device import VerifiedDevice
@@ -57,7 +57,7 @@ def vta_options(pytestconfig: pytest.Config) -> DeviceOptions:
     add_device_flags(parser)
     with _explained():
         try:
-            words = shlex.split(pytestconfig.getoption("vta"))
+            words = split_words(pytestconfig.getoption("vta"))
         except ValueError as error:
             parser.error(f"--vta cannot be split into flags: {error}")
         return device_options(parser.parse(words if board is None else [*words, "--board", board]))

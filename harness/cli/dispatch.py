@@ -9,6 +9,7 @@ import sys
 from harness.cli import COMMANDS
 from harness.cli.outputs import Outputs
 from harness.cli.parser import command_parser, top_parser
+from harness.cli.wildcards import expand_wildcards, refuse_wildcards
 from harness.core.errors import ExitCode, Finding, explained, refuse_empty_variables
 from harness.core.interrupts import Interrupted, Interrupts
 from harness.core.results import Report
@@ -24,6 +25,7 @@ def dispatch(words: list[str], interrupts: Interrupts) -> int:
         return ExitCode.BAD_INPUT
     # The reference multiplies small matrices, for which more threads only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    words = expand_wildcards(words)
     outputs, terminal = Outputs(words[1:] if command in COMMANDS else words), Terminal()
     label = None
     try:
@@ -35,6 +37,7 @@ def dispatch(words: list[str], interrupts: Interrupts) -> int:
             module = importlib.import_module(f"harness.cli.{command}")
             args = command_parser(command, module).parse(words[1:])
             label = args.label
+            refuse_wildcards(words)
             refuse_empty_variables()
             is_matrix = "is_matrix" in args and args.is_matrix(args)
             terminal = MatrixDisplay() if is_matrix else getattr(module, "Display", Terminal)()

@@ -17,7 +17,7 @@ _UNFINISHED = Finding(
     "wait for it to end, or run it again",
 )
 # Their values are names and numbers, which may by chance be the name of a file too.
-_NOT_PATHS = {"--layer", "--top", "--key", "--seed", "--repeat", "--require", "--jobs", "--label"}
+NOT_PATHS = {"--layer", "--top", "--key", "--seed", "--repeat", "--require", "--jobs", "--label"}
 _OTHER_OUTPUTS = {"--waves", "--sim-log", "--timeline"}
 _INPUT_SUFFIXES = {".npz", ".csv", ".toml", ".bit", ".so", ".py", ".v", ".sv", ".vh", ".svh"}
 _INPUT_MARKS = (b"\0", b'"log_batch"', b'"records"')
@@ -45,7 +45,7 @@ class Outputs:
             if flag[2:] in FORMATS:
                 if word.strip() and (flag[2:], Path(word)) not in self._paths:
                     self._paths.append((flag[2:], Path(word)))
-            elif flag not in _NOT_PATHS:
+            elif flag not in NOT_PATHS:
                 self._inputs.append((flag or "an input", word))
             flag = ""
         if lab := os.environ.get("VTA_HARNESS_LAB"):

@@ -1,6 +1,7 @@
 """Read files as people save them, and write them whole or not at all."""
 
 import contextlib
+import errno
 import hashlib
 import json
 import math
@@ -15,6 +16,8 @@ from harness.core.errors import InfrastructureError, InputError
 MAX_TEXT_BYTES = 1 << 20
 MAX_DIGITS = 100
 UNICODE = ("utf_8", "utf_16")
+_BAD_PATH = {errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.ENOENT, errno.ENAMETOOLONG}
+_BAD_PATH |= {errno.EINVAL}  # Windows, for a name with one of * ? " < > |.
 
 
 def read_bytes(path: Path, what: str, limit: int) -> bytes:
@@ -106,7 +109,7 @@ def check_format(found: object, newest: int, source: str = "", kind: str = "") -
 
 def is_stream(path: Path) -> bool:
     """A device or a pipe, which a rename would destroy, or whatever stdout is redirected to."""
-    special = path.exists() and not path.is_file() and not path.is_dir()
+    special = os.path.exists(path) and not path.is_file() and not path.is_dir()
     return special or path.as_posix().startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
 
 
@@ -119,6 +122,8 @@ def write_atomically(path: Path, content: bytes | str) -> None:
                 stream.write(data)
             return
         target = path.resolve()
+        if target.is_dir():  # Windows would say that access is denied.
+            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
         target.parent.mkdir(parents=True, exist_ok=True)
         partial = target.with_name(f".{os.urandom(6).hex()}.partial")
         try:
@@ -126,11 +131,12 @@ def write_atomically(path: Path, content: bytes | str) -> None:
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
-    except (IsADirectoryError, NotADirectoryError, FileExistsError, FileNotFoundError) as error:
-        raise InputError(
-            f"cannot write {path}: {error.strerror}", "name a file in a folder that you can write"
-        ) from None
     except OSError as error:
+        if error.errno in _BAD_PATH:
+            raise InputError(
+                f"cannot write {path}: {error.strerror}",
+                "name a file in a folder that you can write",
+            ) from None
         raise InfrastructureError(
             f"cannot write {path}: {error.strerror}",
             "check the folder's permissions and free space",

@@ -2,16 +2,20 @@
 
 import _thread
 import contextlib
+import functools
 import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 _RETRY_SECONDS = 0.02
 _MOST_DELAY_SECONDS = 5
+_POLL_SECONDS = 0.1
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 class Interrupted(KeyboardInterrupt):
@@ -90,6 +94,36 @@ def signal_main_thread(number: int) -> None:
         signal.pthread_kill(threading.main_thread().ident or 0, number)
     else:
         _thread.interrupt_main(signal.Signals(number))
+
+
+def interruptible(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """On Windows, Ctrl-C ends no wait on a lock or a socket, so make the call in a thread.
+
+    An interrupted call goes on until the caller closes what it waits on.
+    """
+
+    @functools.wraps(function)
+    def call(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        if sys.platform != "win32" or threading.current_thread() is not threading.main_thread():
+            return function(*arguments, **keywords)
+        results: list[_Result] = []
+        errors: list[BaseException] = []
+
+        def work() -> None:
+            try:
+                results.append(function(*arguments, **keywords))
+            except BaseException as error:
+                errors.append(error)
+
+        thread = threading.Thread(target=work, daemon=True)
+        thread.start()
+        while thread.is_alive():
+            thread.join(_POLL_SECONDS)
+        if errors:
+            raise errors[0]
+        return results[0]
+
+    return call
 
 
 def _is_importing(frame: FrameType | None) -> bool:

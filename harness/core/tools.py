@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from harness.core.errors import InfrastructureError
+from harness.core.interrupts import interruptible
 
 PASSWORD_VARIABLE = "VTA_HARNESS_PASSWORD"
 """Every variable that holds a board's password has a name that starts so."""
@@ -23,7 +24,7 @@ def tool_environment() -> dict[str, str]:
 
 
 def run_tool(
-    command: Sequence[str | Path],
+    command: Sequence[str | Path] | str,
     doing: str,
     *,
     timeout: float,
@@ -36,9 +37,11 @@ def run_tool(
 
     `doing` completes "cannot ...". Given a `fix`, a non-zero status is an error too.
     """
+    program = "cmd" if isinstance(command, str) else command[0]
     try:
         process = subprocess.Popen(
             command,
+            shell=isinstance(command, str),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE if separate_stderr else subprocess.STDOUT,
@@ -50,16 +53,16 @@ def run_tool(
         )
     except OSError as error:
         raise InfrastructureError(
-            f"cannot {doing}: {command[0]} did not start: {error.strerror}",
-            fix or f"install {Path(command[0]).name}",
+            f"cannot {doing}: {program} did not start: {error.strerror}",
+            fix or f"install {Path(program).name}",
             kind="missing-tool",
         ) from None
     with process:
         try:
-            output, log = process.communicate(timeout=timeout)
+            output, log = interruptible(process.communicate)(timeout=timeout)
         except subprocess.TimeoutExpired:
             raise InfrastructureError(
-                f"cannot {doing}: {Path(command[0]).name} did not finish in {timeout:g} s",
+                f"cannot {doing}: {Path(program).name} did not finish in {timeout:g} s",
                 "check the machine's load and network, then run again",
             ) from None
         finally:
@@ -72,8 +75,9 @@ def run_tool(
     return subprocess.CompletedProcess(command, process.returncode, output, log)
 
 
-def shell_command(line: str) -> list[str]:
-    return ["cmd", "/c", line] if os.name == "nt" else ["sh", "-c", line]
+def shell_command(line: str) -> list[str] | str:
+    """cmd takes the line whole, since it would misread the quoting of a list."""
+    return line if os.name == "nt" else ["sh", "-c", line]
 
 
 def kill_group(process: subprocess.Popen[str] | subprocess.Popen[bytes]) -> None:

@@ -1,10 +1,10 @@
 """Keep a program that failed, and say how to run it again."""
 
 import re
-import shlex
 from pathlib import Path
 
 from harness.core.errors import HarnessError
+from harness.core.shell import command_line
 from harness.isa.program import Program
 from harness.isa.program_file import save_program
 from harness.targets.options import FAILURES as FAILURES
@@ -26,4 +26,4 @@ def save_failure(program: Program, path: Path, device: DeviceOptions, repeat: in
 
 def replay_command(path: str | Path, device: DeviceOptions, repeat: int = 1) -> str:
     repeats = ["--repeat", str(repeat)] if repeat > 1 else []
-    return shlex.join(["vta-harness", "replay", str(path), *repeats, *as_flags(device)])
+    return command_line(["vta-harness", "replay", str(path), *repeats, *as_flags(device)])

@@ -14,6 +14,7 @@ from typing import Any
 from harness.core.errors import ExitCode, HarnessError, InfrastructureError, InputError
 from harness.core.progress import Progress, Status
 from harness.core.results import Report, Result
+from harness.core.shell import command_line
 from harness.core.version import VERSION
 from harness.jobs.bundle import JobBundle, JobOutputs
 from harness.jobs.child import Children
@@ -108,7 +109,7 @@ def connect(address: str, progress: Progress) -> Iterator[Cluster]:
     except ImportError:
         raise InfrastructureError(
             "--scheduler needs Dask, which is not installed",
-            "pip install 'vta-harness[dask]'",
+            command_line(["pip", "install", "vta-harness[dask]"]),
             kind="missing-tool",
         ) from None
     # Given no address, Dask would start a cluster of its own.

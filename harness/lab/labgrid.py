@@ -14,6 +14,7 @@ from typing import Any, Self
 
 from harness.core.errors import Finding, InfrastructureError, InputError
 from harness.core.locks import locked, try_lock
+from harness.core.shell import command_line
 from harness.targets.lab_file import LabBoard, config_folder
 from harness.targets.ssh.address import parse_address
 
@@ -44,7 +45,7 @@ class Coordinator(contextlib.AbstractContextManager["Coordinator"]):
         except ImportError:
             raise InfrastructureError(
                 f"{entry.name} is in labgrid, which is not installed",
-                "pip install 'vta-harness[labgrid]'",
+                command_line(["pip", "install", "vta-harness[labgrid]"]),
                 kind="missing-tool",
             ) from None
         self.address = _address(entry)

@@ -9,6 +9,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import TextIO
 
+from harness.core.console import enable_escapes
 from harness.core.errors import ExitCode, Finding
 from harness.core.progress import Progress, StatusKind, kind_of
 from harness.core.results import Report, Result
@@ -31,8 +32,8 @@ class Terminal(Progress):
         self.seen = Report("")
         self.name_width = 8
         self._planned = 0
-        self._live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
-        self._colour = sys.stdout.isatty() and self._live and not os.environ.get("NO_COLOR")
+        self._live = enable_escapes(sys.stderr)
+        self._colour = enable_escapes(sys.stdout) and self._live and not os.environ.get("NO_COLOR")
 
     def planned(self, names: Sequence[str]) -> None:
         self._planned = len(names)

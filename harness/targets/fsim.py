@@ -7,10 +7,12 @@ from pathlib import Path
 from harness.runtime.libraries import build_fsim
 from harness.targets.local import LocalTarget
 from harness.targets.request import Request
+from harness.targets.simulators import require_linux
 
 
 @contextlib.contextmanager
 def open_target(request: Request) -> Iterator[LocalTarget]:
+    require_linux(request.name)
     if request.runtime is not None:
         library = Path(request.runtime)
     else:

@@ -17,7 +17,7 @@ from harness.bitstreams.header import read_header
 from harness.bitstreams.manifest import published_as
 from harness.bitstreams.resolve import resolve_bitstream
 from harness.core.cache import cache_root
-from harness.core.errors import InfrastructureError, InputError
+from harness.core.errors import InputError
 from harness.core.files import sha256_of
 from harness.core.tools import kill_group, tool_environment
 from harness.isa.config import Config
@@ -98,10 +98,6 @@ class LocalTarget(Target):
 
 @contextlib.contextmanager
 def _start_agent(server: str) -> Iterator[Link]:
-    if os.name != "posix":
-        raise InfrastructureError(
-            "the simulators need Linux", "run under WSL, or use an SSH board", kind="missing-tool"
-        )
     python = os.environ.get("VTA_HARNESS_AGENT_PYTHON") or sys.executable
     command = [python, "-I", "-S", str(agent_bundle())]
     ours, theirs = socket.socketpair()

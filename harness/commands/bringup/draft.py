@@ -9,6 +9,7 @@ from harness.bitstreams.header import die_of, read_header
 from harness.commands.bringup.state import BringupState
 from harness.core.errors import Finding, RefusedError
 from harness.core.files import write_atomically
+from harness.core.shell import command_line
 from harness.targets.ssh.shell import run_script
 from harness.targets.ssh.spec import MACHINES
 
@@ -33,8 +34,8 @@ def draft_profile(state: BringupState) -> Finding:
         )
     text = _text(state)
     path = _path_for(text, state)
-    host = shlex.quote(state.request.host or state.endpoint.host)
-    again = f"vta-harness bringup --board {path} --host {host}"
+    host = state.request.host or state.endpoint.host
+    again = command_line(["vta-harness", "bringup", "--board", path, "--host", host])
     again += " --bitstream FILE.bit --config vta_config.json --registers hls"
     if state.read_only:
         fix = f"save this draft as {path}, and check its marked lines:\n{text}then run: {again}"

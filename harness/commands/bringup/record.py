@@ -1,11 +1,11 @@
 """Write a proven board into the lab file."""
 
 import itertools
-import shlex
 from pathlib import Path
 
 from harness.commands.bringup.state import BringupState, NotApplicableError
 from harness.core.errors import InputError
+from harness.core.shell import command_line
 from harness.isa.config import Config
 from harness.lab.resolve import is_simulated
 from harness.targets.lab_file import Lab, load_lab, update_board
@@ -45,7 +45,7 @@ def record(state: BringupState) -> str:
     outdated = {"mac", "config"} if options.ssh.bitstream and state.bitstream.published else {"mac"}
     update_board(lab.path, name, {k: v for k, v in values.items() if v or k in outdated})
     flags = ["--board", name, *(["--lab", str(options.lab)] if options.lab else [])]
-    return f"saved as {name} in {lab.path}; next: vta-harness bench {shlex.join(flags)}"
+    return f"saved as {name} in {lab.path}; next: vta-harness bench {command_line(flags)}"
 
 
 def _fresh_name(lab: Lab, kind: str) -> str:

@@ -4,12 +4,12 @@ import getpass
 import os
 import sys
 
+from harness.core.console import enable_escapes, is_terminal
 from harness.core.errors import HarnessError, InputError
 from harness.core.tools import PASSWORD_VARIABLE, run_tool, shell_command, tail
 from harness.targets.lab_file import LabBoard
 
 COMMAND_SECONDS = 60
-_CLEAR_LINE = "\r\x1b[K"
 
 
 class Password:
@@ -43,7 +43,7 @@ class Password:
             raise _unusable(
                 self._board,
                 f"password_env names {self._variable}, which is empty or not set",
-                "export the board's password in it",
+                "put the board's password in it",
             )
         if self._text and "\n" in self._text:
             raise InputError("the password has several lines", f"check {self.source}")
@@ -94,12 +94,16 @@ def _unusable(board: LabBoard, cause: str, fix: str) -> HarnessError:
 
 
 def has_terminal() -> bool:
-    return all(stream is not None and stream.isatty() for stream in (sys.stdin, sys.stderr))
+    return is_terminal(sys.stdin) and is_terminal(sys.stderr)
+
+
+def _over_status_line(prompt: str) -> str:
+    return f"\r\x1b[K{prompt}" if enable_escapes(sys.stderr) else prompt
 
 
 def ask_secret(prompt: str) -> str | None:
     try:
-        return getpass.getpass(_CLEAR_LINE + prompt) if has_terminal() else None
+        return getpass.getpass(_over_status_line(prompt)) if has_terminal() else None
     except EOFError:
         return None
 
@@ -107,5 +111,5 @@ def ask_secret(prompt: str) -> str | None:
 def agrees(question: str) -> bool:
     if not has_terminal():
         return False
-    print(f"{_CLEAR_LINE}{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    print(_over_status_line(f"{question} [y/N] "), end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip().lower() in ("y", "yes")

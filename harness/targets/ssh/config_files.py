@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
@@ -80,7 +81,9 @@ def _ask_ssh(address: Address, jumps: str | None, last_lines: str = "") -> Setti
     with tempfile.TemporaryDirectory(prefix="vta-ssh-") as folder:
         # Left alone, ssh ignores $HOME; with -F, it ignores the system's file. Include does not.
         both = Path(folder, "config")
-        patterns = (glob.escape(path.as_posix()) for path in (user_file(), SYSTEM_FILE))
+        patterns = [glob.escape(path.as_posix()) for path in (user_file(), SYSTEM_FILE)]
+        if sys.platform == "win32":  # Some builds there take C:/ for a relative path, in silence.
+            patterns[0] = "~/.ssh/config"
         includes = "".join(f"Include {shlex.quote(pattern)}\n" for pattern in patterns)
         both.write_bytes(os.fsencode(includes + last_lines))
         done = run_tool(
@@ -97,7 +100,7 @@ def _ask_ssh(address: Address, jumps: str | None, last_lines: str = "") -> Setti
         raise InputError(
             f"OpenSSH cannot use the SSH config {user_file()} for {address.host}:\n"
             + tail(said or f"ssh -G gave no settings, and ended with status {done.returncode}"),
-            "make that file your own, and `chmod go-w` it"
+            "make that file your own, and let nobody else write to it (`chmod go-w`)"
             if "Bad owner or permissions" in said
             else f"correct it, until `ssh -G {address.host}` accepts it",
         )

@@ -14,6 +14,7 @@ import paramiko
 
 from harness.core.errors import HarnessError, InfrastructureError
 from harness.core.files import read_bytes
+from harness.core.interrupts import interruptible
 from harness.targets.ssh.board import Board
 from harness.targets.ssh.shell import run_script
 
@@ -95,6 +96,7 @@ def _upload(board: Board, upload: Upload) -> None:
         raise _disk_error(board, f"{upload.name}: {cause}") from None
 
 
+@interruptible
 def _write_confirmed(file: paramiko.SFTPFile, data: bytes) -> None:
     # Only a write that is not pipelined collects the answers to those before it.
     file.set_pipelined(True)

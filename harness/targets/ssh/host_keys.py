@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import hashlib
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import paramiko
 from harness.core.errors import HarnessError, InfrastructureError, InputError
 from harness.core.files import write_atomically
 from harness.core.locks import locked
+from harness.core.shell import command_line
 from harness.targets.lab_file import config_folder, update_board
 from harness.targets.options import as_flags
 from harness.targets.request import Request
@@ -96,7 +96,7 @@ class HostKeys:
         return [], ""
 
     def _changed(self, key: str) -> InfrastructureError:
-        again = shlex.join(
+        again = command_line(
             ["vta-harness", "bringup", *as_flags(self._request.options), "--retrust"]
         )
         return InfrastructureError(

@@ -9,6 +9,7 @@ import paramiko
 
 from harness.core.errors import ExitCode, HarnessError, InfrastructureError
 from harness.core.files import write_atomically
+from harness.core.interrupts import interruptible
 from harness.core.progress import Progress
 from harness.rpc.link import Link
 from harness.targets.ssh.board import Board
@@ -34,6 +35,10 @@ class _Stream:
         self._seconds = seconds
 
     def recv(self, count: int, /) -> bytes:
+        return self._channel.recv(count) if self._channel.recv_ready() else self._await(count)
+
+    @interruptible
+    def _await(self, count: int) -> bytes:
         give_up = time.monotonic() + self._seconds
         self._channel.settimeout(min(self._seconds, MIN_PATIENCE_SECONDS))
         while True:
@@ -43,6 +48,7 @@ class _Stream:
                 if time.monotonic() >= give_up or not self._session.responds():
                     raise
 
+    @interruptible
     def sendall(self, data: bytes, /) -> None:
         for at in range(0, len(data), _SEND_BYTES):
             with self._session.deadline(2 * self._session.patience):

@@ -14,6 +14,7 @@ import paramiko
 from paramiko.common import OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED
 
 from harness.core.errors import InfrastructureError
+from harness.core.interrupts import interruptible
 from harness.core.tools import tail
 from harness.targets.request import Request
 from harness.targets.ssh.asking import Password
@@ -83,6 +84,7 @@ class Session:
             keys, key = self._new_keys.pop()
             keys.remember(key)
 
+    @interruptible
     def open_channel(self, command: str, doing: str) -> paramiko.Channel:
         with self.step(doing):
             channel = self._transports[-1].open_session()
@@ -94,6 +96,7 @@ class Session:
         with self.step("start SFTP"):
             return self._transports[-1].open_sftp_client()
 
+    @interruptible
     def responds(self) -> bool:
         """Whether the link is up. One that has stalled is closed."""
         transport = self._transports[-1]
@@ -209,6 +212,7 @@ class Session:
         kind = "labgrid" if on_the_way and exporter else "unreachable"
         return InfrastructureError(f"cannot reach {title}: {cause}", fix, kind=kind)
 
+    @interruptible
     def _dial(self, hop: Hop, seconds: float) -> Any:
         if (interface := self._endpoint.interface) and hop is self._hops[-1]:
             self._relay = self._transports[-1].open_session(timeout=seconds)

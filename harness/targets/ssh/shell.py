@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import paramiko
 
 from harness.core.errors import InfrastructureError
+from harness.core.interrupts import interruptible
 from harness.targets.ssh.session import Session
 
 _LOG_BYTES = 1 << 16
@@ -54,6 +55,7 @@ class Process:
     def log(self) -> str:
         return bytes(self._log).decode(errors="replace")
 
+    @interruptible
     def finish(self) -> Completed:
         """End its input, and wait for it. The caller holds the deadline."""
         self.channel.settimeout(None)
@@ -102,6 +104,7 @@ class Process:
             raise self._refusal("the password is wrong", f"check {session.password.source}")
         session.password.accepted = True
 
+    @interruptible
     def _await(self, *marks: bytes) -> bytes:
         """The first of `marks` to appear on stderr. The log then starts after it."""
 

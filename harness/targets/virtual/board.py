@@ -9,7 +9,6 @@ import secrets
 import shutil
 import socket
 import subprocess
-import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +25,7 @@ from harness.isa.config import Config
 from harness.isa.dialects import Dialect
 from harness.isa.registers import REGISTER_LAYOUTS
 from harness.targets.profile import load_profile
+from harness.targets.simulators import require_linux
 from harness.targets.ssh.endpoint import Endpoint
 from harness.targets.ssh.spec import BoardSpec, machine_of
 from harness.targets.virtual import card
@@ -86,12 +86,7 @@ class VirtualBoard:
         self.machine = "host" if native else self.spec.architecture
 
     def __enter__(self) -> Self:
-        if sys.platform != "linux":
-            raise InfrastructureError(
-                "the virtual board needs Linux",
-                "run under WSL or in a container",
-                kind="missing-tool",
-            )
+        require_linux("the virtual board")
         with contextlib.ExitStack() as stack:
             try:
                 self._start(stack)
