@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import math
-import os
 import queue
 import socket
 import threading
@@ -154,7 +153,8 @@ def _bind(access: Access, port: int) -> socket.socket:
         listening = socket.create_server((str(access.listen), port), family=family)
     except OSError as error:
         taken = error.errno == errno.EADDRINUSE
-        cause = os.strerror(error.errno) if error.errno else error
+        # os.strerror knows none of Windows's socket errors.
+        cause = "Address already in use" if taken else str(error.strerror).partition(" (while")[0]
         raise (InfrastructureError if taken else InputError)(
             f"cannot listen on port {port} of {access.listen}: {cause}",
             "end the server that has it, or give another --port"

@@ -15,6 +15,7 @@ from typing import Any
 from harness.core.errors import Finding, InfrastructureError, InputError
 from harness.core.progress import Progress, Status, StatusKind
 from harness.core.results import Result
+from harness.core.shell import command_line
 
 MAGIC = struct.pack("<i", 0x2F271)
 POLL_SECONDS = 2.0
@@ -228,9 +229,10 @@ def _why_waiting(address: str, key: str, pending: int, servers: list[str]) -> Fi
             "warning",
         )
     others = f"; there are servers under {', '.join(sorted(set(servers)))}" if servers else ""
+    serve = ["vta-harness", "serve", "--board", "NAME", "--tracker", address, "--key", key]
     return Finding(
         "no-server",
         f"{waiting}, and no server is registered under that key{others}",
-        f"start one: vta-harness serve --board NAME --tracker {address} --key {key}\n"
+        f"start one: {command_line(serve)}\n"
         "VTA's scripts ask for the TARGET of their vta_config.json",
     )
