@@ -1,4 +1,4 @@
-"""The commands, run by Windows Python under Wine. docs/architecture.md says what that needs."""
+"""The commands, run by Windows Python under Wine. docs/boards.md says what that needs."""
 
 import json
 import os
