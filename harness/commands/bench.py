@@ -1,6 +1,5 @@
 """Plan, run, verify and time layers."""
 
-import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,6 +11,7 @@ from harness.commands.baseline import Baseline, BaselineFile
 from harness.core.errors import Finding, InputError
 from harness.core.progress import SILENT, Progress
 from harness.core.results import Report, Result, reporting
+from harness.core.shell import command_line
 from harness.execution.failures import save_failure
 from harness.execution.measure import Case, check_repeat, check_seed, measure
 from harness.execution.opening import open_runner
@@ -162,7 +162,7 @@ class LayerRun:
         command += ["--tiling", str(self.plan.tiling)] if self.pinned else []
         command += self.network.flags if self.network else []
         command += ["--seed", str(self.seed), "--repeat", str(repeat + 1), *as_flags(device)]
-        return f"reproduce it with: {shlex.join(command)}\n{saved}"
+        return f"reproduce it with: {command_line(command)}\n{saved}"
 
 
 def select_layers(

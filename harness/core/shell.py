@@ -27,6 +27,8 @@ def split_words(line: str) -> list[str]:
 def _quote_for_cmd(word: str) -> str:
     if _PLAIN_ON_WINDOWS.fullmatch(word):
         return word
+    if word.count("%") < 2:
+        return _in_quotes(word)
     # cmd expands %NAME% even between quotes, so a percent sign is escaped outside them.
     return "^%".join(map(_in_quotes, word.split("%")))
 

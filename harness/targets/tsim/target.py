@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import os
 import tempfile
 import time
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from harness.core.cache import fingerprint
-from harness.core.errors import Finding, InfrastructureError
+from harness.core.errors import Finding
 from harness.core.files import sha256_of, write_atomically
 from harness.isa.survey import Column
 from harness.rtl.design import Rtl
@@ -21,6 +20,7 @@ from harness.runtime.build import RUNTIME, build_library
 from harness.targets.local import LocalTarget
 from harness.targets.provenance import Provenance
 from harness.targets.request import Request
+from harness.targets.simulators import require_linux
 from harness.targets.tsim.launch import PIN_LOG, library_options
 from harness.targets.tsim.settings import Settings, Waves
 from harness.targets.tsim.sources import REFERENCE_TOP
@@ -59,8 +59,7 @@ class TsimTarget(LocalTarget):
 
 @contextlib.contextmanager
 def open_target(request: Request) -> Iterator[LocalTarget]:
-    if os.name != "posix":
-        raise InfrastructureError("tsim needs Linux", "run under WSL", kind="missing-tool")
+    require_linux(request.name)
     options, rtl, settings = request.options.tsim, request.rtl, request.bench
     assert rtl and settings
     waves = Waves.choose(options)
