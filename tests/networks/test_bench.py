@@ -2,8 +2,6 @@
 
 import json
 import shlex
-import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -84,11 +82,6 @@ def test_a_matrix_runs_a_model_and_reuses_only_results_of_the_same_input(model):
     assert reused("--input", "input.npz") == [True]
     assert reused() == [False]
     assert cli("bench", "--workload", model, "--jobs", 1, "--save-output", "x.npy").code == 2
-
-
-def test_bench_without_a_model_imports_no_onnx():
-    code = "import sys, harness.api, harness.cli.bench; sys.exit('onnx' in str([*sys.modules]))"
-    assert subprocess.run([sys.executable, "-c", code], timeout=200).returncode == 0
 
 
 def test_an_image_is_turned_upright_cropped_and_normalised():

@@ -40,7 +40,7 @@ def test_pip_installs_the_command_from_git():
     assert "10 of 10 passed" in run("fresh/bin/vta-harness", "bench")
 
 
-@pytest.mark.parametrize("lock", ["base.txt", "dev.txt"])
+@pytest.mark.parametrize("lock", ["base.txt", "dev.txt", "onnx.txt"])
 def test_locks_are_hashed_and_hold_no_address(lock):
     text = (ROOT / "requirements" / lock).read_text()
     pins = re.findall(r"^\w.*\n.*", text, re.MULTILINE)
@@ -52,6 +52,7 @@ def test_locks_are_hashed_and_hold_no_address(lock):
 def test_bench_on_fsim_imports_nothing_heavy():
     script = "import sys; from harness import api; api.bench(layers=['C10']); print(*sys.modules)"
     heavy = {"paramiko", "cocotb", "llvmlite", "pefile", "labgrid", "distributed"}
+    heavy |= {"onnx", "onnxruntime", "PIL"}
     assert not heavy & set(run(sys.executable, "-c", script).split())
 
 
