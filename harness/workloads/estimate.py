@@ -101,8 +101,11 @@ def _saved_by_pieces(tiles: Tiles, step: _Step, load: Floats) -> Floats:
     idle, count = np.maximum(load - step.gemm, 0) * overlaps, _output_tiles(tiles)
     movable = step.gemm + np.minimum(step.passes, idle) * (tiles.size.batch == 1)
     spare = np.maximum(idle * tiles.steps * count - step.passes * (count - 1), 0)
-    saved: Floats = np.minimum(movable * (1 - 1 / step.weight_pieces), spare)
-    return saved
+    saved = np.minimum(movable * (1 - 1 / step.weight_pieces), spare)
+    # The start-up has counted an only step's GEMM, which leaves its passes to move.
+    waits = np.maximum(step.weights - step.gemm, 0) * (tiles.size.batch == 1)
+    alone = np.minimum(step.passes, waits) * (1 - 1 / step.weight_pieces)
+    return np.where(tiles.steps * count > 1, saved, alone)
 
 
 def _mean_outputs(tiles: Tiles) -> Floats:
