@@ -1,6 +1,7 @@
 import argparse
 
 from harness.cli.matrix_flags import add_matrix_flags, run_on_devices
+from harness.cli.outputs import add_timeline_flag
 from harness.commands.bench import bench
 from harness.core.progress import Progress
 from harness.core.results import Report
@@ -45,6 +46,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         help="inputs that set a float model's scales (default: --input)",
     )
     add("--save-output", metavar="FILE.npy", help="write a model's output, as floats")
+    add_timeline_flag(parser)
     add_matrix_flags(parser)
 
 

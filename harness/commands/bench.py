@@ -8,12 +8,13 @@ from pathlib import Path
 
 from harness.commands import bench_network
 from harness.commands.baseline import Baseline, BaselineFile
+from harness.commands.tracing import tracing
 from harness.core.errors import Finding, InputError
 from harness.core.progress import SILENT, Progress
 from harness.core.results import Report, Result, reporting
 from harness.core.shell import command_line
 from harness.execution.failures import save_failure
-from harness.execution.measure import Case, check_repeat, check_seed, measure
+from harness.execution.measure import Case, OnTimeline, check_repeat, check_seed, measure
 from harness.execution.opening import open_runner
 from harness.execution.reuse import Reuse
 from harness.execution.runner import Runner
@@ -47,6 +48,7 @@ def bench(
     input: str | Path | None = None,
     calibrate: Sequence[str | Path] = (),
     save_output: str | Path | None = None,
+    timeline: str | Path | None = None,
     progress: Progress = SILENT,
 ) -> Report:
     """Run a suite, a layer table, a model or some layers; `layers` picks from them by name."""
@@ -84,11 +86,11 @@ def bench(
         if network:
             bench_network.introduce(network, report)
         folder = None if save_programs is None else Path(save_programs)
-        with open_runner(request, report) as runner:
+        with tracing(timeline) as trace, open_runner(request, report) as runner:
             gate = earlier.for_target(runner.target) if earlier else None
             reuse = Reuse(runner.target)
             for layer, plan in zip(chosen, plans, strict=True):
-                run = LayerRun(layer, plan, seed, named, folder, network=network)
+                run = LayerRun(layer, plan, seed, named, folder, trace=trace, network=network)
                 if tiling := overrides.choose(layer, request.config, runner.target.identity):
                     run = replace(run, plan=planned(layer, tiling=tiling), pinned=True)
                 elif tuning is not None:
@@ -113,6 +115,7 @@ class LayerRun:
     workload: str | None = None
     save_programs: Path | None = None
     pinned: bool = False
+    trace: OnTimeline | None = None
     network: Network | None = None
     """Gives the data of the first repeat. The others are test data, which stress it more."""
 
@@ -123,9 +126,9 @@ class LayerRun:
             self._program,
             lambda failed, index: self._next_step(failed, index, device),
             self.layer.ops,
-            self.plan.locate,
+            self.plan,
         )
-        result = measure(runner, case, repeat)
+        result = measure(runner, case, repeat, self.trace)
         result.details |= {"layer": vars(self.layer), "tiling": str(self.plan.tiling)}
         result.details["requantising"] = [step.name for step in self.plan.requantising]
         return result

@@ -1,16 +1,22 @@
 """Hold all of a device's memory against the right answer."""
 
-from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
 from harness.core.errors import Finding
 from harness.isa.program import POISON, Bytes, Program
-
-Locate = Callable[[int], str]
-"""Says where in its tensor a byte of the output lies."""
+from harness.isa.survey import Column
 
 MAP_CELLS = 1024
+
+
+class Locate(Protocol):
+    """Knows where in their tensor the bytes of an output lie."""
+
+    def locate(self, offset: int) -> str: ...
+
+    def count_by_axis(self, offsets: Column) -> dict[str, list[int]]: ...
 
 
 def compare_output(program: Program, actual: Bytes, locate: Locate | None) -> list[Finding]:
@@ -18,7 +24,7 @@ def compare_output(program: Program, actual: Bytes, locate: Locate | None) -> li
     if not len(wrong):
         return []
     first = int(wrong[0])
-    where = locate(first) if locate else f"output byte {first}"
+    where = locate.locate(first) if locate else f"output byte {first}"
     expected, got = (int(side.view(np.int8)[first]) for side in (program.expected, actual))
     message = (
         f"{len(wrong)} of {len(actual)} outputs differ; "
@@ -37,6 +43,8 @@ def compare_output(program: Program, actual: Bytes, locate: Locate | None) -> li
             "wrong": np.bincount(wrong // cell, minlength=-(-len(actual) // cell)).tolist(),
         },
     }
+    if locate:
+        details["wrong_by"] = locate.count_by_axis(wrong)
     return [Finding("mismatch", message, details=details)]
 
 

@@ -3,12 +3,16 @@
 import json
 from collections import Counter
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 
 from harness import api
+from harness.execution.compare import compare_output
 from harness.isa.instructions import Alu, Gemm, Loop
+from harness.workloads.planner import plan_layer
 from tests.report.test_html import Page
+from tests.support import cli
 
 
 @pytest.fixture(scope="module")
@@ -72,3 +76,26 @@ def test_the_page_has_the_split_the_timeline_and_the_designs_name(c4):
     page = Page(c4[0])
     assert (page.count("svg", "split"), page.count("svg", "activity")) == (1, 1)
     assert "vta_shell" in page.text
+
+
+def test_without_debug_outputs_the_split_is_of_the_estimate():
+    done = cli("bench", "--layer", "C4", "--layer", "C11", "--timeline", "trace.json")
+    for row in done.report["results"]:
+        assert (row["cycle_split_from"], row["cycles"]) == ("cost model", None)
+        assert sum(row["cycle_split"].values()) == row["estimated_cycles"]
+    assert [row["bound"] for row in done.report["results"]] == ["alu", "gemm"]
+    assert "faster memory saves at most" in done.output
+    assert "C11, by the cost model" in Path("trace.json").read_text()
+
+
+def test_wrong_outputs_are_mapped_by_channel_row_and_column():
+    layer = api.Layer("L", height=5, width=7, in_channels=16, out_channels=40, kernel=1)
+    plan = plan_layer(layer, api.Config())
+    program = plan.program()
+    actual = program.expected.copy()
+    for offset in range(len(actual)):
+        actual[offset] ^= plan.locate(offset).startswith("n=0, c=17, h=3,")
+    (finding,) = compare_output(program, actual, plan)
+    axes = finding.details["wrong_by"]
+    assert axes == {"channel": [0] * 17 + [7] + [0] * 22, "row": [0, 0, 0, 7, 0], "column": [1] * 7}
+    assert "1 of 40 have errors" in Page(api.Report("bench", findings=[finding])).text
