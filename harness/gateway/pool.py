@@ -15,6 +15,7 @@ from harness.gateway.listener import PendingClient
 from harness.gateway.served import Served
 from harness.lab.client import Client
 from harness.targets.request import Request
+from harness.targets.ssh.asking import unattended
 
 USUAL_WAIT_SECONDS = 3600
 _POLL_SECONDS = 0.25
@@ -64,7 +65,8 @@ class Pool:
 
         client = Client(pending.name, while_waiting)
         report = Report("serve", progress=self._progress)
-        with contextlib.ExitStack() as lease:
+        # A prompt at the server's terminal would hold up the whole line, with no deadline.
+        with unattended(), contextlib.ExitStack() as lease:
             with self._turn(pending):
                 runner = lease.enter_context(open_runner(self._request, report, client))
             yield Served(runner.target, report, lease)

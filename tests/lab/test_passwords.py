@@ -167,3 +167,18 @@ def test_no_process_is_started_with_our_whole_environment():
     ]
     assert calls
     assert [place for place, call in calls if "tool_environment()" not in call] == []
+
+
+def test_an_unattended_login_reuses_what_was_typed_and_never_prompts(monkeypatch):
+    monkeypatch.delenv("VTA_HARNESS_PASSWORD", raising=False)
+    monkeypatch.setattr(asking, "_typed", {})
+    monkeypatch.setattr(asking, "is_terminal", lambda stream: True)
+    monkeypatch.setattr(asking.getpass, "getpass", lambda prompt, typed=["secret"]: typed.pop())
+    first = asking.Password()
+    assert first.get("xilinx@left") == "secret"
+    with asking.unattended():
+        assert asking.Password().get("xilinx@right") is None
+        first.accepted = True
+        assert asking.Password().get("xilinx@right") == "secret"
+        assert asking.Password(of_jump_host=True).get("me@gateway") is None
+        assert not asking.agrees("Trust it?")

@@ -1,8 +1,11 @@
 """What only the user can supply. Nothing prompts without a terminal."""
 
+import contextlib
 import getpass
 import os
 import sys
+from collections.abc import Iterator
+from contextvars import ContextVar
 
 from harness.core.console import enable_escapes, is_terminal
 from harness.core.errors import HarnessError, InputError
@@ -10,6 +13,9 @@ from harness.core.tools import PASSWORD_VARIABLE, run_tool, shell_command, tail
 from harness.targets.lab_file import LabBoard
 
 COMMAND_SECONDS = 60
+_UNATTENDED = ContextVar("unattended", default=False)
+_typed: dict[str, "Password"] = {}
+"""The last that was typed for each variable, or for each account that has none."""
 
 
 class Password:
@@ -38,7 +44,7 @@ class Password:
         if self._text is None:
             self._text = self._stored()
         if self._text is None:
-            self._text, self.source = ask_secret(f"password of {account}: "), "what you typed"
+            self._text, self.source = self._ask(account), "what you typed"
         if self._text is None and self._board and self._board.password_env:
             raise _unusable(
                 self._board,
@@ -51,6 +57,14 @@ class Password:
 
     def is_known_to_be(self, text: str) -> bool:
         return self.accepted and self._text == text
+
+    def _ask(self, account: str) -> str | None:
+        key = self._variable or account
+        if _UNATTENDED.get():
+            return _typed[key]._text if key in _typed and _typed[key].accepted else None
+        if text := ask_secret(f"password of {account}: "):
+            _typed[key] = self
+        return text
 
     def _stored(self) -> str | None:
         if self._board and self._board.password_command:
@@ -93,8 +107,18 @@ def _unusable(board: LabBoard, cause: str, fix: str) -> HarnessError:
     return InputError(f"lab file {board.file}: boards.{entry}.{cause}", fix, kind="login")
 
 
+@contextlib.contextmanager
+def unattended() -> Iterator[None]:
+    """This thread prompts for nothing. A password that was typed earlier, and taken, serves."""
+    token = _UNATTENDED.set(True)
+    try:
+        yield
+    finally:
+        _UNATTENDED.reset(token)
+
+
 def has_terminal() -> bool:
-    return is_terminal(sys.stdin) and is_terminal(sys.stderr)
+    return not _UNATTENDED.get() and is_terminal(sys.stdin) and is_terminal(sys.stderr)
 
 
 def _over_status_line(prompt: str) -> str:
