@@ -1,19 +1,42 @@
-"""Seed bugs into copies of the reference RTL, and count how many `conform` and `bench` catch."""
+"""Count the bugs that `conform` catches in the reference RTL, both generated and listed."""
 
 import argparse
+import functools
+import itertools
+import json
+import multiprocessing
+import os
 import shutil
 import sys
 import tempfile
 import tomllib
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
+from benchmarks import mutant_builds, rtl_edits
+from benchmarks.mutant_builds import REFERENCE, TOP, VARIABLE
 from harness import api
-from harness.core.resources import resource
+from harness.conform.capabilities import Capabilities
+from harness.conform.cases import ConformCase
+from harness.conform.conditions import conditions
+from harness.conform.suite import Suite
+from harness.core.errors import ExitCode, HarnessError
+from harness.execution.opening import open_runner
+from harness.lab.resolve import resolve
 
 MUTANTS = Path(__file__).with_name("mutants.toml")
+SURVIVORS = Path(__file__).with_name("survivors.toml")
+SEED = 2
 SMALL_ENOUGH = 10
-FLOOR = 24
+TARGET = 0.97
+SURVIVED, UNBUILT = "survived", "does not compile"
+_REFUSALS = ("rtl-no-fetch", "rtl-address-offset", "rtl-ports")
+"""These fail `conform` with exit code 2, as the way the design was named may be to blame."""
+_TIMEOUT = 20
+"""For one program, of which the longest takes under a second. A mutant may loop for ever."""
 
 
 @dataclass(frozen=True)
@@ -28,11 +51,16 @@ def load_mutants() -> dict[str, dict[str, str]]:
     return {mutant["name"]: mutant for mutant in tomllib.loads(MUTANTS.read_text())["mutant"]}
 
 
+def device_of(rtl: Path) -> api.DeviceOptions:
+    tsim = api.TsimOptions(rtl=[rtl], top=TOP)
+    return api.DeviceOptions(board="tsim", tsim=tsim, timeout=_TIMEOUT)
+
+
 def seed_bug(mutant: dict[str, str], folder: Path) -> api.DeviceOptions:
-    rtl = shutil.copytree(resource("sim/rtl"), folder / "rtl")
+    rtl = shutil.copytree(REFERENCE, folder / "rtl", dirs_exist_ok=True)
     source = rtl / mutant["file"]
     source.write_text(source.read_text().replace(mutant["find"], mutant["replace"]))
-    return api.DeviceOptions(board="tsim", tsim=api.TsimOptions(rtl=[rtl], top="vta_shell"))
+    return device_of(rtl)
 
 
 def conform_catch(device: api.DeviceOptions, folder: Path) -> Catch | None:
@@ -56,30 +84,132 @@ def _caught(report: api.Report) -> bool:
     return not report.ok
 
 
+class Mutant(NamedTuple):
+    name: str
+    rtl: Path
+    number: int = 0
+    """Its place in a build that has many."""
+
+
+@functools.cache
+def default_cases() -> dict[str, list[ConformCase]]:
+    request = resolve(device_of(REFERENCE))
+    suite = Suite(Capabilities(request.config, request.dialect), seed=0, count=100)
+    return {suffix: list(suite.cases(suffix)) for suffix, _ in conditions(request, 0)}
+
+
+def first_failure(mutant: Mutant) -> tuple[str, str]:
+    """Runs what `conform` runs by default, in its order, without shrinking."""
+    os.environ[VARIABLE] = str(mutant.number)
+    try:
+        for suffix, setting in conditions(resolve(device_of(mutant.rtl)), 0):
+            with open_runner(setting, api.Report("conform")) as runner:
+                for case in default_cases()[suffix]:
+                    if found := runner.run(case.program, check=False).findings:
+                        return mutant.name, f"caught: {case.program.name}{suffix}, {found[0].kind}"
+    except HarnessError as error:
+        kind = error.findings[0].kind
+        caught = error.exit_code == ExitCode.WRONG or kind in _REFUSALS
+        verdict = f"caught: {kind}" if caught else f"no verdict: {kind}"
+        return mutant.name, UNBUILT if kind == "rtl-compile" else verdict
+    return mutant.name, SURVIVED
+
+
+class Judge:
+    """Keeps each verdict in `work`, so that a run that was stopped goes on from there."""
+
+    def __init__(self, work: Path, jobs: int) -> None:
+        self.work, self._jobs, self._record = work, jobs, work / "verdicts.jsonl"
+        lines = self._record.read_text().splitlines() if self._record.exists() else []
+        self._known: dict[str, str] = dict(map(json.loads, lines))
+
+    def verdicts(self, mutants: Sequence[Mutant]) -> dict[str, str]:
+        if waiting := [mutant for mutant in mutants if mutant.name not in self._known]:
+            default_cases()  # Before the fork, so that the programs are built once.
+            with multiprocessing.get_context("fork").Pool(self._jobs) as pool:
+                for name, verdict in pool.imap_unordered(first_failure, waiting):
+                    self._known[name] = verdict
+                    with self._record.open("a") as record:
+                        print(json.dumps([name, verdict]), file=record)
+                    print(f"{verdict:<56} {name}", flush=True)
+        return {mutant.name: self._known[mutant.name] for mutant in mutants}
+
+
+def generated_verdicts(judge: Judge, seed: int, count: int) -> dict[str, str]:
+    """Those of the first `count` edits that compile."""
+    edits = rtl_edits.sample(REFERENCE, seed)[: count + count // 8 + 2]
+    together = judge.work / f"seed-{seed}"
+    shared = list(mutant_builds.sharing_a_build(edits, together))
+    mutant_builds.write_together(shared, together)
+
+    def mutant_of(edit: rtl_edits.Edit) -> Mutant:
+        if edit in shared:
+            return Mutant(edit.name, together, shared.index(edit) + 1)
+        mutant_builds.write_alone(edit, alone := judge.work / f"seed-{seed}-{edits.index(edit)}")
+        return Mutant(edit.name, alone)
+
+    waiting, verdicts = map(mutant_of, edits), dict[str, str]()
+    control = Mutant(f"seed {seed}, with no mutant chosen", together)
+    while batch := list(itertools.islice(waiting, count - len(verdicts))):
+        judged = judge.verdicts([control, *batch])
+        if judged.pop(control.name) != SURVIVED:
+            sys.exit("the shared build fails with no mutant chosen, so its catches mean nothing")
+        verdicts |= {name: verdict for name, verdict in judged.items() if verdict != UNBUILT}
+    return verdicts
+
+
+def score_generated(judge: Judge, seed: int, count: int) -> bool:
+    reasons = tomllib.loads(SURVIVORS.read_text())
+    labels = {name: label for label, table in reasons.items() for name in table}
+    tally = Counter[str]()
+    for name, verdict in generated_verdicts(judge, seed, count).items():
+        tally["caught" if verdict.startswith("caught") else labels.get(name, "missed")] += 1
+    caught, total = tally["caught"], tally.total()
+    judged = total - tally["equivalent"]
+    print(f"seed {seed}: conform caught {caught} of {total} generated mutants (simulated)")
+    print(f"  {tally['equivalent']} survivors are equivalent: {caught / judged:.1%} of the rest")
+    in_reach = judged - tally["outside"]
+    print(f"  {tally['outside']} more are outside the driver ABI: {caught / in_reach:.1%}")
+    return caught >= TARGET * in_reach
+
+
+def score_listed(judge: Judge, names: list[str], *, in_full: bool) -> bool:
+    listed, work = load_mutants(), judge.work
+    devices = [seed_bug(listed[name], work / name) for name in names]
+    verdicts = judge.verdicts([Mutant(name, work / name / "rtl") for name in names])
+    caught = sum(verdict.startswith("caught") for verdict in verdicts.values())
+    print(f"conform caught {caught} of {len(names)} listed mutants (simulated)")
+    if in_full:
+        catches = filter(None, (conform_catch(device, work) for device in devices))
+        small = sum(each.replays and each.instructions <= SMALL_ENOUGH for each in catches)
+        print(f"  {small} shrank to at most {SMALL_ENOUGH} instructions that fail on their own")
+        print(f"  bench alone caught {sum(bench_catches(device, work) for device in devices)}")
+    return caught == len(names)
+
+
 def main() -> int:
-    mutants = load_mutants()
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="MUTANT", help="only these")
-    parser.add_argument("--no-bench", action="store_true", help="score conform alone")
+    add = parser.add_argument
+    add("names", nargs="*", metavar="MUTANT", help="only these listed ones")
+    add("--only", choices=("generated", "listed"))
+    add("--seed", type=int, default=SEED, help="chooses the generated mutants")
+    add("--count", type=int, default=200, help="how many of them")
+    add("--in-full", action="store_true", help="shrink the listed ones, and try bench on them")
+    add("--jobs", type=int, default=1, metavar="N", help="mutants at a time")
+    add("--keep", type=Path, metavar="DIR", help="keep verdicts here, and go on from them")
     args = parser.parse_args()
-    if unknown := set(args.names) - mutants.keys():
+    if unknown := set(args.names) - load_mutants().keys():
         parser.error(f"{MUTANTS.name} has no {', '.join(unknown)}")
-    names, caught, small, benched = args.names or list(mutants), 0, 0, 0
-    for name in names:
-        with tempfile.TemporaryDirectory() as scratch:
-            device = seed_bug(mutants[name], Path(scratch))
-            catch = conform_catch(device, Path(scratch))
-            by_bench = not args.no_bench and bench_catches(device, Path(scratch))
-        caught += catch is not None
-        small += bool(catch and catch.replays and catch.instructions <= SMALL_ENOUGH)
-        benched += by_bench
-        bench = "-" if args.no_bench else "caught" if by_bench else "missed"
-        print(f"{name:<34} bench: {bench:<7} conform: {catch or 'missed'}", flush=True)
-    print(f"conform caught {caught} of {len(names)} (simulated)")
-    print(f"{small} were shrunk to at most {SMALL_ENOUGH} instructions that fail on their own")
-    if not args.no_bench:
-        print(f"bench alone caught {benched}")
-    return 0 if small >= min(FLOOR, len(names)) else 1
+    with tempfile.TemporaryDirectory() as scratch:
+        work = (args.keep or Path(scratch)).absolute()
+        work.mkdir(parents=True, exist_ok=True)
+        judge, met = Judge(work, args.jobs), True
+        if args.only != "listed" and not args.names:
+            met &= score_generated(judge, args.seed, args.count)
+        if args.only != "generated":
+            names = args.names or list(load_mutants())
+            met &= score_listed(judge, names, in_full=args.in_full)
+    return 0 if met else 1
 
 
 if __name__ == "__main__":
