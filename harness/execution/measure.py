@@ -93,6 +93,9 @@ def measure(runner: Runner, case: Case, repeat: int, trace: OnTimeline | None = 
                 title = f"{case.name}, by the {result.details['cycle_split_from']}"
                 with kept_if_interrupted(result):
                     trace(title, Listing(program, request.operations), timeline)
+    if trace and "cycle_split" not in result.details:
+        cause = f"{case.name} is not in the --timeline file, because its run did not finish"
+        result.findings.append(Finding("no-timeline", cause, severity="note"))
     with kept_if_interrupted(result):
         explained = _attribute(explain_mismatch(runner, program, outcome), case.name, case, "")
     result.findings += [finding for finding in explained if finding not in warnings]

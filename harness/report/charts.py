@@ -29,14 +29,14 @@ class Point:
     @classmethod
     def of(cls, result: Result, series: int) -> "Point | None":
         details = result.details
-        if not result.ops or "bytes_read" not in details:
+        if not (result.ops and details.get("bytes_read") and details.get("peak_ops_per_cycle")):
             return None
         peak, reached = details["peak_ops_per_cycle"], None
         if result.cycles:
             reached = result.ops / result.cycles
-        elif "gops" in details and "peak_gops" in details:
+        elif details.get("gops") and details.get("peak_gops"):
             reached = details["gops"] / details["peak_gops"] * peak
-        bus_bytes = (details["bus_bits"] or _USUAL_BUS_BITS) / 8
+        bus_bytes = (details.get("bus_bits") or _USUAL_BUS_BITS) / 8
         estimate = details.get("estimated_cycles")
         estimated = result.ops / estimate if estimate else None
         intensity = result.ops / details["bytes_read"]

@@ -10,7 +10,9 @@ import pytest
 from harness import api
 from harness.execution.compare import compare_output
 from harness.isa.instructions import Alu, Gemm, Loop
+from harness.programs.known_answer import known_answer
 from harness.workloads.planner import plan_layer
+from tests.execution.test_verdicts import rewritten
 from tests.report.test_html import Page
 from tests.support import cli
 
@@ -99,3 +101,11 @@ def test_wrong_outputs_are_mapped_by_channel_row_and_column():
     axes = finding.details["wrong_by"]
     assert axes == {"channel": [0] * 17 + [7] + [0] * 22, "row": [0, 0, 0, 7, 0], "column": [1] * 7}
     assert "1 of 40 have errors" in Page(api.Report("bench", findings=[finding])).text
+
+
+def test_a_run_that_does_not_finish_is_said_to_have_no_timeline():
+    program = known_answer(api.Config())
+    steps = program.instructions()
+    steps[3].push_next = False
+    report = api.replay([rewritten(program, steps, "stuck")], timeline="trace.json")
+    assert [finding.kind for finding in report.findings] == ["deadlock", "no-timeline"]

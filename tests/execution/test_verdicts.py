@@ -117,7 +117,8 @@ def test_a_token_left_by_one_program_cannot_rescue_the_next():
     programs = [rewritten(program, steps, name) for name, steps in (("a", leaves), ("b", needs))]
     report = api.replay([*programs, program])
     assert [result.passed for result in report.results] == [True, False, True]
-    assert [finding.kind for finding in report.findings] == ["deadlock"]
+    seen = [(finding.kind, finding.severity) for finding in report.findings]
+    assert seen == [("token-left", "warning"), ("deadlock", "error")]
 
 
 def test_a_wrong_answer_in_the_file_fails():
