@@ -105,7 +105,9 @@ def notices(program, kind, name, change):
         return False
     faulty = rewritten(program, changed)
     if name.startswith(("pop", "push")):
-        return any(f.kind in ("deadlock", "race") for f in check_program(faulty))
+        # A token that FINISH leaves does its harm to the next program.
+        faults = ("deadlock", "race", *["token-left"] * (kind == "finish"))
+        return any(finding.kind in faults for finding in check_program(faulty))
     try:
         return (run_model(faulty)[program.output_span] != program.expected).any()
     except (IndexError, ValueError, InputError):  # It has left a buffer or the image.
