@@ -26,7 +26,7 @@ def assert_fails(outcome, code, kind, cause):
 
 
 def uploads(board):
-    return [path for path in board.home.rglob("*") if path.is_file()]
+    return [path for path in board.home.rglob("*") if path.is_file() and path.name != ".profile"]
 
 
 @pytest.mark.parametrize(
