@@ -64,10 +64,10 @@ def _follow(recipe: Recipe, name: str, capabilities: Capabilities, seed: str) ->
     builder = SeededBuilder(capabilities, seed)
     try:
         recipe(builder)
+        # From the start of a page, 256 instructions fit without crossing one.
+        skew = builder.fetch_skew if capabilities.has("fetch-crosses-page") else 0
+        draft = builder.draft(serial=builder.serial, skew=skew)
     except InputError:  # It does not fit this config's buffers.
         return None
-    # From the start of a page, 256 instructions fit without crossing one.
-    skew = builder.fetch_skew if capabilities.has("fetch-crosses-page") else 0
-    draft = builder.draft(serial=builder.serial, skew=skew)
     case = case_of(draft, name, capabilities) if len(draft.data) < MAX_IMAGE_BYTES else None
     return case and replace(case, features=case.features | builder.aims)

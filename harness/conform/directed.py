@@ -187,7 +187,7 @@ def _micro_op_loads() -> Recipes:
     for at, skew, count in ((0, 0, 3), (1, 0, 2), (0, 1, 2), (1, 1, 3), (3, 1, 1), (2, -3, 8)):
         yield f"uop-{count}-from{skew}-to-{at}", partial(_micro_ops, at=at, count=count, skew=skew)
     yield "uop-rows", partial(_micro_ops, at=1, count=6, rows=2, stride=5)
-    yield "uop-at-end", lambda builder: _micro_ops(builder, builder.depth(UOP) - 4, 3)
+    yield "uop-at-end", lambda builder: _micro_ops(builder, max(builder.depth(UOP) - 4, 0), 3)
     yield "uop-top-address-bit", _micro_ops_far_apart
     yield (
         "uop-long",

@@ -38,7 +38,7 @@ class _Work:
 
     def __init__(self, builder: SeededBuilder) -> None:
         self._builder = builder
-        self._count = count = min(_ENTRIES, builder.alu_depth // 4, builder.depth(INP) // 4)
+        self._count = count = max(min(_ENTRIES, builder.alu_depth // 4, builder.depth(INP) // 4), 1)
         self.shown, self.summed = range(count), range(count, 2 * count)
         self._free = 2 * count + 1
         builder.fill(WGT, 1)

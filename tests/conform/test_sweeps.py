@@ -12,7 +12,7 @@ from harness.conform.cases import cases_of
 from harness.conform.coverage import unreachable_features
 from harness.conform.fields import fields_of, walking_ones
 from harness.conform.march import MARCHES, marches
-from harness.conform.suite import Suite
+from harness.conform.suite import Suite, short_recipes
 from harness.core.errors import InputError
 from harness.core.results import Report
 from harness.isa.check import check_program
@@ -45,6 +45,13 @@ def test_each_bit_of_the_encoding_is_either_wanted_or_excused(config, dialect):
             last = field.width - 1
             rest = "" if not used else f"[{used}]" if used == last else f"[{used}-{last}]"
             assert name in SELECTORS or (used == field.width) != (f"{kind}.{name}{rest}" in excused)
+
+
+def test_a_test_that_does_not_fit_the_smallest_buffers_is_left_out():
+    smallest = Capabilities(Config("0.0.2", 0, 0, 3, 1, 1, 3), Dialect.SIM)
+    names = {case.program.name for case in cases_of(short_recipes(smallest), smallest, 0)}
+    assert "gemm-byte-0" in names
+    assert "load-inp-bursts" not in names
 
 
 def passes_with(case, fault):
