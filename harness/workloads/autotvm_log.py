@@ -55,44 +55,37 @@ def _layer(record: Any, name: str) -> Layer:
 def _convolution(
     name: str, data: Any, weights: Any, stride: Any, pad: Any, dilation: Any, *_: Any
 ) -> Layer:
-    """Tensors are NCHWnc and OIHWoi. The oldest records have the layout in place of a dilation."""
-    batch, channels, height, width, batch_block, block = data
-    filters, per_group, rows, columns, out_block, _block = weights
+    """The oldest records have the layout in place of a dilation."""
     return Layer(
         name,
-        batch=int(batch) * int(batch_block),
-        height=height,
-        width=width,
-        in_channels=int(channels) * int(block),
-        out_channels=int(filters) * int(out_block),
-        kernel=(rows, columns),
-        stride=stride,
-        pad=pad[:2],
-        pad_after=pad[2:] or None,
+        **_shape(data, weights, stride, pad),
         dilation=1 if isinstance(dilation, str) else dilation,
-        groups=channels // max(per_group, 1),
+        groups=data[1] // max(weights[1], 1),
     )
 
 
 def _transposed(
     name: str, data: Any, weights: Any, stride: Any, pad: Any, _dtype: Any, more: Any = 0
 ) -> Layer:
+    shape = _shape(data, weights, stride, pad)
+    return Layer(name, type="conv2d_transpose", **shape, output_padding=more)
+
+
+def _shape(data: Any, weights: Any, stride: Any, pad: Any) -> dict[str, Any]:
+    """Tensors are NCHWnc and OIHWoi."""
     batch, channels, height, width, batch_block, block = data
     filters, _channels, rows, columns, out_block, _block = weights
-    return Layer(
-        name,
-        type="conv2d_transpose",
-        batch=int(batch) * int(batch_block),
-        height=height,
-        width=width,
-        in_channels=int(channels) * int(block),
-        out_channels=int(filters) * int(out_block),
-        kernel=(rows, columns),
-        stride=stride,
-        pad=pad[:2],
-        pad_after=pad[2:] or None,
-        output_padding=more,
-    )
+    return {
+        "batch": int(batch) * int(batch_block),
+        "height": height,
+        "width": width,
+        "in_channels": int(channels) * int(block),
+        "out_channels": int(filters) * int(out_block),
+        "kernel": (rows, columns),
+        "stride": stride,
+        "pad": pad[:2],
+        "pad_after": pad[2:] or None,
+    }
 
 
 def _dense(name: str, data: Any, weights: Any, *_: Any) -> Layer:
