@@ -16,8 +16,9 @@ class _Once(argparse.Action):
     """Refuses a second value, where argparse would silently drop the first."""
 
     def __call__(self, parser: Any, args: argparse.Namespace, value: Any, flag: Any = None) -> None:
+        again = self.dest in _SEVERAL and self.dest in parser.given
         earlier = parser.given.setdefault(self.dest, value)
-        if earlier is not value and earlier != value:
+        if again or (earlier is not value and earlier != value):
             raise InputError(
                 f"{flag} is given twice, as {earlier} and as {value}",
                 "keep one" + _SEVERAL.get(self.dest, ""),

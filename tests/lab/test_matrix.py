@@ -72,7 +72,7 @@ def test_jobs_keep_their_failures_apart_and_are_not_retried(small, monkeypatch):
     monkeypatch.setenv("FOREIGN_FAULT", "none")
     again = cli(*words, "--layer", "A", "--resume")
     assert (again.code, rows(again, "passed", "reused")) == (1, [(False, True)] * 2)
-    assert again.kinds[:2] == done.kinds
+    assert again.kinds[: len(done.kinds)] == done.kinds
 
 
 def test_each_config_replays_its_own_programs(two_configs):
