@@ -41,7 +41,8 @@ def test_every_flag_refuses_an_empty_value_and_keeps_or_refuses_a_second(command
         else:
             assert main([command, *repeated]) == 2
             assert f"{flag} is given twice" in capsys.readouterr().out
-            parser_of(command).parse([*operands, flag, first, flag, first])
+            if flag not in ("--board", "--config"):  # A second of these asks for a matrix.
+                parser_of(command).parse([*operands, flag, first, flag, first])
 
 
 def test_an_empty_operand_is_refused(capsys):
