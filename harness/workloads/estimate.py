@@ -105,7 +105,8 @@ def _saved_by_pieces(tiles: Tiles, step: _Step, load: Floats) -> Floats:
     # The start-up has counted an only step's GEMM, which leaves its passes to move.
     waits = np.maximum(step.weights - step.gemm, 0) * (tiles.size.batch == 1)
     alone = np.minimum(step.passes, waits) * (1 - 1 / step.weight_pieces)
-    return np.where(tiles.steps * count > 1, saved, alone)
+    chosen: Floats = np.where(tiles.steps * count > 1, saved, alone)
+    return chosen
 
 
 def _mean_outputs(tiles: Tiles) -> Floats:
