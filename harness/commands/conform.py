@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -46,6 +47,8 @@ def conform(
         check_range("--max-failures", max_failures, 1, MAX_COUNT)
         request = resolve(device or DeviceOptions(), progress)
         capabilities = Capabilities(request.config, request.dialect, request.operations, without)
+        request = _with_probed_dialect(request, report)
+        capabilities = replace(capabilities, dialect=request.dialect)
         job = request.options.job
         suite = Suite(capabilities, seed, count, job.share if job else (0, 1))
         report.run |= {"seed": seed, "count": count, "without": list(without)}
@@ -56,6 +59,15 @@ def conform(
         }
         report.run["not_exercised"] = unreachable_features(capabilities)
     return report
+
+
+def _with_probed_dialect(request: Request, report: Report) -> Request:
+    """The tests depend on which HLS build a user's own bitstream is, and only its board can say."""
+    if not (request.design and request.design.bitstream and request.dialect.is_hls):
+        return request
+    with open_runner(request, Report(report.command)) as runner:
+        runner.connect()
+        return replace(request, dialect=runner.target.request.dialect)
 
 
 def _examine(

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from harness.commands.conform import conform
 from harness.commands.replay import replay
 from harness.isa.config import Config
 from harness.programs.known_answer import known_answer
@@ -57,3 +58,10 @@ def test_the_other_hls_build_than_the_stated_one_is_refused(desk, stated, real):
     report = desk.run(bitstream=desk.board.make_bitstream(dialect=real), dialect=stated)
     assert (report.exit_code, kinds(report), report.results) == (3, ["wrong-dialect"], [])
     assert f"--dialect {real}," in report.findings[0].fix
+
+
+@slow
+def test_conform_tests_the_hls_build_that_the_probe_finds(desk):
+    device = desk.options(bitstream=desk.board.make_bitstream(dialect="hls-padded"))
+    report = conform(device, count=0)
+    assert (report.exit_code, report.run["coverage"]["pad-acc"] > 0) == (0, True)
