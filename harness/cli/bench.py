@@ -37,6 +37,12 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         metavar="PERCENT",
         help="how much slower is allowed (default: 0 for (estimated) cycles, 20 for wall time)",
     )
+    add(
+        "--start-baseline",
+        action="store_true",
+        help="if the baseline is missing, or lacks this device or layer, save a passing run in it",
+    )
+    add("--across-designs", action="store_true", help="accept a baseline of another design")
     add("--save-programs", metavar="DIR", help="keep each layer's program for `replay`")
     add(
         "--calibrate",

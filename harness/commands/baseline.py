@@ -3,15 +3,16 @@
 import json
 import math
 import os
-import shlex
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from harness.commands.first_baseline import saved_so_far
 from harness.core.errors import Finding, InputError
 from harness.core.results import Result
+from harness.core.shell import command_line
 from harness.report.json_file import read_results
 from harness.targets.base import Target
 from harness.targets.options import as_flags
@@ -38,17 +39,21 @@ class Baseline:
     """False on our own simulators, whose speed is that of the host."""
     record: str = ""
     """The advice on how to record one for this run."""
+    starts: bool = False
+    """Whether a layer that it lacks is about to be saved in it."""
+    across_designs: bool = False
 
     def runs_needed(self, name: str) -> int:
-        timed = self.judges_wall_time and name in self.rows and not self.rows[name].get("cycles")
-        return SPREAD_SAMPLES if timed else 1
+        timed = not self.rows[name].get("cycles") if name in self.rows else self.starts
+        return SPREAD_SAMPLES if timed and self.judges_wall_time else 1
 
     def judge(self, result: Result) -> None:
         """Add the change to `result`, and fail it if that is past the threshold."""
         old = self.rows.get(result.name)
         if old is None:
             result.note = "not in the baseline"
-            self._not_compared(result, "has no pass of that layer on this device")
+            if not self.starts:
+                self._not_compared(result, "has no pass of that layer on this device")
         elif not result.passed:
             return
         elif old.get("cycles") and result.cycles:
@@ -83,7 +88,7 @@ class Baseline:
     def _by_estimate(self, result: Result, old: Row) -> None:
         before, now = old.get("estimated_cycles"), result.details.get("estimated_cycles")
         design = result.details.get("estimated_for")
-        if before and now and old.get("estimated_for") == design:
+        if before and now and (self.across_designs or old.get("estimated_for") == design):
             self._in_cycles(result, "estimated_cycles", before, now)
             return
         change = _change("seconds", old["seconds"], result.seconds or 0, None, regressed=False)
@@ -111,33 +116,73 @@ class Baseline:
         result.findings.append(Finding("not-compared", message, self.record, "warning"))
 
 
+def load_baseline(
+    path: str | Path | None,
+    layers: Sequence[Layer],
+    threshold: float | None,
+    start: bool = False,
+    across_designs: bool = False,
+) -> "BaselineFile | None":
+    given = {"--start-baseline": start, "--across-designs": across_designs}
+    if start and across_designs:
+        raise InputError(
+            "--start-baseline gives another design a baseline of its own, "
+            "and --across-designs holds it to the one that is there",
+            "keep one",
+        )
+    if path is not None:
+        return BaselineFile(Path(path), layers, threshold, start, across_designs)
+    given["--threshold"] = threshold is not None
+    if flag := next(filter(given.get, given), None):
+        raise InputError(f"{flag} has nothing to compare with", "add --baseline FILE")
+    return None
+
+
 class BaselineFile:
     """Read before the device is opened, so that a bad file costs no time there."""
 
-    def __init__(self, path: Path, layers: Sequence[Layer], threshold: float | None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        layers: Sequence[Layer],
+        threshold: float | None,
+        start: bool = False,
+        across_designs: bool = False,
+    ) -> None:
         if threshold is not None and not 0 <= threshold < math.inf:
             raise InputError(f"--threshold is {threshold}", "give a percentage from 0")
+        if not start and not os.path.lexists(path):
+            raise InputError(
+                f"baseline {path} does not exist",
+                "check the path, or add --start-baseline to save a passing run there",
+            )
         by_name = {layer.name: layer for layer in layers}
         self.path, self.threshold = path, threshold
+        self.start, self.across_designs = start, across_designs
         self.rows = [
             row
-            for row in read_results(path, "baseline")
+            for row in ([] if start and not saved_so_far(path) else read_results(path, "baseline"))
             if row["passed"] and (row.get("cycles") or row.get("seconds"))
             if row["name"] in by_name and _is_of(row, by_name[row["name"]])
         ]
-        if not self.rows:
+        if not self.rows and not start:
             cause = "has no layer in common with this run, by name and shape"
             raise _refusal(path, cause, "record one with the same --workload and --layer")
 
     def check(self, request: Request) -> None:
         """Refuse what the request alone shows to be wrong, before anything is built."""
-        self._candidates(request, _foreseen_bus_bits(request))
+        if not self.start and not (self.across_designs and self._in_like_units(request)):
+            self._candidates(request, _foreseen_bus_bits(request))
 
     def for_target(self, target: Target) -> Baseline:
         request = target.request
         ours = target.identity, str(request.config), request.simulated
-        candidates = self._candidates(request, target.bus_bits)
-        if not (rows := [row for row in candidates if _device_of(row) == ours]):
+        rows = [r for r in self.rows if _device_of(r) == ours and _fits(r, target.bus_bits)]
+        across = not rows and self.across_designs and bool(self._in_like_units(request))
+        if across:
+            rows = self._other_design(target, _design_name(*ours, target.bus_bits))
+        elif not rows and not self.start:
+            candidates = self._candidates(request, target.bus_bits)
             raise self._other_device(candidates, _device_name(*ours), request)
         return Baseline(
             self.path,
@@ -145,34 +190,56 @@ class BaselineFile:
             self.threshold,
             judges_wall_time=request.shared or request.runtime is not None,
             record=_how_to_record(request),
+            starts=self.start,
+            across_designs=across,
         )
 
-    def _candidates(self, request: Request, bus_bits: int | None) -> list[Row]:
-        """The rows of this profile, config and bus width. An identity starts with the profile."""
-        name, config = request.profile.name, str(request.config)
-        rows = [
+    def _in_like_units(self, request: Request) -> list[Row]:
+        """The rows of any design whose figures mean what this device's will."""
+        return [
             row
             for row in self.rows
-            if f"{_device_of(row)[0]} ".startswith(f"{name} ") and row.get("config") == config
+            if row.get("simulated") == request.simulated
+            if (row.get("cycles") if request.counts_cycles else _has_profile(row, request))
         ]
+
+    def _other_design(self, target: Target, ours: str) -> list[Row]:
+        request, rows = target.request, self._in_like_units(target.request)
+        rows = _own(rows, request) if request.shared and _own(rows, request) else rows
+        theirs = sorted({_design_name(*_device_of(row), row.get("bus_bits")) for row in rows})
+        if len(theirs) > 1:
+            raise _refusal(
+                self.path,
+                f"has {len(theirs)} designs, and none is this run's: {'; '.join(theirs)}",
+                "give --across-designs a result file of one design",
+            )
+        message = f"comparing two designs: this run is on {ours}; {self.path} is from {theirs[0]}"
+        details = {"design": ours, "baseline_design": theirs[0]}
+        target.warn(Finding("across-designs", message, severity="note", details=details))
+        return rows
+
+    def _candidates(self, request: Request, bus_bits: int | None) -> list[Row]:
+        """The rows of this profile, config and bus width."""
+        name, config = request.profile.name, str(request.config)
+        rows = [r for r in self.rows if _has_profile(r, request) and r.get("config") == config]
         if not rows:
             ours = _device_name(name, config, request.simulated)
             raise self._other_device(self.rows, ours, request)
-        if fitting := [r for r in rows if not bus_bits or r.get("bus_bits") in (None, bus_bits)]:
+        if fitting := [row for row in rows if _fits(row, bus_bits)]:
             return fitting
         theirs = rows[0]["bus_bits"]
         fix = f"give --mem-data-bits {theirs}, or " if request.bench else ""
         raise _refusal(
             self.path,
             f"is from a {theirs}-bit memory bus, and this run's is {bus_bits} bits wide",
-            fix + _how_to_record(request),
+            fix + _how_to_record(request) + self._across_advice(request),
         )
 
     def _of_board(self, rows: list[Row], request: Request) -> list[Row]:
         """Two boards of one kind need not be equally fast."""
         if not request.shared:
             return rows
-        if own := [row for row in rows if str(row.get("board")).lower() == request.name.lower()]:
+        if (own := _own(rows, request)) or self.start:
             return own
         boards = sorted({str(row.get("board")) for row in rows})
         # A board that is not in the lab file goes by its profile's name, and may be this one.
@@ -190,8 +257,15 @@ class BaselineFile:
         return _refusal(
             self.path,
             f"is from {theirs}, and this run is on {ours}",
-            f"give the device flags that it was recorded with, or {_how_to_record(request)}",
+            f"give the device flags that it was recorded with, or {_how_to_record(request)}"
+            + self._across_advice(request),
         )
+
+    def _across_advice(self, request: Request) -> str:
+        if self._in_like_units(request):
+            return "\nto compare the two designs, add --across-designs"
+        reason = "\n--across-designs cannot help: the two devices' figures are of different kinds"
+        return reason if self.across_designs else ""
 
 
 def _foreseen_bus_bits(request: Request) -> int | None:
@@ -212,8 +286,26 @@ def _foreseen_bus_bits(request: Request) -> int | None:
 
 
 def _how_to_record(request: Request) -> str:
-    command = shlex.join(["vta-harness", "bench", *as_flags(request.options), "--json", "FILE"])
+    command = command_line(["vta-harness", "bench", *as_flags(request.options), "--json", "FILE"])
     return f"record one for this device, with the same layers: {command}"
+
+
+def _has_profile(row: Row, request: Request) -> bool:
+    """An identity starts with the profile's name."""
+    return f"{_device_of(row)[0]} ".startswith(f"{request.profile.name} ")
+
+
+def _fits(row: Row, bus_bits: int | None) -> bool:
+    return not bus_bits or row.get("bus_bits") in (None, bus_bits)
+
+
+def _own(rows: list[Row], request: Request) -> list[Row]:
+    return [row for row in rows if str(row.get("board")).lower() == request.name.lower()]
+
+
+def _design_name(*design: object) -> str:
+    *device, bus_bits = design
+    return _device_name(*device) + (f" and a {bus_bits}-bit bus" if bus_bits else "")
 
 
 def _device_of(row: Row) -> tuple[object, ...]:
@@ -226,8 +318,11 @@ def _device_name(*device: object) -> str:
 
 
 def _is_of(row: Row, layer: Layer) -> bool:
-    shape = json.loads(json.dumps(vars(layer)))
-    return bool(row.get("ops") == layer.ops and row.get("layer", shape) == shape)
+    """Whatever its count, which changes only the totals."""
+    shape, once = json.loads(json.dumps(vars(layer))), {"count": 1}
+    stored = row.get("layer", shape)
+    same = isinstance(stored, dict) and stored | once == shape | once
+    return same and row.get("ops") == layer.ops
 
 
 def _spread(samples: Sequence[float]) -> float:

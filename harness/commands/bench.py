@@ -7,7 +7,8 @@ from itertools import chain
 from pathlib import Path
 
 from harness.commands import bench_network
-from harness.commands.baseline import Baseline, BaselineFile
+from harness.commands.baseline import Baseline, load_baseline
+from harness.commands.first_baseline import save_first_results
 from harness.commands.tracing import tracing
 from harness.core.errors import Finding, InputError
 from harness.core.progress import SILENT, Progress
@@ -44,6 +45,8 @@ def bench(
     tilings: Sequence[str] = (),
     baseline: str | Path | None = None,
     threshold: float | None = None,
+    start_baseline: bool = False,
+    across_designs: bool = False,
     save_programs: str | Path | None = None,
     input: str | Path | None = None,
     calibrate: Sequence[str | Path] = (),
@@ -55,15 +58,13 @@ def bench(
     with reporting("bench", progress) as report:
         check_repeat(repeat)
         check_seed(seed)
-        if threshold is not None and baseline is None:
-            raise InputError("--threshold has nothing to compare with", "add --baseline FILE")
         network = bench_network.network_of(workload, input, calibrate, seed, progress)
         bench_network.check_output(save_output, network, layers)
         chosen = select_layers(network or workload, layers, report.note)
         request = resolve(device or DeviceOptions(), progress)
         overrides = Tilings.load(None if tuning is None else Path(tuning), tilings)
         overrides.check_names(chosen)
-        earlier = None if baseline is None else BaselineFile(Path(baseline), chosen, threshold)
+        earlier = load_baseline(baseline, chosen, threshold, start_baseline, across_designs)
         if earlier:
             earlier.check(request)
         named = str(workload) if isinstance(workload, str | Path) else None
@@ -102,6 +103,8 @@ def bench(
                 report.add(reuse.result(chain([inputs], data), judged, instead=run.save))
         if network:
             bench_network.conclude(network, report, save_output)
+        if gate and start_baseline:
+            save_first_results(gate.path, gate.rows, report)
     return report
 
 

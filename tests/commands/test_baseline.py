@@ -157,3 +157,46 @@ def test_a_slower_tiling_is_a_regression_in_cycles():
     assert cli(*layer, "--baseline", "old.json").code == 0
     slower = cli(*layer, "--baseline", "old.json", "--tiling", "out=1")
     assert (slower.code, slower.kinds) == (1, ["regression"])
+
+
+def test_another_config_is_compared_only_when_asked():
+    api.write_report(api.bench(layers=["C10"]), json="narrow.json")
+    wide = partial(api.bench, device=api.DeviceOptions(config=CONFIGS["1x32"]), layers=["C10"])
+    refused = wide(baseline="narrow.json")
+    assert (refused.exit_code, "add --across-designs" in refused.findings[0].fix) == (2, True)
+    faster = wide(baseline="narrow.json", across_designs=True)
+    assert (faster.exit_code, kinds(faster)) == (0, ["across-designs"])
+    assert all(str(CONFIGS[name]) in faster.findings[0].message for name in ("1x16", "1x32"))
+    assert faster.results[0].details["baseline"]["change"] < 0
+    api.write_report(faster, json="wide.json")
+    slower = cli("bench", "--layer", "C10", "--baseline", "wide.json", "--across-designs")
+    assert (slower.code, slower.kinds) == (1, ["across-designs", "regression"])
+
+
+def test_across_designs_takes_its_own_design_first_and_never_guesses_among_others():
+    record()
+    stored = json.loads(Path("old.json").read_text())
+
+    def against(*configs):
+        rows = [stored["results"][0] | {"config": str(CONFIGS[name])} for name in configs]
+        Path("old.json").write_text(json.dumps(stored | {"results": rows}))
+        return api.bench(layers=["C7"], baseline="old.json", across_designs=True)
+
+    own, others = against("1x16", "4x8"), against("1x32", "4x8")
+    assert (own.exit_code, kinds(own)) == (0, [])
+    assert (others.exit_code, "has 2 designs" in others.findings[0].message) == (2, True)
+
+
+def test_across_designs_does_not_hold_an_estimate_to_cycles():
+    record(identity="tsim", cycles=1000)
+    report = api.bench(layers=["C7"], baseline="old.json", across_designs=True)
+    assert (report.exit_code, "cannot help" in report.findings[0].fix) == (2, True)
+
+
+@pytest.mark.slow
+def test_cycles_are_compared_across_rtl_and_bus_width():
+    record(identity="tsim other_top mem_data_bits=128", cycles=10**9, bus_bits=128)
+    words = "bench", "--board", "tsim", "--layer", "C7", "--baseline", "old.json"
+    outcome = cli(*words, "--across-designs", timeout=590)
+    assert (outcome.code, outcome.report["results"][0]["baseline"]["before"]) == (0, 10**9)
+    assert all(word in outcome.output for word in ("other_top", "128-bit", "64-bit"))

@@ -60,6 +60,11 @@ def matrix(
             raise InputError(
                 "--timeline records one run, not a matrix", "give one board and config"
             )
+        if scheduler is not None and arguments.get("start_baseline"):
+            raise InputError(
+                "--start-baseline saves from each job, and a cluster's workers cannot write here",
+                "leave out --scheduler, or record the baseline with --json",
+            )
         dispatcher = Dispatcher(jobs, scheduler, progress)
         entries = plan_entries(device, boards, configs, all_boards, sweep, report)
         rows = [_Row(work, report) for work in plan_work(command, entries, arguments)]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.commands.baseline import BaselineFile
+from harness.commands.baseline import load_baseline
 from harness.commands.bench import bench, select_layers
 from harness.commands.bench_network import network_of
 from harness.commands.conform import MAX_COUNT, conform
@@ -46,8 +46,8 @@ def _bench(entries: Sequence[MatrixEntry], arguments: Mapping[str, Any]) -> list
     layers = select_layers(network or arguments["workload"], arguments["layers"])
     tuning, baseline = arguments["tuning"], arguments["baseline"]
     Tilings.load(None if tuning is None else Path(tuning), arguments["tilings"]).check_names(layers)
-    if baseline is not None:
-        BaselineFile(Path(baseline), layers, arguments["threshold"])
+    rules = (arguments[key] for key in ("threshold", "start_baseline", "across_designs"))
+    load_baseline(baseline, layers, *rules)
     return [Work(entry, arguments, [layer.name for layer in layers]) for entry in entries]
 
 
