@@ -42,7 +42,7 @@ def located(reference: Reference, divergence: Divergence) -> Finding:
         lines.insert(-1, f"and {len(micro_ops) - _MAX_STEPS} more micro-ops write that entry")
     details = {"wrong": wrong, "micro_ops": micro_ops[:_MAX_STEPS]}
     details["patterns"] = [pattern.kind for pattern in patterns]
-    return _blaming(reference, spot.count, words, lines, values | details)
+    return _blaming(reference, reference.order[spot.count - 1], words, lines, values | details)
 
 
 def wrong_micro_op(reference: Reference, load: Spot, user: int) -> Finding:
@@ -52,7 +52,26 @@ def wrong_micro_op(reference: Reference, load: Spot, user: int) -> Finding:
     words = f"UOP entry {load.entry} gives a wrong result, and a newly loaded copy of it does not"
     lines = [text, f"{reference.name(user)} runs it, and gives the first wrong result"]
     details = {"buffer": "UOP", "entry": load.entry, "expected": bits, "micro_ops": [text]}
-    return _blaming(reference, load.count, words, lines, details)
+    return _blaming(reference, reference.order[load.count - 1], words, lines, details)
+
+
+def early_token(reference: Reference, late: Divergence) -> Finding:
+    words, values = _wrong_value(reference, late)
+    line = (
+        "its data is not in memory at done, and is if the store queue's token is held back, "
+        "so that token comes before the data has landed"
+    )
+    index = reference.order[late.spot.count - 1]
+    return _blaming(reference, index, words, [line], values | {"patterns": ["early-token"]})
+
+
+def early_finish(reference: Reference, late: Divergence, finish: int) -> Finding:
+    words, values = _wrong_value(reference, late)
+    line = (
+        f"it raises done before {reference.name(late.spot.count)} has landed, without waiting "
+        "for its token: memory is right if a no-op takes that token in its place"
+    )
+    return _blaming(reference, finish, words, [line], values | {"patterns": ["too-early"]})
 
 
 def unreadable(
@@ -82,11 +101,10 @@ def _faulty_route(buffer: Buffer, reading: Reading | None) -> str:
 
 
 def _blaming(
-    reference: Reference, count: int, words: str, lines: Sequence[str], details: Mapping[str, Any]
+    reference: Reference, index: int, words: str, lines: Sequence[str], details: Mapping[str, Any]
 ) -> Finding:
-    index = reference.order[count - 1]
     listed = " ".join(reference.listing.line(index).split())
-    headline = f"the first divergence is at {reference.name(count)}: after it, {words}"
+    headline = f"the first divergence is at {reference.listing.name(index)}: after it, {words}"
     details = dict.fromkeys(_KEYS) | {"instruction": index, "disassembly": listed, **details}
     return Finding(KIND, "\n  ".join([headline, listed, *lines]), "", "note", details)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from harness.core.errors import Finding, HarnessError
 from harness.execution.divergence import findings
+from harness.execution.divergence.ending import EndingTest, first_late_store
 from harness.execution.divergence.micro_ops import MicroOpTest
 from harness.execution.divergence.patterns import only_bit
 from harness.execution.divergence.probes import OutOfBudgetError, Prober
@@ -44,18 +45,37 @@ class Investigation:
         return replace(finding, details={**finding.details, **cost})
 
     def _locate(self) -> Finding:
-        reference = self._reference
         self._rerun(_RERUNS)
         if self._outcomes() != 1 or not all(len(rerun.entries) for rerun in self._reruns):
             raise UnsteadyError
+        try:
+            finding = self._search_once()
+        except UnsteadyError:
+            if named := self._search_keeping_loops():
+                return named
+            raise
+        assert self._search
+        disagreed = any(reading is None for reading in self._search.unreadable.values())
+        if disagreed and finding.details["instruction"] is None:
+            return self._search_keeping_loops() or finding
+        return finding
+
+    def _search_keeping_loops(self) -> Finding | None:
+        """Readbacks disagreed, perhaps over what follows the cut.
+
+        It is not the first choice, since it puts an instruction in front of the program.
+        """
+        if self._prober.keep_loops():
+            with suppress(UnsteadyError, OutOfBudgetError, HarnessError):
+                finding = self._search_once()
+                return None if finding.details["instruction"] is None else finding
+        return None
+
+    def _search_once(self) -> Finding:
+        reference = self._reference
         self._search = search = Search(reference, self._prober, self._reruns[0])
         if (divergence := search.run()) is None:
-            return findings.unlocated(
-                "finish",
-                "memory is right whenever the run goes on past its last store, "
-                "so done comes before that store has landed",
-                "look at when FINISH takes its token, and when STORE pushes it",
-            )
+            return self._done_too_soon()
         count = divergence.spot.count
         if not self._proved(divergence, search.unreadable):
             return findings.unreadable(reference, divergence, search.unreadable)
@@ -67,6 +87,20 @@ class Investigation:
             spot = Spot(load[0], Buffer.UOP, load[1])
             return self._timed(findings.wrong_micro_op(reference, spot, count))
         return self._timed(findings.located(reference, divergence))
+
+    def _done_too_soon(self) -> Finding:
+        reference, test = self._reference, EndingTest(self._reference, self._prober)
+        if late := first_late_store(reference, self._reruns[0]):
+            if test.token_is_early():
+                return self._timed(findings.early_token(reference, late))
+            if test.others_wait():
+                return self._at_done(findings.early_finish(reference, late, test.finish))
+        return findings.unlocated(
+            "finish",
+            "memory is right whenever the run goes on past its last store, "
+            "so done comes before that store has landed",
+            "look at when FINISH takes its token, and when STORE pushes it",
+        )
 
     def _proved(self, divergence: Divergence, unreadable: dict[Buffer, Reading | None]) -> bool:
         """Whether all that the instruction reads was seen to be right."""
@@ -103,14 +137,12 @@ class Investigation:
         # If it took no time, the design did not wait for it, and these runs tell nothing.
         if start is None or end is None or end <= start:
             return finding
-        margin = _WINDOW_MARGIN + int(end * _WINDOW_DRIFT)
-        window = f"{max(start - _WINDOW_MARGIN, 0)}:{end + margin}"
-        return replace(
-            finding,
-            message=f"{finding.message}\n  it runs from about cycle {start} to {end}",
-            fix=f"to see it, replay the program with --waves run.fst --waves-window {window}",
-            details={**finding.details, "cycle": end, "waves_window": window},
-        )
+        return _with_window(finding, start, end, f"it runs from about cycle {start} to {end}")
+
+    def _at_done(self, finding: Finding) -> Finding:
+        if not self._counts_cycles or (end := self._prober.whole_cycles) is None:
+            return finding
+        return _with_window(finding, end, end, f"it raises done at about cycle {end}")
 
     def _rerun(self, total: int) -> None:
         while len(self._reruns) < total:
@@ -147,3 +179,14 @@ class Investigation:
             details["no_later_than"] = self._reference.order[count - 1]
         fix = "`vta-harness replay --shrink` may give a smaller program"
         return findings.unlocated(reason, cause, fix, **details)
+
+
+def _with_window(finding: Finding, start: int, end: int, words: str) -> Finding:
+    margin = _WINDOW_MARGIN + int(end * _WINDOW_DRIFT)
+    window = f"{max(start - _WINDOW_MARGIN, 0)}:{end + margin}"
+    return replace(
+        finding,
+        message=f"{finding.message}\n  {words}",
+        fix=f"to see it, replay the program with --waves run.fst --waves-window {window}",
+        details={**finding.details, "cycle": end, "waves_window": window},
+    )

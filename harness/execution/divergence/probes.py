@@ -7,11 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
+from harness.execution.divergence.follower import Follower, Spares, follower_of, spare_entries
 from harness.execution.divergence.readback import Readback
 from harness.execution.divergence.reference import Buffer, Reference
 from harness.execution.runner import Runner
 from harness.isa.drain import drain_instructions
-from harness.isa.instructions import Finish, Instruction, Queue, Transfer, no_op
+from harness.isa.instructions import Finish, Instruction, Load, Memory, Queue, Transfer, no_op
 from harness.isa.program import Bytes, Program
 from harness.isa.survey import Stream
 from harness.programs.builder import PAGE_BYTES
@@ -31,7 +32,10 @@ class Prober:
     def __init__(self, runner: Runner, reference: Reference, run_seconds: float) -> None:
         self.runs = 0
         self.cycles = 0
+        self.whole_cycles: int | None = None
+        """Of the last rerun."""
         self._runner, self._reference = runner, reference
+        self._spares: Spares | None = None
         self._deadline = time.monotonic() + max(MAX_SECONDS, MAX_RUN_TIMES * run_seconds)
         everything = len(reference.order)
         self.used = {
@@ -40,6 +44,11 @@ class Prober:
             for buffer in (Buffer.ACC, Buffer.INP, Buffer.WGT, Buffer.UOP)
         }
 
+    def keep_loops(self) -> bool:
+        """From now on a loop that follows a cut runs on spare entries. False if there are none."""
+        self._spares = spare_entries(self._reference.config, self.used)
+        return self._spares is not None
+
     def readback(self) -> Readback:
         return Readback(self._reference.config, self.used)
 
@@ -47,17 +56,27 @@ class Prober:
         """The image after the whole program, but for its instructions, which were relocated."""
         program = self._reference.program
         self._run(self._poisoning)
-        image = self._run(program)[0].copy()
+        image, self.whole_cycles = self._run(program)
+        image = image.copy()
         image[program.instruction_span] = program.dram[program.instruction_span]
         return image
 
-    def probe(self, count: int, readback: Readback | None) -> tuple[Bytes, Bytes]:
+    def probe(
+        self, count: int, readback: Readback | None, *, wide: bool = False
+    ) -> tuple[Bytes, Bytes]:
         """The image after `count` instructions, and the output of `readback` after those."""
-        program = probe_program(self._reference, self._reference.order[:count], readback)
+        follower = follower_of(self._reference, count, self._spares, wide=wide)
+        program = probe_program(self._reference, self._reference.order[:count], readback, follower)
         if count:
             self._run(self._poisoning)
         image, _ = self._run(program)
         return image, image[program.output_span]
+
+    def run_instead(self, steps: Sequence[Instruction]) -> Bytes:
+        """The image after other instructions, which bring their own tokens and FINISH."""
+        program = self._reference.program
+        self._run(self._poisoning)
+        return self._run(_with_instructions(program, program.dram, steps, slice(0, 0)))[0]
 
     def cycles_of(self, indices: Sequence[int]) -> int | None:
         return self._run(probe_program(self._reference, indices, None))[1]
@@ -82,13 +101,22 @@ class Prober:
 
 
 def probe_program(
-    reference: Reference, indices: Sequence[int], readback: Readback | None
+    reference: Reference,
+    indices: Sequence[int],
+    readback: Readback | None,
+    follower: Follower | None = None,
 ) -> Program:
     """These instructions with their own tokens, a wait for every queue, and then `readback`."""
     program, config = reference.program, reference.config
     data = program.dram if indices else program.dram[:0]
     steps = [reference.listing.instructions[index] for index in sorted(indices)]
     tokens = Stream(config, config.encoding.encode(steps)).tokens_left()
+    if follower and follower.micro_ops:
+        data = _padded(data, 0, PAGE_BYTES)
+        steps.insert(0, follower.load_from(len(data) // config.element_bytes(Memory.UOP)))
+        encoded = config.encoding.encode_micro_ops(follower.micro_ops)
+        data = np.concatenate([data, np.frombuffer(encoded, np.uint8)])
+    steps += [follower.step] if follower else []
     steps += drain_instructions(tokens)[:-1]
     ending: list[Instruction] = []
     output = slice(0, 0)
@@ -104,7 +132,16 @@ def probe_program(
             else step
             for step in draft.steps
         ]
+    elif follower:  # The same wait, where only memory is read.
+        ending = [Load(memory_type=Memory.UOP, y_size=1, x_size=2, x_stride=2)]
     steps += one_at_a_time([no_op(Queue.COMPUTE), *ending, Finish()])
+    return _with_instructions(program, data, steps, output)
+
+
+def _with_instructions(
+    program: Program, data: Bytes, steps: Sequence[Instruction], output: slice
+) -> Program:
+    config = program.config
     # At the same place in a page as the program's own, so that fetch is cut into the same bursts.
     data = _padded(data, program.insn_addr, PAGE_BYTES)
     dram = np.concatenate([data, np.frombuffer(config.encoding.encode(steps), np.uint8)])

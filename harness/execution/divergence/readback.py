@@ -14,6 +14,7 @@ Decode = Callable[[Bytes], Values]
 """Takes the output of the probe that these instructions ended."""
 
 _LONGEST_LOOP = 8192
+_FLUSH_ROUNDS = 8
 _POISON_BYTE = POISON - 256
 STALE = {Buffer.ACC: (POISON << 8 | POISON) - (1 << 16)} | dict.fromkeys(
     (Buffer.OUT, Buffer.INP, Buffer.WGT), _POISON_BYTE
@@ -45,6 +46,12 @@ class Readback(ProgramBuilder):
         self.alu("ADD", self.pair(at, entries.start), Repeat(len(entries), dst=1, src=1))
         return self._read_accumulators(range(at, at + len(entries)))
 
+    def read_between(self, entries: range, spare: range) -> Decode:
+        """Read accumulators by loops that begin and end on the `spare` ones."""
+        mask = self.config.encoding.layouts["uop"]["src"].mask
+        body = [(entry, entry & mask) for entry in (*spare, *entries, *spare)]
+        return self._read_accumulators(entries, self.load_micro_ops(body, at=0, skew=0))
+
     def fill(self, buffer: Buffer, values: Values, at: int) -> None:
         self.load(Memory.ACC if buffer is Buffer.OUT else buffer.memory, values, at)
         if buffer is Buffer.OUT:
@@ -68,11 +75,12 @@ class Readback(ProgramBuilder):
         """So that a write that is skipped cannot hide behind the last run's right value."""
         for buffer in (Buffer.INP, Buffer.WGT):
             lanes = self.config.element_bytes(buffer.memory)
-            for part in _parts(range(self._used[buffer])):
+            for part in _parts(range(max(self._used[buffer], 1))):
                 self.load(buffer.memory, np.full((len(part), lanes), STALE[buffer]), part.start)
         for part in _parts(range(max(self._used[Buffer.ACC], 1))):
             self._reset(part)
             self._with_immediate("ADD", part, STALE[Buffer.ACC])
+        self._flush_pipeline()
         self.store(range(1))
         # Any other micro-op might send a loop past the end of a buffer.
         for part in _parts(range(self._used[Buffer.UOP] + self._used[Buffer.UOP] % 2)):
@@ -82,14 +90,26 @@ class Readback(ProgramBuilder):
         """Load one micro-op twice over: some designs mishandle an odd count or address."""
         return self.load_micro_ops([MicroOp(dst, src, wgt)] * 2, at=0, skew=0)[:1]
 
+    def _flush_pipeline(self) -> None:
+        """A reset leaves the datapath's registers, and a fault may bring out their contents."""
+        junk = np.full((1, self.config.batch * self.config.block), STALE[Buffer.ACC])
+        self.load(Memory.ACC, junk)
+        self.gemm(self.pair(0), Repeat(_FLUSH_ROUNDS))
+        self.alu("ADD", self.pair(0), Repeat(_FLUSH_ROUNDS))
+        self.load(Memory.ACC, junk)
+        self._with_immediate("SHR", range(1), 0)
+
     def _stored(self, entries: range) -> Decode:
         stored = self.store(entries)
         return lambda output: stored.read(output).reshape(len(entries), -1)
 
-    def _read_accumulators(self, entries: range) -> Decode:
+    def _read_accumulators(self, entries: range, micro_ops: range | None = None) -> Decode:
         planes = []
         for shift in (0, 8, 8, 8):  # Shifting by 0 fills the buffer that hardware stores from.
-            self._with_immediate("SHR", entries, shift)
+            if micro_ops:
+                self.alu("SHR", micro_ops, imm=shift)
+            else:
+                self._with_immediate("SHR", entries, shift)
             planes.append(self._stored(entries))
         return lambda output: np.stack([plane(output) for plane in planes], -1).view("<i4")[..., 0]
 

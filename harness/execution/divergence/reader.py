@@ -1,6 +1,6 @@
 """Read the device's buffers part of the way through a program, and test that reading works."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,7 +60,7 @@ class Reader:
         for group in groups:
             readback = self._prober.readback()
             decoders = {each: self._read(readback, each, wanted[each], turned) for each in group}
-            image, output = self._prober.probe(count, readback if group else None)
+            image, output = self._prober.probe(count, readback if group else None, wide=True)
             for buffer, (entries, decode) in decoders.items():
                 expected = self._reference.values(count, buffer)[entries]
                 readings[buffer] = Reading(entries, expected, decode(output))
@@ -110,14 +110,21 @@ class Reader:
         self, buffer: Buffer, values: Values, entries: range, by_gemm: bool, rehearsals: int
     ) -> Values:
         """The rehearsals carry other values, so that nothing stale can pass for the right ones."""
-        readback = self._prober.readback()
+        readback, filled = self._prober.readback(), entries
+        # Values from an end of a buffer bring no margin with them, and nor do those of OUT.
+        if len(entries) <= 2 * _MARGIN and self._depth(Buffer.INP) >= 4 * _MARGIN:
+            filled = self._around(buffer, entries[0], entries[-1])
+        before = entries.start - filled.start
+        values = np.pad(values, ((before, filled.stop - entries.stop), (0, 0)), "edge")
+        read = entries if buffer is Buffer.OUT else filled
         for sent in [*[~values] * rehearsals, values]:
             if by_gemm:
-                readback.fill_by_gemm(sent, entries.start)
+                readback.fill_by_gemm(sent, filled.start)
             else:
-                readback.fill(buffer, sent, entries.start)
-            decode = self._read_window(readback, buffer, entries)
-        return decode(self._prober.probe(0, readback)[1])
+                readback.fill(buffer, sent, filled.start)
+            decode = self._read_window(readback, buffer, read)
+        got = decode(self._prober.probe(0, readback)[1])
+        return got[entries.start - read.start :][: len(entries)]
 
     def _read(
         self, readback: Readback, buffer: Buffer, entries: Indices, turned: bool
@@ -127,18 +134,39 @@ class Reader:
             entries = np.concatenate(spans)
         else:
             spans = [self._around(buffer, int(entries[0]), int(entries[-1]))]
+        mend = self._read_edge(readback, buffer, spans[0])
         if turned:
             halves = [(span[: len(span) // 2], span[len(span) // 2 :]) for span in spans]
             spans = [half for pair in halves for half in pair if half]
         decoders = {span: readback.read(buffer, span) for span in spans[:: -1 if turned else 1]}
         decode = joined([decoders[span] for span in spans])
         rows = np.searchsorted(np.concatenate(spans), entries)
-        return entries, lambda output: decode(output)[rows]
+        return entries, lambda output: mend(decode)(output)[rows]
 
     def _read_window(self, readback: Readback, buffer: Buffer, window: range) -> Decode:
         if buffer is Buffer.ACC and self._copies and self._can_copy(window):
             return readback.read_copy(window, self._beside(buffer, window, 2).start)
-        return readback.read(buffer, window)
+        mend = self._read_edge(readback, buffer, window)
+        return mend(readback.read(buffer, window))
+
+    def _read_edge(
+        self, readback: Readback, buffer: Buffer, span: range
+    ) -> Callable[[Decode], Decode]:
+        """At an end of ACC there is no margin, so read those entries first, by a loop of their own.
+
+        The result puts them into the reading of `span` that follows.
+        """
+        depth, starts = self._depth(Buffer.ACC), span.start == 0
+        # It spoils entries just outside the other end of the span.
+        spare = range(span.stop, depth)[:_MARGIN] if starts else range(span.start)[-_MARGIN:]
+        room = len(spare) == _MARGIN <= len(span) and self._depth(Buffer.UOP) >= 3 * _MARGIN
+        if buffer is not Buffer.ACC or not room or not (starts or span.stop == depth):
+            return lambda rest: rest
+        if starts:
+            edge = readback.read_between(span[:_MARGIN], spare)
+            return lambda rest: joined([edge, lambda output: rest(output)[_MARGIN:]])
+        edge = readback.read_between(span[-_MARGIN:], spare)
+        return lambda rest: joined([lambda output: rest(output)[:-_MARGIN], edge])
 
     def _can_copy(self, window: range) -> bool:
         highest = self._reference.config.encoding.layouts["uop"]["src"].mask

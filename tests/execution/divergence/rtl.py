@@ -3,7 +3,7 @@
 import re
 import shutil
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness import api
@@ -61,10 +61,22 @@ def writes_in(log):
     return [Write(int(c), int(n), buffer, int(e), data) for c, n, buffer, e, data in lines]
 
 
+def _by_issuer(faulty, healthy):
+    """The log gives a write that outlives its instruction the next one's number. Give it back."""
+    got, right = ([w for w in writes if w.buffer == "ACC"] for writes in (faulty, healthy))
+    if [w.entry for w in got] != [w.entry for w in right]:
+        return faulty
+    issuers = {a.cycle: b.instruction for a, b in zip(got, right, strict=True)}
+    return [
+        replace(w, instruction=issuers[w.cycle]) if w.buffer in ("ACC", "OUT") else w
+        for w in faulty
+    ]
+
+
 def wrong_writes(faulty, healthy):
     """The first write of each instruction that is not as in the healthy design."""
     sides = defaultdict(lambda: ([], []))
-    for side, writes in enumerate((faulty, healthy)):
+    for side, writes in enumerate((_by_issuer(faulty, healthy), healthy)):
         for write in writes:
             sides[write.instruction, write.buffer][side].append(write)
     found = {}
