@@ -57,7 +57,7 @@ def test_an_fst_file_is_complete_when_the_target_closes():
 
 
 def test_an_abandoned_run_leaves_a_complete_file():
-    with open_puppet(waves="run.fst", waves_window=":100") as puppet:
+    with open_puppet(waves="run.fst", waves_window=":100", hang_cycles=10_000_000) as puppet:
         endless = puppet.memory.address, order(Action.BABBLE), 600.0
         with pytest.raises(InfrastructureError, match="did not answer"):
             puppet.device.client.call(CALL_PREFIX + "run", *endless, timeout=0.5)
