@@ -19,7 +19,7 @@ from harness.isa.dialects import (
     PORTABLE_SPACING,
     Dialect,
 )
-from harness.isa.instructions import Alu, AluOp, Gemm, Load, Loop, Memory, Queue, Transfer
+from harness.isa.instructions import Alu, AluOp, Gemm, Load, Loop, Memory, Queue, Store, Transfer
 from harness.isa.listing import Listing
 from harness.isa.program import Program
 from harness.programs.builder import PAGE_BYTES
@@ -93,6 +93,8 @@ def features_of(program: Program, capabilities: Capabilities) -> set[str]:
 def _of_transfer(transfer: Transfer, program: Program) -> Iterator[str]:
     if not transfer.x_size:
         yield f"no-op-{transfer.queue.name.lower()}"
+        if isinstance(transfer, Store) and transfer.y_size:
+            yield "store-no-columns"
         return
     if not transfer.y_size:
         yield "empty-rows"

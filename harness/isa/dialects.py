@@ -34,7 +34,7 @@ _HLS = Traits(
 _HLS_PADDED = replace(_HLS, extras=(*_HLS.extras, "pad-acc"))
 _BEYOND_HLS = (
     *("pad-wgt", "pad-uop", "uop-rows", "shift-left", "shift-wide"),
-    *("gemm-back-to-back", "alu-back-to-back"),
+    *("gemm-back-to-back", "alu-back-to-back", "store-no-columns"),
 )
 _CHISEL = Traits(
     shifts=range(-31, 32),

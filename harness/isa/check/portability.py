@@ -48,6 +48,8 @@ class _Rules:
         instruction = self._footprints.listing.instructions[index]
         if isinstance(instruction, Load):
             yield from self._of_load(instruction)
+        if isinstance(instruction, Store):
+            yield from self._of_store(instruction)
         if isinstance(instruction, Alu):
             yield from self._of_alu(index, instruction)
         if isinstance(instruction, Loop):
@@ -75,6 +77,11 @@ class _Rules:
                 f"has {load.y_size} rows; {self._dialect} loads one",
                 "load one row at a time",
             )
+
+    def _of_store(self, store: Store) -> Iterator[_Difference]:
+        if self._dialect.is_hls and store.y_size and not store.x_size:
+            cause = "has rows but no columns, after which some HLS builds finish a STORE too early"
+            yield "warning", cause, "set y_size 0 too"
 
     def _of_alu(self, index: int, alu: Alu) -> Iterator[_Difference]:
         shifts, micro_ops = self._dialect.traits.shifts, self._footprints.micro_ops(index)

@@ -7,7 +7,8 @@ from harness import api
 from harness.core.resources import resource
 from harness.isa.check import check_program
 from harness.isa.dialects import Dialect
-from harness.isa.instructions import Alu, AluOp, Finish, Memory, Queue, Unknown, no_op
+from harness.isa.instructions import Alu, AluOp, Finish, Memory, Queue, Store, Unknown, no_op
+from harness.programs.known_answer import known_answer
 from tests.support import RELEASED, cli, recorded, rewritten
 
 GOOD = api.load_program(RELEASED / "program.npz")
@@ -210,3 +211,11 @@ def test_a_store_may_step_over_the_instructions(stride, rewrites):
     program = rewritten(GOOD, steps)
     program = replace(program, dram=np.pad(program.dram, (0, 64)))
     assert ("out-of-range" in [finding.kind for finding in check_program(program)]) == rewrites
+
+
+def test_a_store_of_rows_with_no_columns_is_a_warning_on_hls():
+    program = known_answer(api.Config())
+    steps = [Store(y_size=3), *program.instructions()]
+    for dialect in Dialect:
+        found = check_program(rewritten(program, steps, "empty"), dialect)
+        assert [f.severity for f in found] == ["warning"] * dialect.is_hls
