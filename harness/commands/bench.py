@@ -198,7 +198,7 @@ def _use_of(operation: AluOperation, plans: Sequence[Plan]) -> Finding:
     uses = sum(operation.opcode in [step.opcode for step in plan.requantising] for plan in plans)
     replaces = f"ALU operation {operation.name} replaces {', '.join(operation.replaces)}"
     if not uses:
-        orders = {", ".join(step.name for step in stock_steps(plan.layer)) for plan in plans}
+        orders = {", ".join(map(str, stock_steps(plan.layer))) for plan in plans}
         raise InputError(
             f"{replaces} in no layer: they do not follow each other, or its function gives "
             "another result than they do",

@@ -61,7 +61,8 @@ def introduce(network: Network, report: Report) -> None:
 def contents(network: Network | None, name: str) -> Iterator[bytes]:
     """A layer's data. Lazy, as only a job of a matrix hashes it."""
     if network:
-        yield from (tensor.tobytes() for tensor in vars(network.layers[name].tensors).values())
+        tensors = vars(network.layers[name].tensors).values()
+        yield from (tensor.tobytes() for tensor in tensors if tensor is not None)
         yield repr(network.layers[name].cosine).encode()
 
 

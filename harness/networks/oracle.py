@@ -10,7 +10,7 @@ from onnx.helper import make_node, make_opsetid
 from harness.networks.host import run_nodes
 from harness.networks.network import Array
 from harness.workloads.layers import INT8_MIN, Layer
-from harness.workloads.reference import Integers, Operands
+from harness.workloads.reference import Integers, Operands, bounds
 
 _OPSET = onnx.ModelProto(ir_version=8, opset_import=[make_opsetid("", 17)])
 
@@ -90,16 +90,18 @@ def _max_pool(layer: Layer, inputs: Array) -> Array:
 
 def _requantise(layer: Layer, sums: Array, operands: Operands) -> Array:
     """Div truncates where a shift floors, so the remainder is taken off first."""
+    low, high = bounds(layer, operands.limits)
     return _run(
         make_node("Add", ["sums", "bias"], ["biased"]),
         make_node("Mod", ["biased", "divisor"], ["remainder"]),
         make_node("Sub", ["biased", "remainder"], ["multiple"]),
         make_node("Div", ["multiple", "divisor"], ["shifted"]),
-        make_node("Clip", ["shifted", "low", "high"], ["clipped"]),
+        make_node("Min", ["shifted", "high"], ["capped"]),
+        make_node("Max", ["capped", "low"], ["clipped"]),
         make_node("Cast", ["clipped"], ["y"], to=onnx.TensorProto.INT8),
         sums=sums,
         bias=operands.bias[:, None, None],
         divisor=(1 << operands.shift[:, None, None]).astype(np.int32),
-        low=np.array(layer.clip[0], np.int32),
-        high=np.array(layer.clip[1], np.int32),
+        low=np.array(low, np.int32),
+        high=np.array(high, np.int32),
     )

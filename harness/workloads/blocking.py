@@ -48,8 +48,8 @@ class Blocking:
 
     @property
     def parameters(self) -> int:
-        """The accumulator entries of each output block: its biases, then its shifts."""
-        return _PARAMETERS[self.layer.requantise]
+        """The accumulator entries of each output block: its biases, shifts and two limits."""
+        return _PARAMETERS[self.layer.requantise] + 2 * (self.layer.activation == "per_channel")
 
     @property
     def planes(self) -> int:
@@ -76,7 +76,7 @@ class Blocking:
         # Images that only pad the batch are zeros, so the device leaves their clipped bias.
         zeros = np.zeros((1, len(lanes), 1, 1), np.int32)
         planes[self.layer.batch :, lanes] = requantise(
-            self.layer, zeros, operands.bias, operands.shift
+            self.layer, zeros, operands.bias, operands.shift, operands.limits
         )
         return self._interleave(planes).ravel().view(np.int8).reshape(-1, self.planes).T.ravel()
 
@@ -94,12 +94,11 @@ class Blocking:
 
     def pack_parameters(self, operands: Operands) -> Int32:
         blocks, block = self.extents.groups * self.extents.out, self.config.block
-        lanes = np.zeros((2, blocks * block), "<i4")
-        lanes[:, self._lanes(self.layer.out_channels, self.extents.out)] = (
-            operands.bias,
-            operands.shift,
-        )
-        entries = lanes.reshape(2, blocks, 1, block)[: self.parameters].swapaxes(0, 1)
+        given = [operands.bias, operands.shift]
+        given += [] if operands.limits is None else [*operands.limits]
+        lanes = np.zeros((len(given), blocks * block), "<i4")
+        lanes[:, self._lanes(self.layer.out_channels, self.extents.out)] = given
+        entries = lanes.reshape(-1, blocks, 1, block)[: self.parameters].swapaxes(0, 1)
         return entries.repeat(self.config.batch, axis=2)
 
     @property

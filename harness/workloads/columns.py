@@ -52,6 +52,7 @@ class Fixed(NamedTuple):
 _NO = r"no?|false|none|[(\[]? ?0([.,]00?)?( ?[x,] ?0)? ?[)\]]?"
 _CONV = r"((depthwise|pointwise|group(ed)?|dw|pw|conv(olution(al)?)?|2d|\dx\d)[ _-]?)+"
 # The spellings of each choice, which may follow a module's name, as in nn.Conv2d.
+_EACH = "per[ _-]?channel"
 _SPELLINGS = {
     "type": {
         "conv2d": _CONV,
@@ -61,8 +62,8 @@ _SPELLINGS = {
         "avg_pool": r"(avg|average|mean)[ _-]?pool(ing)?[ _-]?(2d)?",
         "add": r"(residual[ _-]?)?add",
     },
-    "activation": {"relu": "relu|clip", "none": "none|no|linear|identity"},
-    "requantise": {"fixed": "fixed", "per_channel": "per[ _-]?channel", "none": "none"},
+    "activation": {"relu": "relu|clip", "none": "none|no|linear|identity", "per_channel": _EACH},
+    "requantise": {"fixed": "fixed", "per_channel": _EACH, "none": "none"},
 }
 # To support more values of one, make it a field of `Layer` and move its headings to FIELDS.
 FIXED = {

@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
-from math import prod, sqrt
+from math import isqrt, prod, sqrt
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from harness.workloads.reference import (
     Int32,
     Integers,
     Operands,
+    bounds,
     compute,
     requantise,
     sum_products,
@@ -47,8 +48,8 @@ def make_tensors(layer: Layer, seed: int, repeat: int) -> Tensors:
     while True:  # Only a layer with a handful of outputs is ever unlucky.
         tensors = draw(layer, source)
         outputs = tensors.outputs
-        both_limits = (outputs.min(), outputs.max()) == layer.clip
-        if _mostly_unclipped(layer, outputs):
+        both_limits = all((outputs == limit).any() for limit in bounds(layer, tensors.limits))
+        if _mostly_unclipped(layer, outputs, tensors.limits):
             if both_limits or tries == 0:
                 return tensors
             tries -= 1
@@ -96,8 +97,17 @@ def _draw_per_channel(layer: Layer, source: np.random.PCG64) -> Tensors:
     deviation = np.sqrt(squares * _terms(layer) / layer.products_per_output) * _INT8_DEVIATION
     _, exponent = np.frexp(deviation * 3 / (CLIP_HIGH - layer.clip[0]))
     shift = exponent.clip(0, MAX_SHIFT).astype(np.int32)
-    bias = _choose_bias(layer, sums, shift, source)
-    return Tensors(inputs, weights, bias, shift, requantise(layer, sums, bias, shift))
+    bias, limits = _choose_bias(layer, sums, shift, source), _draw_limits(layer, source)
+    outputs = requantise(layer, sums, bias, shift, limits)
+    return Tensors(inputs, weights, bias, shift, outputs, limits=limits)
+
+
+def _draw_limits(layer: Layer, source: np.random.PCG64) -> Int32 | None:
+    """In the outer quarters of int8, so that many outputs reach them and most do not."""
+    if layer.activation != "per_channel":
+        return None
+    high, low = _random(source, 2, layer.out_channels).astype(np.int32) % 64
+    return np.stack([_INT8_MAX - high, _INT8_MIN + low])
 
 
 def _draw_full_range(layer: Layer, source: np.random.PCG64) -> Operands:
@@ -119,7 +129,17 @@ def _draw_pool(layer: Layer, source: np.random.PCG64) -> Operands:
         np.full(layer.weight_shape, weight, np.int8),
         np.full(layer.out_channels, 1 << shift >> 1, np.int32),
         np.full(layer.out_channels, shift, np.int32),
+        limits=_draw_pool_limits(layer, levels),
     )
+
+
+def _draw_pool_limits(layer: Layer, levels: Int8) -> Int32 | None:
+    """A channel's means lie close around its level, so only limits as close can show."""
+    if layer.activation != "per_channel":
+        return None
+    reach = -(-_INT8_DEVIATION // (2 * isqrt(prod(layer.kernel))))
+    by_channel = levels[:, :, 0, 0].astype(np.int32)
+    return np.stack([by_channel.max(axis=0) + reach, by_channel.min(axis=0) - reach])
 
 
 def _terms(layer: Layer) -> float:
@@ -195,6 +215,6 @@ def _choose_bias(layer: Layer, sums: Int32, shift: Int32, source: np.random.PCG6
     return bias()
 
 
-def _mostly_unclipped(layer: Layer, outputs: Integers) -> bool:
-    floor, ceiling = layer.clip
+def _mostly_unclipped(layer: Layer, outputs: Integers, limits: Int32 | None = None) -> bool:
+    floor, ceiling = bounds(layer, limits)
     return bool(2 * np.count_nonzero((outputs > floor) & (outputs < ceiling)) >= outputs.size)

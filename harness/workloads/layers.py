@@ -36,7 +36,7 @@ PAIR_LIMITS = {
 }
 CHOICES = {
     "type": ("conv2d", "conv2d_transpose", "dense", "max_pool", "avg_pool", "add"),
-    "activation": ("relu", "none"),
+    "activation": ("relu", "none", "per_channel"),
     "requantise": ("fixed", "per_channel", "none"),
 }
 POOLS = ("max_pool", "avg_pool")
@@ -101,7 +101,8 @@ class Layer:
         requantise: str | None = None,
         count: int = 1,
     ) -> None:
-        requantise = requantise or _ONLY_REQUANTISING.get(type, "fixed")
+        usual = "per_channel" if activation == "per_channel" else "fixed"
+        requantise = requantise or _ONLY_REQUANTISING.get(type, usual)
         linear = type in POOLS or requantise == "none"
         given = {
             "batch": batch,
@@ -145,6 +146,7 @@ class Layer:
 
     @property
     def clip(self) -> Pair:
+        """Where each channel has limits of its own, they lie within these."""
         return CLIP_LOW if self.activation == "relu" else INT8_MIN, CLIP_HIGH
 
     @property
@@ -231,6 +233,11 @@ class Layer:
             raise InputError(
                 f"activation is {self.activation}, but requantise is none",
                 "use none for both, to get the sums as they are",
+            )
+        if self.activation == "per_channel" and self.requantise != "per_channel":
+            raise InputError(
+                f"activation is per_channel, but requantise is {self.requantise}",
+                "use per_channel for both, in any layer but a max pool",
             )
 
     def _check_shape(self) -> None:

@@ -133,6 +133,7 @@ class _Transposed(Lowering):
             cells.transpose(0, 3, 5, 1, 2, 4).reshape(lowered.weight_shape),
             given.bias.repeat(down * across),
             given.shift.repeat(down * across),
+            limits=None if given.limits is None else given.limits.repeat(down * across, axis=1),
         )
 
     def outputs(self, outputs: Integers, operands: Operands) -> Integers:

@@ -1,7 +1,7 @@
 """The right answer, from plain NCHW tensors. It knows nothing of blocks, tiles or instructions."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
@@ -32,6 +32,8 @@ class Operands:
     weights: Int8
     bias: Int32
     shift: Int32
+    limits: Int32 | None = field(default=None, kw_only=True)
+    """The highest output of each channel, then the lowest, if the activation is `per_channel`."""
 
 
 def compute(layer: Layer, operands: Operands) -> Integers:
@@ -39,7 +41,7 @@ def compute(layer: Layer, operands: Operands) -> Integers:
         maxima: Int8 = _windows(layer, operands.inputs, INT8_MIN).max(axis=(4, 5))
         return maxima.clip(*layer.clip)
     sums = sum_products(layer, operands.inputs, operands.weights)
-    return requantise(layer, sums, operands.bias, operands.shift)
+    return requantise(layer, sums, operands.bias, operands.shift, operands.limits)
 
 
 def sum_products(layer: Layer, inputs: Int8, weights: Int8) -> Int32:
@@ -68,7 +70,9 @@ def convolve(layer: Layer, inputs: Int8, weights: Int8) -> Int32:
     return sums
 
 
-def requantise(layer: Layer, sums: Int32, bias: Int32, shift: Int32) -> Integers:
+def requantise(
+    layer: Layer, sums: Int32, bias: Int32, shift: Int32, limits: Int32 | None = None
+) -> Integers:
     if layer.requantise == "none":
         return sums
     if layer.requantise == "fixed":
@@ -77,8 +81,13 @@ def requantise(layer: Layer, sums: Int32, bias: Int32, shift: Int32) -> Integers
     else:
         shifted = sums + bias[:, None, None]
         shifted >>= shift[:, None, None]
-    outputs: Int8 = shifted.clip(*layer.clip, out=shifted).astype(np.int8)
+    outputs: Int8 = shifted.clip(*bounds(layer, limits), out=shifted).astype(np.int8)
     return outputs
+
+
+def bounds(layer: Layer, limits: Int32 | None) -> tuple[Int32 | int, Int32 | int]:
+    """The lowest and the highest output, to broadcast over NCHW."""
+    return layer.clip if limits is None else (limits[1, :, None, None], limits[0, :, None, None])
 
 
 def _windows(layer: Layer, inputs: Int8, fill: int) -> Int8:

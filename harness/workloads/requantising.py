@@ -7,9 +7,9 @@ import numpy as np
 
 from harness.isa.instructions import AluOp
 from harness.isa.operations import AluOperation, Lanes
-from harness.workloads.layers import MAX_SHIFT, SHIFT, Layer
+from harness.workloads.layers import CLIP_HIGH, INT8_MIN, MAX_SHIFT, SHIFT, Layer
 
-BIAS, SHIFTS = 0, 1  # The order of a block's parameters.
+BIAS, SHIFTS, HIGHS, LOWS = range(4)  # The order of a block's parameters.
 _STOCK = {
     AluOp.ADD: np.add,
     AluOp.SHR: np.right_shift,
@@ -26,6 +26,9 @@ class Step(NamedTuple):
     """An immediate or, if `per_channel`, which of the parameters."""
     per_channel: bool = False
 
+    def __str__(self) -> str:
+        return f"{self.name} {'per channel' if self.per_channel else self.operand}"
+
 
 def stock_steps(layer: Layer) -> list[Step]:
     if layer.requantise == "none":
@@ -33,6 +36,8 @@ def stock_steps(layer: Layer) -> list[Step]:
     low, high = layer.clip
     bias = Step("bias", AluOp.ADD, BIAS, per_channel=True)
     clip = Step("min", AluOp.MIN, high), Step("max", AluOp.MAX, low)
+    if layer.activation == "per_channel":
+        clip = Step("min", AluOp.MIN, HIGHS, True), Step("max", AluOp.MAX, LOWS, True)
     if layer.requantise == "fixed":
         return [Step("shift", AluOp.SHR, SHIFT), bias, *clip]
     return [bias, Step("shift", AluOp.SHR, SHIFTS, per_channel=True), *clip]
@@ -68,7 +73,8 @@ def _agrees(operation: AluOperation, run: Sequence[Step]) -> bool:
             return np.full(shape, step.operand, np.int32)
         if step.operand == BIAS:
             return of_any_size()
-        return random.integers(0, MAX_SHIFT + 1, shape, np.int32)
+        low, high = (0, MAX_SHIFT) if step.operand == SHIFTS else (INT8_MIN, CLIP_HIGH)
+        return random.integers(low, high, shape, np.int32, endpoint=True)
 
     wanted = sums = of_any_size()
     operands = [operand(step) for step in run]

@@ -2,14 +2,16 @@
 
 import random
 import re
+import shutil
 from dataclasses import replace
 from math import prod
 
 import numpy as np
 import pytest
 
-from harness.api import AluOperation, DeviceOptions, bench
+from harness.api import AluOperation, DeviceOptions, TsimOptions, bench
 from harness.core.errors import InputError
+from harness.core.resources import resource
 from harness.isa.check import check_program
 from harness.isa.config import Config
 from harness.isa.dialects import Dialect
@@ -19,6 +21,7 @@ from harness.report.table import columns_for, totals
 from harness.workloads.data import make_tensors
 from harness.workloads.layers import CHOICES
 from harness.workloads.planner import plan_layer
+from harness.workloads.reference import bounds
 from tests.support import CONFIGS
 from tests.workloads.rules import assert_right
 from tests.workloads.shapes import random_operator, random_plan
@@ -57,11 +60,13 @@ def test_random_layers_are_right_on_fsim(dialect):
 def test_the_data_of_each_type_can_show_an_error(kind):
     for seed in range(20):
         each = random_operator(random.Random(seed), Config(), 2000, kind)
-        outputs = make_tensors(each, seed, 0).outputs
-        low, high = each.clip
+        data = make_tensors(each, seed, 0)
+        outputs, (low, high) = data.outputs, bounds(each, data.limits)
         if kind in ("conv2d", "dense", "add") and not each.outputs_sums:
             assert np.mean((outputs > low) & (outputs < high)) >= 0.5, each
-            assert each.out_channels < 4 or (outputs.min(), outputs.max()) == each.clip, each
+            assert each.out_channels < 4 or ((outputs == low).any() and (outputs == high).any()), (
+                each
+            )
         # Padding can be all that a window holds.
         assert outputs.size < 200 or any(each.pad) or len(np.unique(outputs)) > 2, each
 
@@ -69,6 +74,18 @@ def test_the_data_of_each_type_can_show_an_error(kind):
 def test_the_channels_of_test_data_have_different_shifts():
     data = make_tensors(layer(8, (64, 64), 3, requantise="per_channel"), 0, 0)
     assert len(set(data.shift)) >= 5 and (data.bias % (1 << data.shift)).any()
+
+
+@pytest.mark.parametrize("kind", [kind for kind in TYPES if kind != "max_pool"])
+def test_each_channel_can_have_its_own_limits(kind):
+    kernel = 1 if kind in ("dense", "add") else 3
+    shape = layer(8, (20, 20), kernel, batch=3, type=kind, activation="per_channel")
+    data = make_tensors(shape, 0, 0)
+    highest, lowest = data.outputs.max(axis=(0, 2, 3)), data.outputs.min(axis=(0, 2, 3))
+    for reached, limits in zip((highest, lowest), data.limits, strict=True):
+        assert len(set(limits[reached == limits])) >= 5
+    assert_right(plan_layer(shape, CONFIGS["4x8"]).program())
+    assert bench([shape]).ok
 
 
 def test_a_max_pool_ignores_its_padding_and_an_average_counts_it():
@@ -124,6 +141,7 @@ def test_locate_names_every_byte_of_the_output_once(fields):
         ({"type": "avg_pool", "requantise": "fixed"}, "requantise is fixed, in a layer of type"),
         ({"output_padding": 1}, "output_padding is 1, in a layer of type conv2d"),
         ({"requantise": "none", "activation": "relu"}, "activation is relu, but requantise is"),
+        ({"requantise": "fixed", "activation": "per_channel"}, "per_channel, but requantise is"),
         ({"dilation": 4}, "kernel is 3 and spans 9, larger than the padded input"),
         ({"type": "conv2d_transpose", "pad": 5}, "pad is 5, which crops away the whole output"),
         ({"count": 0}, "count is 0"),
@@ -166,12 +184,44 @@ def test_a_declared_operation_replaces_the_steps_that_it_computes():
 
 
 @pytest.mark.parametrize(
-    "fields", [{}, {"requantise": "per_channel", "activation": "none"}], ids=["apart", "signed"]
+    ("fields", "steps"),
+    [
+        ({}, "shift 8, bias per channel, min 127, max 0"),
+        ({"requantise": "per_channel", "activation": "none"}, "min 127, max -128"),
+        ({"activation": "per_channel"}, "min per channel, max per channel"),
+    ],
 )
-def test_an_operation_that_would_change_the_answer_is_refused(fields):
+def test_an_operation_that_would_change_the_answer_is_refused(fields, steps):
     report = bench([layer(6, (20, 20), 3, **fields)], DeviceOptions(operations=[SHIFT_CLIP]))
     assert (report.exit_code, report.results) == (2, [])
     assert "SHIFT_CLIP replaces shift, min, max in no layer" in report.findings[0].message
+    assert report.findings[0].fix.endswith(steps)
+
+
+@pytest.mark.slow
+def test_bench_measures_what_an_operation_saves_on_rtl_that_has_it(tmp_path):
+    rtl = shutil.copytree(resource("sim/rtl"), tmp_path / "rtl")
+    fused = "a >>> b[4:0] > 127 ? 127 : a < 0 ? 0 : a >>> b[4:0]"
+    for name, old, new in (
+        ("vta_pkg.sv", "    AluMin = ", "    AluFused = 3'd5,\n    AluMin = "),
+        ("vta_pkg.sv", "AluMin, AluMax,", "AluFused, AluMin, AluMax,"),
+        ("vta_alu.sv", "AluMin:", f"AluFused: operate = {fused};\n AluMin:"),
+    ):
+        (rtl / name).write_text((rtl / name).read_text().replace(old, new, 1))
+    shape = layer(8, (32, 32), 1, requantise="per_channel")
+
+    def run(*operations):
+        options = TsimOptions(rtl=[rtl], top="vta_shell")
+        return bench([shape], DeviceOptions(board="tsim", tsim=options, operations=operations))
+
+    stock, faster = run(), run(SHIFT_CLIP)
+    assert stock.ok and faster.ok, faster.findings
+    assert faster.results[0].details["requantising"] == ["bias", "SHIFT_CLIP"]
+    # Two passes fewer, each of one cycle for each accumulator entry.
+    assert stock.results[0].cycles - faster.results[0].cycles >= 2 * 8 * 8 * 2
+    # The hardware does not compute this one, and the stock steps' answer shows it.
+    wrong = AluOperation(5, "CLIP", lambda x, n: np.clip(x, 0, n), replaces=("min", "max"))
+    assert run(wrong).exit_code == 1
 
 
 def test_an_operation_needs_the_wider_opcode():
