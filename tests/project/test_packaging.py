@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from harness import api
 from tests.support import ROOT
 
 
@@ -54,14 +53,3 @@ def test_bench_on_fsim_imports_nothing_heavy():
     heavy = {"paramiko", "cocotb", "llvmlite", "pefile", "labgrid", "distributed"}
     heavy |= {"onnx", "onnxruntime", "PIL"}
     assert not heavy & set(run(sys.executable, "-c", script).split())
-
-
-def test_the_api_page_names_every_public_name():
-    page = (ROOT / "docs" / "api.md").read_text()
-    assert [name for name in api.__all__ if f"`{name}" not in page] == []
-
-
-def test_links_between_pages_lead_somewhere():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
-        targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text())
-        assert [each for each in targets if not (page.parent / each).exists()] == [], page

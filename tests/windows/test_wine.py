@@ -1,4 +1,16 @@
-"""The commands, run by Windows Python under Wine. docs/boards.md says what that needs."""
+"""The commands, run by Windows Python under Wine.
+
+VTA_HARNESS_WINE_PYTHON names a python.exe that has the project's dependencies and pefile. It runs
+under the `wine` on PATH, and the virtual board runs on the Linux side. Wine 8.0, set to Windows 10,
+with conda-forge's Python 3.12 needs four gaps filled first:
+
+- `platform.machine()` aborts: delete Python's _wmi.pyd.
+- NumPy aborts in `crealf`: put `ucrtbase=n,b` in WINEDLLOVERRIDES, to use Python's own copy.
+- cryptography needs bcryptprimitives.dll: put one in system32 that forwards `ProcessPrng` to
+  `advapi32.SystemFunction036`.
+- zig cannot lock or rename files: have zig.exe import a stand-in for ntdll.dll, which grants
+  `NtLockFile` and `NtUnlockFile`, and maps the file classes 64 and 65 to 13 and 10.
+"""
 
 import json
 import os
