@@ -67,6 +67,7 @@ def _add_tsim_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
         "--mem-outstanding": "bursts in flight each way (default: 8)",
         "--max-burst": "most beats allowed in a burst (default: 256)",
         "--hang-cycles": "idle cycles that count as a hang (default: 10000)",
+        "--cores": "simulators at once, with the same results (default: one a core)",
     }
     for flag, meaning in numbers.items():
         add(flag, type=int, metavar="N", help=meaning)

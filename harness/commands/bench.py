@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.commands import bench_network
 from harness.commands.baseline import Baseline, load_baseline
 from harness.commands.first_baseline import save_first_results
-from harness.commands.tracing import tracing
+from harness.commands.tracing import traced_afterwards, tracing
 from harness.core.errors import Finding, InputError
 from harness.core.progress import SILENT, Progress
 from harness.core.results import Report, Result, reporting
@@ -19,6 +19,7 @@ from harness.execution.measure import Case, OnTimeline, check_repeat, check_seed
 from harness.execution.opening import open_runner
 from harness.execution.reuse import Reuse
 from harness.execution.runner import Runner
+from harness.execution.spreading import Afterwards, Task, run_tasks
 from harness.isa.operations import AluOperation
 from harness.isa.program import Program
 from harness.isa.program_file import save_program
@@ -90,17 +91,25 @@ def bench(
         with tracing(timeline) as trace, open_runner(request, report) as runner:
             gate = earlier.for_target(runner.target) if earlier else None
             reuse = Reuse(runner.target)
-            for layer, plan in zip(chosen, plans, strict=True):
-                run = LayerRun(layer, plan, seed, named, folder, trace=trace, network=network)
-                if tiling := overrides.choose(layer, request.config, runner.target.identity):
-                    run = replace(run, plan=planned(layer, tiling=tiling), pinned=True)
-                elif tuning is not None:
-                    report.note(_not_tuned(layer, tuning))
+
+            def run_layer(run: LayerRun, runner: Runner, afterwards: Afterwards) -> Result:
+                layer = run.layer
+                if tuning is not None and not run.pinned:
+                    afterwards.append(partial(report.note, _not_tuned(layer, tuning)))
+                run = replace(run, trace=traced_afterwards(trace, afterwards))
                 held_to = gate and (gate.rows.get(layer.name), threshold)
                 inputs = repr((layer, run.plan.tiling, seed, repeat, held_to))
                 judged = partial(run.judged, runner, repeat, gate)
                 data = bench_network.contents(network, layer.name)
-                report.add(reuse.result(chain([inputs], data), judged, instead=run.save))
+                return reuse.result(chain([inputs], data), judged, instead=run.save)
+
+            def task_for(layer: Layer, plan: Plan) -> Task:
+                run = LayerRun(layer, plan, seed, named, folder, network=network)
+                if tiling := overrides.choose(layer, request.config, runner.target.identity):
+                    run = replace(run, plan=planned(layer, tiling=tiling), pinned=True)
+                return Task(partial(run_layer, run), lambda: run.plan.rough_cycles() * repeat)
+
+            run_tasks(runner, map(task_for, chosen, plans), report)
         if network:
             bench_network.conclude(network, report, save_output)
         if gate and start_baseline:

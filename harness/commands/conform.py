@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from harness.conform.capabilities import Capabilities
+from harness.conform.cases import ConformCase
 from harness.conform.conditions import conditions
 from harness.conform.coverage import unreachable_features, wanted_features
 from harness.conform.examiner import Examiner
@@ -14,11 +15,13 @@ from harness.conform.rtl_coverage import measuring
 from harness.conform.suite import Suite
 from harness.core.errors import Finding
 from harness.core.progress import SILENT, Progress
-from harness.core.results import Report, reporting
+from harness.core.results import Report, Result, reporting
 from harness.execution.failures import FAILURES
 from harness.execution.measure import check_range, check_seed
 from harness.execution.opening import open_runner
 from harness.execution.reuse import Reuse, contents_of
+from harness.execution.runner import Runner
+from harness.execution.spreading import Afterwards, Task, rough_cycles, run_tasks
 from harness.lab.resolve import resolve
 from harness.targets.options import DeviceOptions
 from harness.targets.request import Request
@@ -74,21 +77,29 @@ def _examine(
     request: Request, suite: Suite, folder: Path, max_failures: int, report: Report
 ) -> Counter[str]:
     """Returns how often each feature was hit."""
-    hits, failures = Counter[str](), 0
+    hits = Counter[str]()
+
+    def has_failed_enough() -> bool:
+        failed = not report.results[-1].passed
+        return failed and sum(not result.passed for result in report.results) == max_failures
+
     for suffix, setting in conditions(request, suite.seed):
         with open_runner(setting, report) as runner:
             examiner = Examiner(runner, suite.capabilities, folder, suffix)
-            reuse = Reuse(runner.target)
-            for case in suite.cases(suffix):
-                run = partial(examiner.examine, case)
-                counted = partial(examiner.hits.update, case.features)
-                report.add(reuse.result(contents_of(case.program, suffix), run, instead=counted))
-                failures += not report.results[-1].passed
-                if failures == max_failures:
-                    break
+            task_for = partial(_task, examiner, Reuse(runner.target), suffix)
+            run_tasks(runner, map(task_for, suite.cases(suffix)), report, has_failed_enough)
         hits += examiner.hits
-        if failures == max_failures:
-            stopped = f"stopped after {failures} failure(s)"
+        if report.results and has_failed_enough():
+            stopped = f"stopped after {max_failures} failure(s)"
             report.note(Finding("stopped", stopped, "--max-failures N goes on further", "note"))
             break
     return hits
+
+
+def _task(examiner: Examiner, reuse: Reuse, suffix: str, case: ConformCase) -> Task:
+    def run(runner: Runner, afterwards: Afterwards) -> Result:
+        examined = partial(examiner.run, case, runner, afterwards)
+        counted = partial(afterwards.append, partial(examiner.hits.update, case.features))
+        return reuse.result(contents_of(case.program, suffix), examined, instead=counted)
+
+    return Task(run, partial(rough_cycles, case.program))

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from harness.commands.shrinking import shrink_failure
-from harness.commands.tracing import tracing
+from harness.commands.tracing import traced_afterwards, tracing
 from harness.core.errors import Finding, RefusedError
 from harness.core.progress import SILENT, Progress
 from harness.core.results import Report, Result, kept_if_interrupted, reporting
@@ -14,6 +14,7 @@ from harness.execution.measure import Case, OnTimeline, check_repeat, measure
 from harness.execution.opening import open_runner
 from harness.execution.reuse import Reuse, contents_of
 from harness.execution.runner import Runner
+from harness.execution.spreading import Afterwards, Task, rough_cycles, run_tasks
 from harness.isa.program import Program
 from harness.isa.program_file import ProgramEntry, Source, list_programs
 from harness.lab.resolve import resolve
@@ -49,12 +50,22 @@ def replay(
         for number, (request, members) in enumerate(groups.values(), 1):
             named = request.with_outputs_named(f"-config-{number}") if number > 1 else request
             with open_runner(named, report) as runner:
-                reuse = Reuse(runner.target)
-                for entry in members:
-                    program = entry.load()
-                    run = partial(_run, runner, entry.source, program, repeat, shrink, trace)
-                    report.add(reuse.result(contents_of(program, repeat, shrink), run))
+                task_for = partial(_task, Reuse(runner.target), repeat, shrink, trace)
+                run_tasks(runner, map(task_for, members), report)
     return report
+
+
+def _task(
+    reuse: Reuse, repeat: int, shrink: bool, trace: OnTimeline | None, entry: ProgramEntry
+) -> Task:
+    program = entry.load()
+
+    def run(runner: Runner, afterwards: Afterwards) -> Result:
+        traced = traced_afterwards(trace, afterwards)
+        measured = partial(_run, runner, entry.source, program, repeat, shrink, traced)
+        return reuse.result(contents_of(program, repeat, shrink), measured)
+
+    return Task(run, lambda: rough_cycles(program) * repeat)
 
 
 def _run(

@@ -2,9 +2,11 @@
 
 import contextlib
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from harness.execution.measure import OnTimeline
+from harness.execution.spreading import Afterwards
 from harness.report.trace import Trace
 
 
@@ -18,3 +20,10 @@ def tracing(path: str | Path | None) -> Iterator[OnTimeline | None]:
         yield trace.add
     finally:
         trace.save()
+
+
+def traced_afterwards(trace: OnTimeline | None, afterwards: Afterwards) -> OnTimeline | None:
+    """So that the file has the programs in order, whichever ended first."""
+    if trace is None:
+        return None
+    return lambda *arguments: afterwards.append(partial(trace, *arguments))

@@ -16,6 +16,7 @@ from harness.core.results import Result, kept_if_interrupted
 from harness.execution.divergence import explain_mismatch
 from harness.execution.failures import FAILURES, save_failure
 from harness.execution.runner import Runner
+from harness.execution.spreading import Afterwards
 from harness.isa.listing import Listing
 
 _MAX_LISTED = 16
@@ -36,15 +37,21 @@ class Examiner:
             folder,
             suffix,
         )
-        self._follows_a_run = False
+        self._last_passed = False
 
     def examine(self, case: ConformCase) -> Result:
-        target, name = self._runner.target, case.program.name + self._suffix
+        afterwards: Afterwards = []
+        result = self.run(case, self._runner, afterwards)
+        for action in afterwards:
+            action()
+        return result
+
+    def run(self, case: ConformCase, runner: Runner, afterwards: Afterwards) -> Result:
+        """`runner` may be another thread's. The case is counted and shrunk `afterwards`."""
+        target, name = runner.target, case.program.name + self._suffix
         target.request.progress.status(f"running {name}")
-        outcome = self._runner.run(case.program, check=False)
-        self.hits.update(case.features)
-        self.hits[BACK_TO_BACK_RUNS] += self._follows_a_run
-        self._follows_a_run = not outcome.findings
+        was_used = runner.connected
+        outcome = runner.run(case.program, check=False)
         result = Result(
             name=name,
             passed=not outcome.findings,
@@ -53,12 +60,21 @@ class Examiner:
             config=str(target.request.config),
             **(vars(outcome.figures) if outcome.figures else {}),
         )
-        if outcome.findings:
-            target.request.progress.status(Status(f"shrinking {name}"))
-            first = outcome.findings[0]
-            result.findings = [replace(first, message=f"{name}: {first.message}")]
+
+        def count() -> None:
+            self.hits.update(case.features)
+            self.hits[BACK_TO_BACK_RUNS] += was_used and self._last_passed
+            self._last_passed = result.passed
+
+        def explain() -> None:
+            self._runner.target.request.progress.status(Status(f"shrinking {name}"))
             with kept_if_interrupted(result):
-                result.findings = self._explain(case, name, first)
+                result.findings = self._explain(case, name, outcome.findings[0])
+
+        afterwards.append(count)
+        for first in outcome.findings[:1]:
+            result.findings = [replace(first, message=f"{name}: {first.message}")]
+            afterwards.append(explain)
         return result
 
     def _explain(self, case: ConformCase, name: str, first: Finding) -> list[Finding]:

@@ -103,6 +103,11 @@ def kept_if_interrupted(result: Result) -> Iterator[None]:
         raise
 
 
+def take_kept_result(error: BaseException) -> list[Result]:
+    """The result that `error` cut short, if there was one."""
+    return [result] if (result := vars(error).pop("partial_result", None)) else []
+
+
 @contextlib.contextmanager
 def reporting(command: str, progress: Progress) -> Iterator[Report]:
     """A report that keeps what was done before a failure, and never passes on nothing."""
@@ -110,7 +115,7 @@ def reporting(command: str, progress: Progress) -> Iterator[Report]:
     try:
         yield report
     except BaseException as error:
-        if result := vars(error).pop("partial_result", None):
+        for result in take_kept_result(error):
             report.add(result)
         if not isinstance(error, HarnessError):
             vars(error)["partial_report"] = report  # So that Ctrl-C does not lose a verdict.

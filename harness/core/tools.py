@@ -23,6 +23,10 @@ def tool_environment() -> dict[str, str]:
     return {name: v for name, v in os.environ.items() if not name.startswith(PASSWORD_VARIABLE)}
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def run_tool(
     command: Sequence[str | Path] | str,
     doing: str,

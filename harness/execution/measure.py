@@ -91,8 +91,7 @@ def measure(runner: Runner, case: Case, repeat: int, trace: OnTimeline | None = 
             timeline = add_cycle_split(result, stream, model, runner.target)
             if trace:
                 title = f"{case.name}, by the {result.details['cycle_split_from']}"
-                with kept_if_interrupted(result):
-                    trace(title, Listing(program, request.operations), timeline)
+                trace(title, Listing(program, request.operations), timeline)
     if trace and "cycle_split" not in result.details:
         cause = f"{case.name} is not in the --timeline file, because its run did not finish"
         result.findings.append(Finding("no-timeline", cause, severity="note"))

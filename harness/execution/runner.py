@@ -40,6 +40,10 @@ class Runner(contextlib.AbstractContextManager["Runner"]):
     def __exit__(self, *exception: object) -> None:
         self.disconnect()
 
+    @property
+    def connected(self) -> bool:
+        return self._device is not None
+
     def connect(self) -> Device:
         if self._device is not None and self._device.client.closed:
             self.disconnect()

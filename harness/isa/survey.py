@@ -78,6 +78,12 @@ class Stream:
             "alu_counter": self._micro_ops(self.opcode == Opcode.ALU),
         }
 
+    def rough_cycles(self) -> int:
+        """A cycle for each micro-op, or for each 8 bytes moved if those are more."""
+        counted = self.counters()
+        moved = self.bytes_read() + counted["out_store_nbytes"]
+        return max(counted["gemm_counter"] + counted["alu_counter"], moved // 8)
+
     def gemm_micro_ops(self) -> int:
         """How many micro-ops multiply; those that only reset do no useful work."""
         return self._micro_ops((self.opcode == Opcode.GEMM) & (self.column("gemm", "reset") == 0))

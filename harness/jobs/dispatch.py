@@ -1,7 +1,6 @@
 """Hand jobs to the engines, and bring what they tell back to the calling thread."""
 
 import contextlib
-import os
 import queue
 import tempfile
 import threading
@@ -13,7 +12,7 @@ from typing import Self
 
 from harness.core.progress import Progress
 from harness.core.results import Report
-from harness.core.tools import password_variables
+from harness.core.tools import password_variables, usable_cores
 from harness.execution.measure import check_range
 from harness.jobs.attempts import Attempts, Design
 from harness.jobs.child import Children, pack
@@ -42,7 +41,7 @@ class Dispatcher(contextlib.AbstractContextManager["Dispatcher"]):
         self._jobs, self._scheduler, self._progress = jobs, scheduler, progress
         self._passwords = password_variables()
         self._simulators: Engine = Children()
-        self.width = jobs or _cores()
+        self.width = jobs or usable_cores()
         """How many simulator jobs run at once."""
 
     def __enter__(self) -> Self:
@@ -120,7 +119,3 @@ class Dispatcher(contextlib.AbstractContextManager["Dispatcher"]):
                 index, event = events.get()
                 if not isinstance(event, Report | Exception):
                     hear(index, event)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -12,7 +12,7 @@ from typing import Self
 
 from harness.core.cache import cached, fingerprint
 from harness.core.errors import InfrastructureError
-from harness.core.tools import run_tool
+from harness.core.tools import run_tool, usable_cores
 from harness.rtl.verilator import Verilator
 
 _COMPILE_SECONDS = 1700
@@ -126,8 +126,7 @@ def compile_failure(doing: str, log: str) -> InfrastructureError:
 @contextlib.contextmanager
 def compile_pool() -> Iterator[ThreadPoolExecutor]:
     """Jobs that have not begun are dropped on an error or a Ctrl-C."""
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    pool = ThreadPoolExecutor(usable or 1)
+    pool = ThreadPoolExecutor(usable_cores())
     try:
         yield pool
     finally:

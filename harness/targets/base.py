@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.core.errors import Finding, RefusedError
+from harness.core.progress import Progress
 from harness.isa.config import Config
 from harness.isa.dialects import Dialect
 from harness.isa.survey import Column
@@ -34,6 +35,8 @@ class Target(ABC):
     """What code for the server's side is built for, as `runtime.build` names it."""
     bus_bits: int | None = None
     """The width of the device's memory port, where it has one."""
+    most_twins = 0
+    """How many of its twins may run at once. With none, all runs share this device."""
 
     def __init__(self, request: Request) -> None:
         self.request = request
@@ -57,6 +60,14 @@ class Target(ABC):
     @abstractmethod
     def connect(self) -> AbstractContextManager[Device]:
         """Start a server with a clean device. Leaving the context ends it, whatever its state."""
+
+    def twin(self, progress: Progress) -> AbstractContextManager["Target"]:
+        """Another device like this one, for another thread. Its warnings go to `progress`."""
+        raise NotImplementedError
+
+    def hang_up(self) -> None:
+        """From any thread, end a twin's connection and refuse another."""
+        raise NotImplementedError
 
     def take_debug_pins(self) -> list[tuple[Column, Column]]:
         """For each of the latest runs, the cycles on which its pins changed, and to what."""

@@ -48,6 +48,8 @@ class LocalTarget(Target):
         self._library = library.absolute()
         self._preload = [Path(path).absolute() for path in request.preload]
         self._options, self._reopen = options, reopen
+        self._link: Link | None = None
+        self._hung_up = False
         self.libraries = [*self._preload, self._library]
         request.progress.status(f"checking the symbols of {library.name}")
         self.gate = gate_library(
@@ -81,8 +83,11 @@ class LocalTarget(Target):
     @contextlib.contextmanager
     def connect(self) -> Iterator[Device]:
         request = self.request
+        self._refuse_if_hung_up()
         request.progress.status("starting the server")
         with _start_agent(f"the {request.name} server") as link:
+            self._link = link
+            self._refuse_if_hung_up()
             link.await_ready(_START_SECONDS, request.progress)
             with contextlib.closing(Client(link, request.timeout + REPLY_GRACE_SECONDS)) as client:
                 yield Device.open(
@@ -94,6 +99,16 @@ class LocalTarget(Target):
                     options=self._options,
                     start_seconds=self.start_seconds,
                 )
+
+    def hang_up(self) -> None:
+        self._hung_up = True
+        if self._link and isinstance(self._link.stream, socket.socket):
+            with contextlib.suppress(OSError):
+                self._link.stream.shutdown(socket.SHUT_RDWR)
+
+    def _refuse_if_hung_up(self) -> None:
+        if self._hung_up:
+            raise KeyboardInterrupt
 
 
 @contextlib.contextmanager

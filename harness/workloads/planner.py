@@ -16,6 +16,7 @@ from harness.isa.dialects import Dialect
 from harness.isa.instructions import Memory
 from harness.isa.operations import AluOperation, operation_names
 from harness.isa.program import POISON, Bytes, Program
+from harness.isa.survey import Stream
 from harness.workloads import search
 from harness.workloads.blocking import Blocking, ceil_div
 from harness.workloads.buffers import Tiles
@@ -55,6 +56,9 @@ class Plan:
         end = self._placement.addresses[Memory.UOP] + len(self._micro_ops)
         self._insn_addr: int = ceil_div(end, self._placement.alignment) * self._placement.alignment
         check_image_size(self._insn_addr + len(self._instructions))
+
+    def rough_cycles(self) -> int:
+        return Stream(self.config, self._instructions).rough_cycles()
 
     def program(self, seed: int = 0, repeat: int = 0) -> Program:
         """The program with data of its own for this seed and repeat, and the right answer."""

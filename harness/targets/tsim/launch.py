@@ -1,5 +1,6 @@
 """The options with which tsim's library starts a simulator, and cocotb inside it."""
 
+import functools
 import importlib.machinery
 import json
 import os
@@ -100,9 +101,7 @@ def _python_interface() -> Path:
 
 
 def _libpython() -> str:
-    import find_libpython
-
-    if library := os.environ.get("LIBPYTHON_LOC") or find_libpython.find_libpython():
+    if library := os.environ.get("LIBPYTHON_LOC") or _own_libpython():
         return str(library)
     raise InfrastructureError(
         f"cocotb needs Python as a shared library, and {sys.executable} has none",
@@ -110,3 +109,10 @@ def _libpython() -> str:
         "LIBPYTHON_LOC to it",
         kind="missing-tool",
     )
+
+
+@functools.cache
+def _own_libpython() -> str | None:
+    import find_libpython
+
+    return find_libpython.find_libpython()

@@ -23,3 +23,4 @@ class TsimOptions:
     mem_outstanding: int | None = None
     max_burst: int | None = None
     hang_cycles: int | None = None
+    cores: int | None = None

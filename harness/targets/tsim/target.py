@@ -1,17 +1,20 @@
 """RTL under cocotb and Verilator, behind the same server as every other device."""
 
 import contextlib
+import copy
 import dataclasses
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from harness.core.cache import fingerprint
-from harness.core.errors import Finding
+from harness.core.errors import Finding, InputError
 from harness.core.files import sha256_of, write_atomically
+from harness.core.progress import Progress
+from harness.core.tools import usable_cores
 from harness.isa.survey import Column
 from harness.rtl.design import Rtl
 from harness.rtl.simulator import Simulator, get_simulator
@@ -31,16 +34,32 @@ _DRIVER_SOURCES = [
 _DEFAULT_CLOCK_MHZ = 100
 _USUAL_DATA_BITS = 64
 _EXIT_SECONDS = 15
+_LOG = "simulator.log"
+_MAX_CORES = 1024
 _TIMING = ("mem_latency", "mem_data_bits", "mem_outstanding", "stall_seed")
 
 
 class TsimTarget(LocalTarget):
     start_seconds = 120  # Opening the device starts cocotb.
-    pin_log: Path
+    launch: Callable[[Path], dict[str, str]]
+    """The library's options, for a simulator that keeps its files in a given folder."""
+    scratch: Path
+
+    @contextlib.contextmanager
+    def twin(self, progress: Progress) -> Iterator["TsimTarget"]:
+        twin = copy.copy(self)
+        # The user's file of operations must not be run again, in each thread.
+        twin.request = dataclasses.replace(
+            self.request, progress=progress, declared_operations=self.request.operations
+        )
+        twin.warn, twin._link = progress.finding, None
+        with _scratch_folder() as twin.scratch:
+            twin._options = self.launch(twin.scratch)
+            yield twin
 
     def take_debug_pins(self) -> list[tuple[Column, Column]]:
         """As sim/bench/pin_log.cpp wrote them. The last runs may be the runner's own."""
-        with self.pin_log.open("a+b") as file:
+        with (self.scratch / PIN_LOG).open("a+b") as file:
             file.seek(0)
             words = np.fromfile(file, np.int64)
             file.truncate(0)
@@ -62,7 +81,7 @@ def open_target(request: Request) -> Iterator[LocalTarget]:
     require_linux(request.name)
     options, rtl, settings = request.options.tsim, request.rtl, request.bench
     assert rtl and settings
-    waves = Waves.choose(options)
+    waves, most_twins = Waves.choose(options), _most_twins(request)
     for output in filter(None, (options.waves, options.sim_log)):
         _clear(Path(output))
     verilator = find_verilator(request.progress)
@@ -74,32 +93,58 @@ def open_target(request: Request) -> Iterator[LocalTarget]:
         waves=waves.format if waves else None,
         progress=request.progress,
     )
-    with tempfile.TemporaryDirectory(prefix="vta-tsim-") as scratch:
-        log = Path(scratch, "simulator.log")
-        launch = library_options(
+
+    def launch(scratch: Path) -> dict[str, str]:
+        chosen = library_options(
             simulator,
             request.config,
             settings,
             layout=rtl.layout,
             clock_mhz=request.profile.clock_mhz or _DEFAULT_CLOCK_MHZ,
             waves=waves,
-            log=log,
-            scratch=Path(scratch),
+            log=scratch / _LOG,
+            scratch=scratch,
         )
         if request.coverage_folder:
-            launch["env.VTA_BENCH_COVERAGE"] = str(request.coverage_folder)
-        target = TsimTarget(request, _library(request), launch, open_target)
-        target.pin_log = Path(scratch, PIN_LOG)
+            chosen["env.VTA_BENCH_COVERAGE"] = str(request.coverage_folder)
+        return chosen
+
+    with _scratch_folder(keep_log=options.sim_log) as scratch:
+        target = TsimTarget(request, _library(request), launch(scratch), open_target)
+        target.launch, target.scratch, target.most_twins = launch, scratch, most_twins
         target.bus_bits = simulator.design.data_bits
         _record(target.provenance, verilator, rtl, simulator, settings)
+        yield target
+    if waves and waves.path.exists():
+        target.warn(Finding("waves", f"the waves are in {waves.path}", severity="note"))
+
+
+def _most_twins(request: Request) -> int:
+    options = request.options.tsim
+    if options.cores is not None and not 1 <= options.cores <= _MAX_CORES:
+        raise InputError(f"--cores is {options.cores}", f"give 1 to {_MAX_CORES}")
+    sole = {"--waves": options.waves, "--sim-log": options.sim_log, "--runtime": request.runtime}
+    for flag in (flag for flag, value in sole.items() if value is not None):
+        if (options.cores or 1) > 1:
+            raise InputError(
+                f"--cores is {options.cores}, but with {flag} all runs share one simulator",
+                "leave out one of the two",
+            )
+        return 0
+    # The jobs of a matrix have the cores already.
+    return options.cores or (1 if request.options.job else usable_cores())
+
+
+@contextlib.contextmanager
+def _scratch_folder(keep_log: str | Path | None = None) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="vta-tsim-") as scratch:
+        log = Path(scratch, _LOG)
         try:
-            yield target
+            yield Path(scratch)
         finally:
             _await_simulator(log)
-            if options.sim_log and log.exists():
-                write_atomically(Path(options.sim_log), log.read_bytes())
-        if waves and waves.path.exists():
-            target.warn(Finding("waves", f"the waves are in {waves.path}", severity="note"))
+            if keep_log and log.exists():
+                write_atomically(Path(keep_log), log.read_bytes())
 
 
 def _clear(output: Path) -> None:

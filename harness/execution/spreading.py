@@ -1,0 +1,161 @@
+"""Spread a command's runs over several simulators, with the results that one core would give.
+
+The runs are cut into batches by their work alone, and each batch has a fresh simulator. So what a
+run finds on its device never depends on how many cores there are.
+"""
+
+import contextlib
+import itertools
+import queue
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+
+from harness.core.errors import Finding, HarnessError
+from harness.core.progress import Progress
+from harness.core.results import Report, Result, kept_if_interrupted, take_kept_result
+from harness.execution.runner import Runner
+from harness.isa.program import Program
+from harness.isa.survey import Stream
+from harness.targets.base import Target
+
+BATCH_CYCLES = 400_000
+"""Enough that starting a simulator is a small part of a batch."""
+_CYCLES_PER_RUN = 5_000  # What the host's work around a run is worth.
+_IMAGE_BYTES_PER_CYCLE = 64
+
+Afterwards = list[Callable[[], object]]
+"""What to do on the calling thread, once all earlier results are in the report."""
+_Finished = tuple[Result, Afterwards]
+
+
+@dataclass(frozen=True)
+class Task:
+    run: Callable[[Runner, Afterwards], Result]
+    cycles: Callable[[], int]
+    """Roughly how long it is."""
+
+    def finish(self, runner: Runner) -> _Finished:
+        afterwards: Afterwards = []
+        return self.run(runner, afterwards), afterwards
+
+
+def rough_cycles(program: Program) -> int:
+    """Its image counts too, so that a batch that waits never holds much memory."""
+    return Stream.of(program).rough_cycles() + len(program.dram) // _IMAGE_BYTES_PER_CYCLE
+
+
+def run_tasks(
+    runner: Runner, tasks: Iterable[Task], report: Report, stop: Callable[[], bool] = lambda: False
+) -> None:
+    """Add each task's result to `report`, in order, until `stop` says so."""
+    with contextlib.ExitStack() as stack:
+        finished: Iterator[_Finished] = (task.finish(runner) for task in tasks)
+        if runner.target.most_twins:
+            finished = stack.enter_context(_spread(runner.target, tasks, report))
+        for result, afterwards in finished:
+            with kept_if_interrupted(result):
+                for action in afterwards:
+                    action()
+            report.add(result)
+            if stop():
+                return
+
+
+class _Batch(Progress):
+    """What its thread has to tell waits in `events`, until it is this batch's turn."""
+
+    def __init__(self, tasks: Sequence[Task], target: Target) -> None:
+        self.events = queue.SimpleQueue[Callable[[], None] | _Finished | BaseException | None]()
+        self._tasks, self._original = tasks, target
+        self._held = contextlib.ExitStack()
+        self.twin = self._held.enter_context(target.twin(self))
+
+    def status(self, text: str) -> None:
+        self.events.put(partial(self._original.request.progress.status, text))
+
+    def finding(self, finding: Finding) -> None:
+        self.events.put(partial(self._original.warn, finding))
+
+    def run(self) -> None:
+        try:
+            with self._held, Runner(self.twin) as runner:
+                for task in self._tasks:
+                    self.events.put(task.finish(runner))
+        except BaseException as error:
+            self.events.put(error)
+        self.events.put(None)
+
+    def finished(self) -> Iterator[_Finished]:
+        while (event := self.events.get()) is not None:
+            if isinstance(event, BaseException):
+                raise event
+            if isinstance(event, tuple):
+                yield event
+            else:
+                event()
+
+    def leftover_results(self) -> Iterator[Result]:
+        while not self.events.empty():
+            event = self.events.get()
+            if isinstance(event, tuple):
+                yield event[0]
+            elif isinstance(event, BaseException):
+                yield from take_kept_result(event)
+
+
+@contextlib.contextmanager
+def _spread(target: Target, tasks: Iterable[Task], report: Report) -> Iterator[Iterator[_Finished]]:
+    started = deque[_Batch]()
+    pool = ThreadPoolExecutor(target.most_twins)
+
+    def in_order() -> Iterator[_Finished]:
+        batches = _batches(tasks)
+        while True:
+            # Some wait ready, so that no core is idle while the first batch ends.
+            for batch in itertools.islice(batches, 2 * target.most_twins - len(started)):
+                started.append(_Batch(batch, target))
+                pool.submit(started[-1].run)
+            if not started:
+                return
+            yield from started[0].finished()
+            started.popleft()
+
+    def end_all() -> None:
+        for batch in started:
+            batch.twin.hang_up()
+        pool.shutdown()
+
+    try:
+        yield in_order()
+    except KeyboardInterrupt as interrupt:
+        end_all()
+        leftovers = (batch.leftover_results() for batch in started)
+        for result in itertools.chain(take_kept_result(interrupt), *leftovers):
+            report.add(result)
+        raise
+    finally:
+        end_all()
+
+
+def _batches(tasks: Iterable[Task]) -> Iterator[list[Task]]:
+    batch: list[Task] = []
+    cycles = 0
+    try:
+        for number, task in enumerate(tasks):
+            batch.append(task)
+            cycles += task.cycles() + _CYCLES_PER_RUN
+            # Some faults, such as a stale done flag, show only in a run that follows another.
+            if cycles >= BATCH_CYCLES and number > 0:
+                yield batch
+                batch, cycles = [], 0
+    except HarnessError as error:  # Such as a damaged file, which must not cost earlier results.
+        batch.append(Task(partial(_fail, error), int))
+    if batch:
+        yield batch
+
+
+def _fail(error: HarnessError, runner: Runner, afterwards: Afterwards) -> Result:
+    raise error

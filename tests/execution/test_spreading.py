@@ -1,0 +1,167 @@
+"""One run on several simulators gives what it gives on one core."""
+
+import dataclasses
+import json
+import threading
+from pathlib import Path
+
+import pytest
+
+from harness import api
+from harness.core.progress import Progress
+from harness.core.results import Report, Result
+from harness.execution import spreading
+from harness.execution.opening import open_runner
+from harness.isa.instructions import Memory
+from harness.isa.program_file import save_program
+from harness.lab.resolve import resolve
+from harness.programs.known_answer import known_answer
+from tests.execution.divergence.rtl import edited_rtl
+from tests.processes import descendants
+from tests.support import CONFIGS, cli, rewritten
+
+SMALL = known_answer(CONFIGS["1x16"])
+
+
+def tsim(cores, **options):
+    return api.DeviceOptions(
+        board="tsim", no_locate=True, tsim=api.TsimOptions(cores=cores, **options)
+    )
+
+
+class Heard(Progress):
+    def __init__(self):
+        self.events, self.threads = [], set()
+
+    def status(self, text):
+        self.threads.add(threading.current_thread())
+        self.events += [text] * (not text.startswith("building"))
+
+    def result(self, result):
+        self.status(f"result {result.name}")
+
+    def finding(self, finding):
+        self.status(finding.message)
+
+
+def timeless(report):
+    return [
+        dataclasses.replace(
+            result,
+            seconds=None,
+            details=result.details | {"samples": None},
+            findings=[finding.message for finding in result.findings],
+        )
+        for result in report.results
+    ]
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    """Two small programs fill one."""
+    monkeypatch.setattr(spreading, "BATCH_CYCLES", 10_000)
+
+
+def without_its_weights(name):
+    """Its wrong answer shows what the device held before."""
+    instructions = SMALL.config.encoding.decode(SMALL.dram[SMALL.instruction_span].tobytes())
+    emptied = (
+        dataclasses.replace(each, y_size=0)
+        if getattr(each, "memory_type", None) == Memory.WGT
+        else each
+        for each in instructions
+    )
+    return rewritten(SMALL, emptied, name)
+
+
+def test_results_progress_and_timeline_do_not_depend_on_the_cores(small_batches):
+    programs = [SMALL, without_its_weights("follows"), without_its_weights("fresh")]
+    programs.append(dataclasses.replace(SMALL, name="last"))
+    outcomes = []
+    for cores in (1, 2):
+        heard = Heard()
+        report = api.replay(programs, tsim(cores, stall_seed=5), timeline="t.json", progress=heard)
+        assert heard.threads == {threading.current_thread()}
+        outcomes.append((timeless(report), heard.events, json.loads(Path("t.json").read_text())))
+    assert outcomes[0] == outcomes[1]
+    assert [result.passed for result in report.results] == [True, True, False, True]
+
+
+def test_batches_do_run_at_the_same_time(small_batches):
+    meeting, report = threading.Barrier(2, timeout=120), Report("test")
+
+    def meet(runner, afterwards):
+        meeting.wait()
+        return Result(name=str(id(runner.target)), passed=True)
+
+    with open_runner(resolve(tsim(2)), report) as runner:
+        spreading.run_tasks(runner, [spreading.Task(meet, int)] * 4, report)
+    assert len({result.name for result in report.results}) == 2
+
+
+def test_an_interrupt_keeps_later_verdicts_and_ends_a_run_in_flight(small_batches):
+    report, began = Report("test"), threading.Semaphore(0)
+
+    def interrupt():
+        assert began.acquire(timeout=120)
+        raise KeyboardInterrupt
+
+    def first(runner, afterwards):
+        afterwards.append(interrupt)
+        return Result(name="first", passed=True)
+
+    def wrong(runner, afterwards):
+        return Result(name="wrong", passed=False)
+
+    def endless(runner, afterwards):
+        runner.connect()
+        began.release()
+        while True:
+            runner.run(SMALL)
+
+    tasks = [spreading.Task(run, int) for run in (first, wrong, wrong, endless)]
+    with pytest.raises(KeyboardInterrupt), open_runner(resolve(tsim(2)), report) as runner:
+        spreading.run_tasks(runner, tasks, report)
+    assert [result.name for result in report.results] == ["first", "wrong", "wrong"]
+    assert not descendants(named="simulator")
+
+
+def test_a_file_that_goes_bad_costs_no_earlier_result():
+    class Spoiler(Progress):
+        def planned(self, names):
+            Path("second.npz").write_bytes(b"")
+
+    for name in ("first", "second"):
+        save_program(dataclasses.replace(SMALL, name=name), Path(f"{name}.npz"))
+    report = api.replay(["first.npz", "second.npz"], tsim(2), progress=Spoiler())
+    assert ([result.passed for result in report.results], report.exit_code) == ([True], 2)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [(["--cores", 0], "--cores is 0"), (["--cores", 2, "--waves", "a.vcd"], "with --waves")],
+)
+def test_cores_that_cannot_be_used_are_refused(flags, cause):
+    outcome = cli("bench", "--board", "tsim", "--layer", "C10", *flags)
+    assert outcome.code == 2 and cause in outcome.output
+
+
+@pytest.mark.slow
+def test_resnet_is_the_same_on_any_number_of_cores_and_on_one_simulator():
+    one, *others = (
+        timeless(api.bench(device=device)) for device in (tsim(1), tsim(3), tsim(1, sim_log="log"))
+    )
+    assert others == [one, one] and len(one) == 10
+
+
+@pytest.mark.slow
+def test_conform_stops_at_the_same_failures_and_saves_no_others(tmp_path, monkeypatch):
+    monkeypatch.setattr(spreading, "BATCH_CYCLES", 50_000)
+    edit = "vta_buffer.sv", "    .write_data_i,", "    .write_data_i(write_data_i | 2),"
+    rtl, outcomes = edited_rtl(tmp_path, edit), []
+    for cores in (1, 3):
+        device = tsim(cores, rtl=[rtl], top="vta_shell")
+        report = api.conform(device, max_failures=2, save_programs=f"saved-{cores}")
+        saved = sorted(path.name for path in Path(f"saved-{cores}").iterdir())
+        outcomes.append((timeless(report), report.run["coverage"], saved))
+    assert outcomes[0] == outcomes[1] and len(saved) == 2
