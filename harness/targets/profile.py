@@ -37,6 +37,10 @@ class Profile:
         return self.kind == "virtual"
 
     @property
+    def has_bench(self) -> bool:
+        return self.kind == "tsim"
+
+    @property
     def is_board(self) -> bool:
         return self.needs_address or self.is_virtual_board
 

@@ -25,7 +25,10 @@ def test_each_combination_is_a_row_with_its_values():
 
 
 def test_a_bench_setting_changes_the_cycles():
-    rows = cli("bench", *TABLE, "--board", "tsim", "--sweep", "mem-latency=5,80").report["results"]
+    boards = ["--board", "fsim", "--board", "tsim"]
+    done = cli("bench", *TABLE, *boards, "--sweep", "mem-latency=5,80")
+    rows = [row for row in done.report["results"] if row["board"] == "tsim"]
+    assert (done.code, len(done.report["results"])) == (0, 3), "fsim has no bench, and runs once"
     assert [row["sweep"] for row in rows] == [{"mem_latency": 5}, {"mem_latency": 80}]
     assert rows[0]["cycles"] < rows[1]["cycles"]
 
@@ -40,7 +43,7 @@ def test_a_bench_setting_changes_the_cycles():
         ("tsim", ["LOG_BLOCK=4", "log_block=5"], "repeats"),
         ("tsim", ["LOG_BLOCK=4,1"], "--sweep LOG_BLOCK=1: "),
         ("tsim", ["mem_data_bits=64,48"], "cannot be 48 bits"),
-        ("fsim", ["mem_latency=5,80"], "has no meaning for fsim"),
+        ("fsim", ["mem_latency=5,80"], "--sweep mem_latency varies tsim's bench"),
         ("tsim", ["init_seed=" + ",".join(map(str, range(1001)))], "over 1000"),
     ],
     ids=range(9),

@@ -48,11 +48,16 @@ def plan_entries(
         boards = _each_board(device, boards or ([] if default else [device.board]), report)
     configs = configs or ([] if device.config is None else [device.config])
     named_configs = [*zip(configs, _names(configs), strict=True)] if configs else [(None, "")]
+    devices = with_own_flags([replace(device, board=b) for b in boards or [device.board]])
+    points = sweeps.sweep_points(sweep)
+    benches = [find_boards(each)[0].has_bench for each in devices]
+    if not any(benches):
+        sweeps.refuse_bench_keys(points[0])
     entries = [
         _entry(replace(sweeps.with_bench_settings(each, point), config=config), name, point)
-        for each in with_own_flags([replace(device, board=b) for b in boards or [device.board]])
+        for each, has_bench in zip(devices, benches, strict=True)
         for config, name in named_configs
-        for point in sweeps.sweep_points(sweep)
+        for point in sweeps.points_for(points, has_bench=has_bench)
     ]
     _refuse_repeats(entries)
     named = frozenset(entry.request.name for entry in entries if not entry.request.pool)

@@ -37,6 +37,22 @@ def sweep_points(sweeps: Sequence[str]) -> list[Point]:
     return [dict(zip(axes, values, strict=True)) for values in points]
 
 
+def points_for(points: Sequence[Point], *, has_bench: bool) -> list[Point]:
+    """A device with no bench runs once for each combination of the config keys alone."""
+    if has_bench:
+        return list(points)
+    shapes = (tuple(each for each in point.items() if each[0] in _CONFIG_KEYS) for point in points)
+    return [dict(shape) for shape in dict.fromkeys(shapes)]
+
+
+def refuse_bench_keys(point: Point) -> None:
+    for key in (key for key in point if key in _BENCH_KEYS):
+        raise InputError(
+            f"--sweep {key} varies tsim's bench, and no --board is a tsim",
+            "add --board tsim, or sweep a config key such as LOG_BLOCK",
+        )
+
+
 def describe(point: Point) -> list[str]:
     return [f"{key}={value}" for key, value in point.items()]
 
