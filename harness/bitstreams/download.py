@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from harness.bitstreams.manifest import MIRROR_VARIABLE, Published
-from harness.core.errors import InfrastructureError
+from harness.core.errors import HarnessError, InfrastructureError
 from harness.core.files import sha256_of, write_atomically
 from harness.core.progress import SILENT, Progress, Status
 
@@ -31,7 +31,11 @@ def fetch(entry: Published, progress: Progress = SILENT) -> Path:
             raise _failed(entry, f"{entry.bytes} bytes were expected, and {size} came")
         if (found := hashlib.sha256(content).hexdigest()) != entry.sha256:
             raise _failed(entry, f"what came has the sha256 {found}")
-        write_atomically(entry.cache_path, content)
+        try:
+            write_atomically(entry.cache_path, content)
+        except HarnessError as error:
+            fix = "free some space there, or set VTA_HARNESS_CACHE to a folder that you can write"
+            raise InfrastructureError(error.findings[0].message, fix, kind="disk") from None
     return entry.cache_path
 
 

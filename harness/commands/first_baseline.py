@@ -40,7 +40,7 @@ def save_first_results(path: Path, known: Collection[str], report: Report) -> No
         report.note(Finding("baseline-not-started", message, severity="note"))
         return
     ours = json.loads(to_json(replace(report, results=new, findings=[])))
-    with locked(path):
+    with locked(path, named_by_user=True):
         content = saved_so_far(path) or ours | {"results": []}
         there = [_key(row) for row in content["results"] if row["passed"]]
         content["results"] += [row for row in ours["results"] if _key(row) not in there]

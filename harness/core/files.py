@@ -17,6 +17,7 @@ MAX_TEXT_BYTES = 1 << 20
 MAX_DIGITS = 100
 UNICODE = ("utf_8", "utf_16")
 _BAD_PATH = {errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.ENOENT, errno.ENAMETOOLONG}
+_BAD_PATH |= {errno.EACCES, errno.EPERM}  # No retry would mend these, unlike a full disk.
 _BAD_PATH |= {errno.EINVAL}  # Windows, for a name with one of * ? " < > |.
 
 
@@ -113,6 +114,11 @@ def is_stream(path: Path) -> bool:
     return special or path.as_posix().startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
 
 
+def is_bad_path(error: OSError) -> bool:
+    """Whether a write failed for where it was aimed, and not for the state of the disk."""
+    return error.errno in _BAD_PATH
+
+
 def write_atomically(path: Path, content: bytes | str) -> None:
     """Replace `path` in one step, making its folder if need be. It keeps its permissions."""
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
@@ -132,14 +138,14 @@ def write_atomically(path: Path, content: bytes | str) -> None:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        if error.errno in _BAD_PATH:
+        if is_bad_path(error):
             raise InputError(
                 f"cannot write {path}: {error.strerror}",
                 "name a file in a folder that you can write",
             ) from None
         raise InfrastructureError(
             f"cannot write {path}: {error.strerror}",
-            "check the folder's permissions and free space",
+            "check the disk and its free space",
             kind="disk",
         ) from None
 

@@ -4,7 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness.core.errors import InfrastructureError
+from harness.core.errors import InfrastructureError, InputError
+from harness.core.files import is_bad_path
 
 
 def try_lock(stack: contextlib.ExitStack, lock: Path, seconds: float = 0) -> bool:
@@ -21,13 +22,15 @@ def try_lock(stack: contextlib.ExitStack, lock: Path, seconds: float = 0) -> boo
 
 
 @contextlib.contextmanager
-def locked(path: Path, seconds: float = 60) -> Iterator[None]:
+def locked(path: Path, seconds: float = 60, *, named_by_user: bool = False) -> Iterator[None]:
     """Keep other writers from `path`, by a lock file beside it."""
     with contextlib.ExitStack() as stack:
         try:
             held = try_lock(stack, Path(f"{path.resolve()}.lock"), seconds)
         except OSError as error:
             cause, fix = error.strerror or error, "check that you can write to its folder"
+            if named_by_user and is_bad_path(error):
+                raise InputError(f"cannot lock {path}: {cause}", fix) from None
             raise InfrastructureError(f"cannot lock {path}: {cause}", fix, kind="disk") from None
         if not held:
             raise InfrastructureError(

@@ -117,6 +117,8 @@ def reporting(command: str, progress: Progress) -> Iterator[Report]:
     except BaseException as error:
         for result in take_kept_result(error):
             report.add(result)
+        for result in report.results:
+            result.details["stopped_early"] = True
         if not isinstance(error, HarnessError):
             vars(error)["partial_report"] = report  # So that Ctrl-C does not lose a verdict.
             raise

@@ -100,7 +100,9 @@ def count_of(result: Result) -> int:
 
 
 def totals(results: Sequence[Result], columns: Sequence[Column]) -> list[str]:
-    """A cell for each column, or none unless there are several results and all have passed."""
+    """A cell for each column, or none unless a whole run of several results has passed."""
+    if any(result.details.get("stopped_early") for result in results):
+        return []
     if sum(map(count_of, results)) < 2 or not all(result.passed for result in results):
         return []
     return [

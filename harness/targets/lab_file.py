@@ -96,7 +96,7 @@ def load_lab(chosen: str | Path | None = None) -> Lab:
 def update_board(path: Path, name: str, values: Mapping[str, str | None]) -> None:
     """Set keys of one board, adding it if need be; None removes a key. All else is kept."""
     check_name(name)
-    with locked(path):
+    with locked(path, named_by_user=True):
         load_lab(path)  # One that we cannot read is not ours to rewrite.
         text = read_text_to_edit(path, "lab file") if path.exists() else f"format = {FORMAT}\n"
         text = _edited(text, name, values)

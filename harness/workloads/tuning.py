@@ -58,7 +58,7 @@ def read_log(path: Path, *, missing_ok: bool = False) -> dict[Key, Record]:
 
 def update_log(path: Path, winners: Iterable[Record]) -> None:
     """Add to the log, or start it. Runs that share a log keep each other's records and keys."""
-    with locked(path):
+    with locked(path, named_by_user=True):
         text = _NEW_LOG if _is_new(path) else read_text_to_edit(path, "tuning log", MAX_LOG_BYTES)
         log, records = _parse(text, path)
         stored = {each.key: fields for each, fields in zip(records, log["records"], strict=True)}

@@ -1,4 +1,6 @@
 import json
+import os
+import re
 import shlex
 import subprocess
 from pathlib import Path
@@ -127,6 +129,39 @@ def test_a_full_disk_is_infrastructure_and_keeps_no_earlier_pass():
     command = f"ulimit -f 0; {shlex.join(COMMAND)} bench --json r.json"
     assert subprocess.run(["sh", "-c", command], capture_output=True).returncode == 4
     assert not Path("r.json").exists()
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "bench --json closed/r.json",
+        "bench --save-programs closed",
+        "bench --timeline closed/t.json",
+        "bench --start-baseline --baseline closed/b.json",
+        "tune --trials 1 --tuning closed/t.json",
+    ],
+)
+def test_a_folder_that_may_not_be_written_is_bad_input(words):
+    Path("closed").mkdir(mode=0o555)
+    as_anyone = ["setpriv", "--bounding-set=-dac_override"] if os.getuid() == 0 else []
+    command = [*as_anyone, *COMMAND, *words.split(), "--layer", "C10"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, "Permission denied" in done.stdout) == (2, True)
+
+
+@pytest.mark.parametrize("stops", [False, True])
+def test_only_a_whole_run_has_a_total(stops, capsys):
+    if stops:
+        Path("kept/C10.npz").mkdir(parents=True)
+    layers = ["--layer", "C4", "--layer", "C7", "--layer", "C10"]
+    code = main(
+        ["bench", *layers, "--save-programs", "kept", "--json", "r.json", "--html", "r.html"]
+    )
+    live = capsys.readouterr().out
+    main(["report", "r.json"])
+    assert (code, "pass  C7" in live) == (2 if stops else 0, True)
+    for table in (live, capsys.readouterr().out, Path("r.html").read_text()):
+        assert bool(re.search(r"(  |>)total\b", table)) != stops
 
 
 def test_output_that_cannot_be_written_does_not_change_the_verdict():
