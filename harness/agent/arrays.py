@@ -79,10 +79,7 @@ class Arrays:
         self._cpu_room = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2
 
     def allocate(self, device: DLDevice, size: int) -> Handle:
-        if not exists(device):
-            raise RequestError(
-                f"there is no device {device.id} of type {device.type}; use ext_dev(0) or cpu(0)"
-            )
+        require_device(device)
         limit = min(MAX_ARRAY_BYTES, self._cpu_room) if device.type == CPU else MAX_ARRAY_BYTES
         if not 0 <= size <= limit:
             raise RequestError(f"an array of {size} bytes; the limit is {limit}")
@@ -109,6 +106,13 @@ class Arrays:
         check_span(array, tensor.byte_offset, size_of(tensor))
         return array
 
+    def copy(self, source: Tensor, target: Tensor) -> None:
+        count = size_of(source)
+        if count != size_of(target):
+            raise RequestError(f"cannot copy {count} bytes into a tensor of {size_of(target)}")
+        data = self.holding(source).read(source.byte_offset, count)
+        self.holding(target).write(target.byte_offset, data)
+
     def address(self, handle: int) -> int:
         array = self[handle]
         if not isinstance(array, DeviceArray):
@@ -133,6 +137,14 @@ class Arrays:
 
 def exists(device: DLDevice) -> bool:
     return device.type in (CPU, EXT_DEV) and device.id == 0
+
+
+def require_device(device: DLDevice) -> DLDevice:
+    if not exists(device):
+        raise RequestError(
+            f"there is no device {device.id} of type {device.type}; use ext_dev(0) or cpu(0)"
+        )
+    return device
 
 
 def size_of(tensor: Tensor) -> int:

@@ -9,7 +9,7 @@ from .device import OpenDevice
 from .errors import AgentError, RequestError
 from .handles import Handles, HeldModule
 from .site import Site
-from .wire import Channel, Code, DLDevice, Handle, ProtocolError, Reader, Tensor, TypeCode
+from .wire import Channel, Code, DLDevice, Handle, ProtocolError, Reader, TypeCode
 
 _EXISTS = 0
 _MAX_COPY_BYTES = wire.MAX_PACKET_BYTES - 4
@@ -35,7 +35,7 @@ class Session:
                 like.device, size_of(like)
             ),
             Code.FREE_DATA: lambda on, handle: self.device.arrays.free(handle),
-            Code.COPY_ON_SERVER: self._copy,
+            Code.COPY_ON_SERVER: lambda source, to, stream: self.device.arrays.copy(source, to),
             **dict.fromkeys(_NOTHING_TO_DO, lambda *arguments: None),
             **dict.fromkeys(_STREAM_REQUESTS, lambda on: Handle(0)),
         }
@@ -103,13 +103,6 @@ class Session:
 
     def _allocate(self, on: DLDevice, size: int) -> Handle:
         return self.device.arrays.allocate(on, size)
-
-    def _copy(self, source: Tensor, target: Tensor, stream: Any) -> None:
-        count = size_of(source)
-        if count != size_of(target):
-            raise RequestError(f"cannot copy {count} bytes into a tensor of {size_of(target)}")
-        data = self.device.arrays.holding(source).read(source.byte_offset, count)
-        self.device.arrays.holding(target).write(target.byte_offset, data)
 
     def _return(self, values: List[Any]) -> None:
         self._channel.send(Code.RETURN, wire.pack_values(values))

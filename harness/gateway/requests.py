@@ -2,50 +2,63 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from harness.agent import wire
 from harness.agent.errors import RequestError
 from harness.agent.handles import Handles
 from harness.agent.kernels.protocol import PUBLIC_GLOBALS
 from harness.agent.wire import Code, Handle, Reader, TypeCode
-from harness.core.errors import DeviceError, InfrastructureError, RefusedError
+from harness.core.errors import InfrastructureError, RefusedError
+from harness.gateway import not_offered
+from harness.gateway.compiled import CompiledModule
 from harness.gateway.folder import Folder
+from harness.gateway.graph.factory import Factory, create_executor
+from harness.gateway.graph.stored import read_stored_graph
+from harness.gateway.held import Function, Held, HeldArray, Module, checked, plain, typed
 from harness.gateway.log import ServerLog
 from harness.gateway.modules import prepare_module
 from harness.gateway.served import Served
 from harness.gateway.worker import Worker
 from harness.isa.config import Config
 
-
-class _AgentFunction(NamedTuple):
-    """A kernel or its timer, by the agent's handle."""
-
-    handle: int
-    name: str
-
-
 Reply = tuple[int, wire.Buffer]
 
 _SERVER = "tvm.rpc.server."
+# Clients ask for this before every copy, and TVM's own server does not have it either.
+_PACKET_SIZE = _SERVER + "GetCRTMaxPacketSize"
 _ALLOCATIONS = (Code.ALLOCATE, Code.ALLOCATE_WITH_SCOPE)
 _SERVICES = range(Code.SET_DEVICE, Code.CURRENT_STREAM + 1)
 
 
 class Requests:
-    """A client's function handles are ours, so that it can reach none of the agent's own calls."""
+    """A client's handles are ours, so that it can reach none of the agent's own calls."""
 
     def __init__(self, backend: Served, log: ServerLog, folder: Folder) -> None:
         self._log, self._folder = log, folder
-        self._functions: Handles[str | _AgentFunction] = Handles("function")
-        self._local_globals: dict[str, tuple[Callable[..., Any], list[type]]] = {
+        self._functions: Handles[Function] = Handles("function")
+        self._modules: Handles[Module] = Handles("module")
+        self._arrays: Handles[HeldArray] = Handles("graph array")
+        self._tables: dict[int, Handles[Any]] = {
+            TypeCode.FUNCTION: self._functions,
+            TypeCode.MODULE: self._modules,
+            TypeCode.NDARRAY: self._arrays,
+        }
+        with_types: dict[str, tuple[Callable[..., Any], list[type]]] = {
             _SERVER + "upload": (folder.upload, [str, bytes]),
             _SERVER + "download": (folder.download, [str]),
             _SERVER + "remove": (folder.remove, [str]),
             _SERVER + "listdir": (folder.listing, [str]),
             _SERVER + "load_module": (self._load_module, [str]),
+            _SERVER + "ModuleGetFunction": (self._get_function, [Module, str, int]),
             "tvm.contrib.vta.init": (self._program_fpga, [str]),
             "tvm.contrib.vta.reconfig_runtime": (self._reconfigure, [str]),
+        }
+        self._globals: dict[str, Callable[..., Any]] = {
+            "runtime.RPCTimeEvaluator": _time_evaluator,
+            "tvm.graph_executor.create": create_executor,
+            **{name: checked(name, *entry) for name, entry in with_types.items()},
+            **{name: self._agents_global(name) for name in PUBLIC_GLOBALS},
         }
         self.worker = Worker(backend, log)
 
@@ -58,56 +71,61 @@ class Requests:
             count = body.size()
             body.take(count if code == Code.COPY_TO else 0)
         elif code == Code.GET_GLOBAL:
-            return _reply(self._get_global(*_typed("a lookup", body.values(), [str])))
+            return _reply(self._get_global(*typed("a lookup", body.values(), [str])))
         elif code == Code.FREE_HANDLE:
-            self._free(*_typed("a release", body.values(), [int, int]))
+            self._free(*typed("a release", body.values(), [int, int]))
             return _reply(None)
         elif code in _SERVICES:
-            body.values()
+            values = body.values()
+            if code == Code.FREE_DATA and not self.worker.graph_storage.isdisjoint(values):
+                raise RequestError("that array belongs to a graph executor, which will free it")
             self.worker.in_use |= code in _ALLOCATIONS
         else:
             raise RequestError(f"packet code {code} is not a request of TVM v0.8 to v0.18")
         code, reply = self.worker.request(code, body.body)
         return code, reply.body
 
+    def _agents_global(self, name: str) -> Callable[..., Any]:
+        return lambda *arguments: self.worker.call_global(name, *plain(name, arguments))[1]
+
     def _get_global(self, name: str) -> Handle:
-        known = name in self._local_globals or name in PUBLIC_GLOBALS
-        return Handle(self._functions.add(name) if known else 0)
+        if name in self._globals:
+            return self._hand_out(TypeCode.FUNCTION, Function(self._globals[name]))
+        if name != _PACKET_SIZE:
+            self._log.warn(not_offered.explain(name, "serve"))
+        return Handle(0)
+
+    def _get_function(self, module: Module, name: str, query_imports: int) -> Function | None:
+        if (function := module.function_named(name)) is None:
+            self._log.warn(not_offered.explain(name, module.name))
+        return function
+
+    def _hand_out(self, type_code: TypeCode, held: Held) -> Handle:
+        with held.freed_on_error():
+            handle = Handle(self._tables[type_code].add(held))
+        held.retain()
+        return handle
 
     def _free(self, handle: int, type_code: int) -> None:
-        if type_code == TypeCode.MODULE:
-            self.worker.release(handle, TypeCode.MODULE)
-        elif isinstance(function := self._functions.pop(handle), _AgentFunction):
-            self.worker.release(function.handle, TypeCode.FUNCTION)
+        if type_code not in self._tables:
+            raise RequestError(f"this server gives out no handles of type code {type_code}")
+        self._tables[type_code].pop(handle).release()
 
-    def _call(self, function: str | _AgentFunction, arguments: list[Any]) -> list[Any]:
-        if isinstance(function, _AgentFunction):
-            return self._call_kernel(function, arguments)
-        if function in self._local_globals:
-            action, types = self._local_globals[function]
-            return wire.tag_result(action(*_typed(function, arguments, types)))
-        type_code, result = self.worker.call_global(function, *arguments)
-        if type_code == TypeCode.FUNCTION:  # A lookup and a timer both take a module, then a name.
-            result = Handle(self._functions.add(_AgentFunction(result, arguments[1])))
-        return [type_code, result]
+    def _call(self, function: Function, values: list[Any]) -> list[Any]:
+        arguments = [self._modules[v] if isinstance(v, wire.ModuleHandle) else v for v in values]
+        result = function.call(*arguments)
+        if isinstance(result, HeldArray):
+            return [int(TypeCode.NDARRAY), result.tensor, self._hand_out(TypeCode.NDARRAY, result)]
+        if isinstance(result, Held):
+            type_code = TypeCode.MODULE if isinstance(result, Module) else TypeCode.FUNCTION
+            return [int(type_code), self._hand_out(type_code, result)]
+        return wire.tag_result(result)
 
-    def _call_kernel(self, kernel: _AgentFunction, arguments: list[Any]) -> list[Any]:
-        self._log.counts["calls"] += 1
-        try:
-            return self.worker.call(kernel.handle, *arguments)
-        except InfrastructureError as error:
-            if error.findings[0].kind != "server-died":
-                raise
-            raise DeviceError(
-                f"kernel {kernel.name} did not return: {error.findings[0].message}",
-                "connect again; a crash or an endless loop is a fault of the kernel's CPU code, "
-                "and a slow one needs serve's --timeout raised",
-                kind="kernel-lost",
-            ) from None
-
-    def _load_module(self, name: str) -> wire.ModuleHandle:
+    def _load_module(self, name: str) -> Module:
         library = prepare_module(self._folder.path(name), self.worker.backend)
-        return self.worker.load(name, library)
+        stored = read_stored_graph(name, library.content)
+        kernels = CompiledModule(self.worker, name, library)
+        return Factory(kernels, stored) if stored else kernels
 
     def _program_fpga(self, name: str) -> None:
         backend = self.worker.backend.with_bitstream(self._folder.path(name))
@@ -140,9 +158,9 @@ def _reply(*values: Any) -> Reply:
     return Code.RETURN, wire.pack_values(values)
 
 
-def _typed(what: str, values: list[Any], types: list[type]) -> list[Any]:
-    if len(values) != len(types) or not all(map(isinstance, values, types)):
-        wanted = ", ".join(kind.__name__ for kind in types)
-        given = ", ".join(type(value).__name__ for value in values[:8])
-        raise RequestError(f"{what} takes ({wanted}), not ({given})")
-    return values
+def _time_evaluator(*arguments: Any) -> Function:
+    if arguments and arguments[0] is None:
+        raise RequestError("this server times only the functions of modules; load one first")
+    module, name, *_ = typed("the time evaluator", arguments[:4], [Module, str, int, int])
+    timer: Function = module.timer(name, plain("the time evaluator", arguments[4:]))
+    return timer

@@ -23,9 +23,11 @@ from harness.rpc.device import REPLY_GRACE_SECONDS
 
 class Worker:
     def __init__(self, backend: Served, log: ServerLog) -> None:
-        self.backend, self._log = backend, log
+        self.backend, self.log = backend, log
         self.in_use = False
         """Whether the client has made arrays or modules, which a new worker would not have."""
+        self.graph_storage: set[int] = set()
+        """The arrays that the client may use but not free."""
         self._foreign_queue: bool | None = None
         self._recording: tuple[QueuedProgram, Program] | None = None
         self._refusal: HarnessError | None = None
@@ -64,7 +66,11 @@ class Worker:
         return wire.ModuleHandle(handle)
 
     def release(self, handle: int, kind: wire.TypeCode) -> None:
-        self.request(Code.FREE_HANDLE, wire.pack_values([wire.Handle(handle), int(kind)]))
+        if not self.lost:
+            self.service(Code.FREE_HANDLE, wire.Handle(handle), int(kind))
+
+    def service(self, code: Code, *arguments: Any) -> Any:
+        return self.request(code, wire.pack_values(arguments))[1].values()[0]
 
     def call_global(self, name: str, *arguments: Any) -> list[Any]:
         if name not in self._globals:
@@ -112,7 +118,7 @@ class Worker:
         except DeviceError as error:
             self._refusal = error
             return Verdict.REFUSE
-        if not self._log.wants(queued):
+        if not self.log.wants(queued):
             return Verdict.RUN
         self._recording = queued, queued.with_data(self._read)
         return Verdict.RECORD
@@ -124,16 +130,16 @@ class Worker:
         # RPC has no warnings, so only a refusal can tell the client of a wrong schedule.
         strict = any(map(is_schedule_error, findings))
         blocking, warnings = triage(findings, target, self._device, strict=strict)
-        self._log.counts["checked"] += 1
+        self.log.counts["checked"] += 1
         for warning in warnings:
-            self._log.warn(_about(queued, warning))
+            self.log.warn(_about(queued, warning))
         if blocking:
             raise DeviceError.from_findings(_about(queued, finding) for finding in blocking)
 
     def _record(self) -> Verdict:
         assert self._recording is not None
         queued, program = self._recording
-        self._log.save(queued.with_answer(program, self._read))
+        self.log.save(queued.with_answer(program, self._read))
         return Verdict.RUN
 
 

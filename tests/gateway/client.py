@@ -21,6 +21,7 @@ class Remote:
     def __init__(self, port, key="", *, version=wire.VERSION, host="127.0.0.1"):
         self.socket = socket.create_connection((host, port), PATIENCE)
         self.channel = wire.Channel(self.socket.recv, self.socket.sendall)
+        self.array_handles = []
         try:
             self.channel.send_key(f"client:{key}")
             self.server_key = self.channel.receive_key()
@@ -60,7 +61,9 @@ class Remote:
     def call(self, function, *arguments):
         """`function` is a handle, or the name of a global."""
         self.start(function, *arguments)
-        code, value = self.reply().values()
+        code, value, *handle = self.reply().values()
+        if code == TypeCode.NDARRAY:
+            self.array_handles += handle
         return wire.ModuleHandle(value) if code == TypeCode.MODULE else value
 
     def upload(self, name, content):
@@ -80,7 +83,9 @@ class Remote:
         return tensor._replace(data=self.service(Code.ALLOCATE_WITH_SCOPE, tensor, None))
 
     def array(self, values, device=VTA):
-        tensor = self.empty(values.shape, values.dtype, device)
+        return self.write(self.empty(values.shape, values.dtype, device), values)
+
+    def write(self, tensor, values):
         size = wire.pack_size(values.nbytes)
         self.request(Code.COPY_TO, wire.pack_tensor(tensor), size, values.tobytes())
         return tensor
@@ -93,6 +98,9 @@ class Remote:
 
     def free(self, tensor):
         self.service(Code.FREE_DATA, tensor.device, Handle(tensor.data))
+
+    def release(self, handle, type_code):
+        self.service(Code.FREE_HANDLE, Handle(handle), int(type_code))
 
     def times(self, timer, *arguments):
         data = self.call(timer, *arguments)

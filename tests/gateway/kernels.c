@@ -85,6 +85,16 @@ KERNEL(mixed) {
   return 0;
 }
 
+/* On the CPU, wherever the arrays are: int32 out = int8 in - int32 weights, all flat. */
+KERNEL(subtract) {
+  if (count != 3 || TENSOR(0)->ndim != 1) return refuse("subtract takes three flat arrays");
+  int8_t *in = VTABufferCPUPtr(NULL, TENSOR(0)->data);
+  int32_t *weights = VTABufferCPUPtr(NULL, TENSOR(1)->data);
+  int32_t *out = VTABufferCPUPtr(NULL, TENSOR(2)->data);
+  for (int i = 0; i < TENSOR(0)->shape[0]; i++) out[i] = in[i] - weights[i];
+  return 0;
+}
+
 static int divide_share(int id, TVMParallelGroupEnv *group, void *data) {
   TVMValue *args = data;
   int size = (int)TENSOR(0)->shape[0];

@@ -9,6 +9,7 @@ from harness.commands.serve import serving
 from harness.isa.config import Config
 from harness.targets.options import DeviceOptions
 from harness.targets.virtual.board import VirtualBoard
+from tests.gateway import graphs
 from tests.gateway import modules as m
 from tests.gateway.client import CPU, Remote, RpcError, assert_adds_five, rows
 from tests.gateway.modules import COMPUTE, LOAD, SYNC, compiled
@@ -53,6 +54,7 @@ def test_a_board_gets_only_what_has_been_checked(board):
         with pytest.raises(RpcError, match="pads, which hls does for INP alone"):
             script.run(m.load(1, 3, pad=1), ADD_ONE, OUTPUT, SYNC)
         assert_adds_five(remote, script.module)
+        graphs.assert_runs(graphs.from_factory(remote, remote.load(graphs.exported(), "net.tar")))
     assert_nothing_is_held(board)
 
 
@@ -107,6 +109,9 @@ def test_arm_kernels_run_and_soft_float_ones_are_refused():
         values, out = np.arange(100, dtype=np.int32), r.empty((100,), "i4", CPU)
         r.call(r.function(module, "divide"), r.array(values, CPU), out, 7)
         assert np.array_equal(r.read(out), values // 7)
+        graphs.assert_runs(graphs.explicit(r, module))
+        exported = r.load(graphs.exported(machine="armv7"), "net.tar")
+        graphs.assert_runs(graphs.from_factory(r, exported))
 
 
 def assert_nothing_is_held(board):

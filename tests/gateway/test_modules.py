@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.agent.wire import Code, Handle, TypeCode
+from harness.agent.wire import TypeCode
 from harness.commands.serve import serving
 from harness.commands.symbols import symbols
 from harness.gateway import folder, modules
@@ -31,7 +31,7 @@ def test_a_name_is_reused_and_functions_outlive_their_module(remote):
     for number in (1, 2):
         module = remote.load(compiled(returning(number)))
         functions.append(remote.function(module, "answer"))
-        remote.service(Code.FREE_HANDLE, Handle(module), int(TypeCode.MODULE))
+        remote.release(module, TypeCode.MODULE)
     assert [remote.call(function) for function in functions] == [1, 2]
 
 

@@ -1,4 +1,4 @@
-"""Upstream's own scripts, unchanged, against `serve`. docs/serve.md says how to enable them."""
+"""A real TVM, and upstream's own scripts, against `serve`. docs/serve.md says how to enable it."""
 
 import contextlib
 import json
@@ -10,6 +10,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from harness.bitstreams.manifest import published_bitstreams
@@ -23,6 +24,7 @@ TVM = Path(os.environ.get("VTA_HARNESS_TVM", ""))
 PYTHON = os.environ.get("VTA_HARNESS_TVM_PYTHON", sys.executable)
 TOPHUB = os.environ.get("VTA_HARNESS_TVM_TOPHUB")
 BITSTREAM = os.environ.get("VTA_HARNESS_TVM_BITSTREAM")
+RUNTIMES = os.environ.get("VTA_HARNESS_TVM_RUNTIMES", "").split(os.pathsep)
 INSTRUCTION_TESTS = TVM / "vta/tests/python/unittest/test_vta_insn.py"
 CONV2D = TVM / "vta/tests/python/integration/test_benchmark_topi_conv2d.py"
 OURS = Path(__file__).parent / "stock"
@@ -36,7 +38,7 @@ needs_bitstream = pytest.mark.skipif(
 )
 
 
-def environment(target="sim", port=0):
+def environment(target="sim", port=0, tvm=TVM):
     """A home of its own, from which TVM has nothing to download and no other host to ask."""
     home = Path("home").absolute()
     config = home / "hw/config"
@@ -49,7 +51,7 @@ def environment(target="sim", port=0):
     inherited = {key: os.environ[key] for key in ("PATH", "LD_LIBRARY_PATH") if key in os.environ}
     return inherited | {
         "HOME": str(home),
-        "PYTHONPATH": os.pathsep.join(map(str, [TVM / "python", TVM / "vta/python"])),
+        "PYTHONPATH": os.pathsep.join(map(str, [tvm / "python", tvm / "vta/python"])),
         "VTA_HW_PATH": str(home / "hw"),
         "TOPHUB_LOCATION": Path(TOPHUB).absolute().as_uri() if TOPHUB else "NONE",
         "VTA_LOCAL_SIM_RPC": str(port),
@@ -114,6 +116,36 @@ def test_arm_kernels_pass_on_the_virtual_board_except_for_padding():
     assert layer.returncode == 0
     assert "VTA CONV2D TEST PASSED" in layer.stdout
     assert "CPU CONV2D TEST PASSED" in layer.stdout
+
+
+def built_network(target):
+    assert python(OURS / "build_network.py", target, target=target).returncode == 0
+    return target
+
+
+def network_outputs(folder, port=0, tvm=TVM):
+    assert python(OURS / "run_network.py", folder, port, "outputs.npz", tvm=tvm).returncode == 0
+    with np.load("outputs.npz") as outputs:
+        return dict(outputs)
+
+
+@pytest.mark.parametrize(("board", "target"), [("fsim", "sim"), ("virtual-pynq-z1-arm", "pynq")])
+def test_a_packed_network_gives_the_outputs_of_tvms_own_executor(board, target):
+    wanted = network_outputs(built_network("sim"))
+    assert not np.array_equal(wanted["explicit"], wanted["factory"])  # They have different images.
+    graph = json.loads(Path("sim/graph.json").read_text())
+    assert "__nop" in [node["attrs"]["func_name"] for node in graph["nodes"] if node["inputs"]]
+    assert len(set(graph["attrs"]["storage_id"][1])) < len(graph["nodes"]) - 1
+
+    folder = "sim" if target == "sim" else built_network(target)
+    with serving(DeviceOptions(board=board)) as server:
+        for client in [TVM, *map(Path, filter(None, RUNTIMES))]:
+            outputs = network_outputs(folder, server.port, client)
+            assert outputs.keys() == wanted.keys()
+            for way, values in wanted.items():
+                np.testing.assert_array_equal(outputs[way], values, f"{way}, from {client}")
+    assert server.report.findings == []
+    assert server.report.results[0].details["checked"] >= 3
 
 
 @contextlib.contextmanager

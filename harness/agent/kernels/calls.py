@@ -12,10 +12,10 @@ from ..device import OpenDevice
 from ..errors import RequestError
 from ..wire import CALL_PREFIX, Channel, Tensor
 from . import protocol
-from .modules import Module
+from .modules import Kernel, Module, PackedCall
 from .review import Reviewer
 from .support import Support
-from .timer import Timer
+from .timer import Timer, evict_caches
 
 _HEARTBEAT_SECONDS = 1
 _FLOAT = 2
@@ -43,7 +43,10 @@ class KernelCalls:
         return {
             CALL_PREFIX + "load_support": self._load_support,
             CALL_PREFIX + "load_module": self._load_module,
-            protocol.GET_FUNCTION: lambda module, name, _: _as_module(module).function_named(name),
+            protocol.TIME_KERNEL: self._time_kernel,
+            protocol.TIME_COPY: self._time_copy,
+            protocol.EVICT_CACHES: evict_caches,
+            protocol.GET_FUNCTION: Module.function_named,
             protocol.TIME_EVALUATOR: self._time_evaluator,
             simulator + "clear": self._clear_profile,
             simulator + "status": lambda: json.dumps({key: self._counts[key] for key in _COUNTERS}),
@@ -63,11 +66,17 @@ class KernelCalls:
         assert self._support is not None  # The gateway loads it first.
         return Module(name, content, self._support, self._device.arrays)
 
-    def _time_evaluator(self, module: Any, name: str, kind: int, index: int, *rest: Any) -> Timer:
-        kernel = _as_module(module).function_named(name)
-        if kernel is None:
-            raise RequestError(f"cannot time {name}: {module.name} has no function of that name")
-        return Timer(kernel, rest, self._heartbeat)
+    def _time_evaluator(self, module: Module, name: str, *settings: Any) -> Timer:
+        kernel = _kernel_to_time(module, name)
+        return Timer(lambda arguments: PackedCall(kernel, arguments).run, settings, self._heartbeat)
+
+    def _time_kernel(self, module: Module, name: str, *arguments: Any) -> float:
+        return PackedCall(_kernel_to_time(module, name), arguments).run()
+
+    def _time_copy(self, source: Tensor, target: Tensor) -> float:
+        started = time.perf_counter()
+        self._device.arrays.copy(source, target)
+        return time.perf_counter() - started
 
     def _heartbeat(self) -> None:
         """The gateway's deadline is for one call of a kernel, not for a whole measurement."""
@@ -99,7 +108,8 @@ class KernelCalls:
         array.write(tensor.byte_offset, data)
 
 
-def _as_module(module: Any) -> Module:
-    if not isinstance(module, Module):
-        raise RequestError("this server has only the functions of modules; load one first")
-    return module
+def _kernel_to_time(module: Module, name: str) -> Kernel:
+    kernel = module.function_named(name)
+    if kernel is None:
+        raise RequestError(f"cannot time {name}: {module.name} has no function of that name")
+    return kernel

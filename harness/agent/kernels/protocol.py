@@ -2,13 +2,19 @@
 
 from enum import IntEnum
 
-GET_FUNCTION = "tvm.rpc.server.ModuleGetFunction"
-TIME_EVALUATOR = "runtime.RPCTimeEvaluator"
+from ..wire import CALL_PREFIX
+
+GET_FUNCTION = CALL_PREFIX + "get_function"
+TIME_EVALUATOR = CALL_PREFIX + "time_evaluator"
+# The steps of a graph, which the gateway takes one by one. The first two return their seconds.
+TIME_KERNEL = CALL_PREFIX + "time_kernel"
+TIME_COPY = CALL_PREFIX + "time_copy"
+EVICT_CACHES = CALL_PREFIX + "evict_caches"
 RANDOM_FILLS = ("tvm.contrib.random.random_fill", "tvm.contrib.random.random_fill_for_measure")
 PROFILERS = ("vta.simulator.profiler_", "vta.tsim.profiler_")
 # The agent's globals that a client may call.
 PUBLIC_GLOBALS = frozenset(
-    [GET_FUNCTION, TIME_EVALUATOR, *RANDOM_FILLS]
+    list(RANDOM_FILLS)
     + [profiler + action for profiler in PROFILERS for action in ("clear", "status")]
 )
 

@@ -1,12 +1,10 @@
 """TVM's time evaluator, whose arguments grew from 8 in v0.8 to 12 in v0.14."""
 
-import ctypes
 import struct
 import time
 from typing import Any, Callable, Dict, Sequence
 
 from ..errors import RequestError
-from .modules import Kernel, PackedCall
 
 _COOLDOWN = ("cooldown_ms", "repeats_to_cooldown")
 # What stands between min_repeat_ms and the preprocessor's name, by how much of it there is.
@@ -23,12 +21,24 @@ _LIMITS = {"repeat": 1 << 20, "flush_bytes": 256 << 20, "cooldown_ms": 3600 * 10
 _INT_MAX = (1 << 31) - 1
 _GROWTH = 1.618
 
+# Does the work once, and returns the seconds that it took.
+Run = Callable[[], float]
+
+
+def evict_caches(size: int) -> None:
+    """Push the arrays out of this CPU's caches, by writing that many other bytes."""
+    bytearray(b"\xff") * size
+
 
 class Timer:
     def __init__(
-        self, kernel: Kernel, settings: Sequence[Any], heartbeat: Callable[[], None]
+        self,
+        prepare: Callable[[Sequence[Any]], Run],
+        settings: Sequence[Any],
+        heartbeat: Callable[[], None],
+        evict: Callable[[int], Any] = evict_caches,
     ) -> None:
-        """`settings` are the evaluator's arguments from `number` on."""
+        """`settings` are the evaluator's arguments from `number` on. `prepare` takes a call's."""
         if len(settings) - 4 not in _LATER_SETTINGS:
             raise RequestError(
                 f"the time evaluator was given {len(settings) + 4} arguments, as by no TVM from "
@@ -36,7 +46,7 @@ class Timer:
             )
         *numbers, preprocessor = settings
         names = ("number", "repeat", "min_repeat_ms", *_LATER_SETTINGS[len(settings) - 4])
-        self._kernel, self._heartbeat = kernel, heartbeat
+        self._prepare, self._heartbeat, self._evict = prepare, heartbeat, evict
         self._settings: Dict[str, int] = dict(_DEFAULTS)
         for name, value in zip(names, numbers):
             lowest, limit = int(name == "number"), _LIMITS.get(name, _INT_MAX)
@@ -50,15 +60,14 @@ class Timer:
 
     def __call__(self, *arguments: Any) -> bytes:
         """The mean seconds of a call in each repeat, as doubles."""
-        call, settings = PackedCall(self._kernel, arguments), self._settings
-        scratch = ctypes.create_string_buffer(settings["flush_bytes"])
-        call.run()
+        run, settings = self._prepare(arguments), self._settings
+        run()
         means, number = [], settings["number"]
         for repeat in range(settings["repeat"]):
             zero_times = 0
             while True:
-                ctypes.memset(scratch, repeat, len(scratch))  # Pushes the arrays out of the caches.
-                seconds = self._total(call, number)
+                self._evict(settings["flush_bytes"])
+                seconds = self._total(run, number)
                 zero_times += seconds <= 0
                 shortfall = settings["min_repeat_ms"] / 1000 / seconds if seconds > 0 else _GROWTH
                 if shortfall <= 1 or zero_times > settings["zero_time_limit"]:
@@ -70,11 +79,11 @@ class Timer:
                 self._cool_down(settings["cooldown_ms"] / 1000)
         return struct.pack(f"<{len(means)}d", *means)
 
-    def _total(self, call: PackedCall, number: int) -> float:
+    def _total(self, run: Run, number: int) -> float:
         seconds = 0.0
         for _ in range(number):
             self._heartbeat()
-            seconds += call.run()
+            seconds += run()
         return seconds
 
     def _cool_down(self, seconds: float) -> None:

@@ -14,6 +14,7 @@ from harness.api import DeviceOptions, VirtualBoard, bench, bringup, serving
 from harness.bitstreams.manifest import published_bitstreams
 from harness.rpc import bundle
 from harness.toolchain.debian import SOURCES_VARIABLE
+from tests.gateway import graphs
 from tests.gateway.client import Remote, rows
 from tests.gateway.modules import compiled
 from tests.support import cli
@@ -103,6 +104,14 @@ def test_kernels_are_right_in_buffers_that_are_used_again(lab, incoherent):
         for values in (rows(), rows(300), rows(), -rows()):
             assert np.array_equal(output_of(remote, module, "add_five", values), values + 5)
             assert np.array_equal(output_of(remote, module, "mixed", values), -(2 * values + 5))
+    lab.assert_clean()
+
+
+@in_both_modes
+def test_a_graph_is_right_in_storage_that_cpu_and_device_both_write(lab, incoherent):
+    lab.board.set_faults(incoherent_caches=incoherent)
+    with client(desk(lab)) as (remote, module):
+        graphs.assert_runs(graphs.explicit(remote, module))
     lab.assert_clean()
 
 
