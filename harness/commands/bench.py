@@ -27,7 +27,8 @@ from harness.lab.resolve import resolve
 from harness.networks.network import Network
 from harness.targets.options import DeviceOptions, as_flags
 from harness.workloads.layers import Layer
-from harness.workloads.planner import Plan, plan_layer
+from harness.workloads.plan_cache import cached_plans
+from harness.workloads.planner import Plan
 from harness.workloads.requantising import stock_steps
 from harness.workloads.tables import load_workload
 from harness.workloads.tuning import Tilings
@@ -74,14 +75,12 @@ def bench(
         progress.status("planning")
         # An impossible layer or pin is refused before any device is touched.
         planned = partial(
-            plan_layer,
+            cached_plans,
             config=request.config,
             dialect=request.dialect,
             operations=request.operations,
         )
-        plans = [
-            planned(each, tiling=overrides.choose(each, request.config, "")) for each in chosen
-        ]
+        plans = planned([(each, overrides.choose(each, request.config, "")) for each in chosen])
         for operation in request.operations:
             if operation.replaces:
                 report.note(_use_of(operation, plans))
@@ -106,7 +105,7 @@ def bench(
             def task_for(layer: Layer, plan: Plan) -> Task:
                 run = LayerRun(layer, plan, seed, named, folder, network=network)
                 if tiling := overrides.choose(layer, request.config, runner.target.identity):
-                    run = replace(run, plan=planned(layer, tiling=tiling), pinned=True)
+                    run = replace(run, plan=planned([(layer, tiling)])[0], pinned=True)
                 return Task(partial(run_layer, run), lambda: run.plan.rough_cycles() * repeat)
 
             run_tasks(runner, map(task_for, chosen, plans), report)

@@ -12,11 +12,7 @@ _ENTRY = "from vta_agent.supervisor import main\n\nmain()\n"
 
 def agent_bundle() -> Path:
     """The same sources always give the same bytes, so that a board is sent them once."""
-    agent = PACKAGE / "agent"
-    members = {"__main__.py": _ENTRY.encode()} | {
-        f"vta_agent/{source.relative_to(agent).as_posix()}": source.read_bytes()
-        for source in sorted(agent.rglob("*.py"))
-    }
+    members = _members()
 
     def pack(folder: Path) -> None:
         with zipfile.ZipFile(folder / _NAME, "w") as bundle:
@@ -24,3 +20,23 @@ def agent_bundle() -> Path:
                 bundle.writestr(zipfile.ZipInfo(name), content)
 
     return cached("agent", fingerprint([*members, *members.values()]), pack) / _NAME
+
+
+def agent_folder() -> Path:
+    """The same unpacked, for this machine: Python keeps no bytecode of what is in a zip file."""
+    members = _members()
+
+    def unpack(folder: Path) -> None:
+        for name, content in members.items():
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_bytes(content)
+
+    return cached("agent-folder", fingerprint([*members, *members.values()]), unpack)
+
+
+def _members() -> dict[str, bytes]:
+    agent = PACKAGE / "agent"
+    return {"__main__.py": _ENTRY.encode()} | {
+        f"vta_agent/{source.relative_to(agent).as_posix()}": source.read_bytes()
+        for source in sorted(agent.rglob("*.py"))
+    }

@@ -21,7 +21,7 @@ from harness.core.errors import InputError
 from harness.core.files import sha256_of
 from harness.core.tools import kill_group, tool_environment
 from harness.isa.config import Config
-from harness.rpc.bundle import agent_bundle
+from harness.rpc.bundle import agent_folder
 from harness.rpc.client import Client
 from harness.rpc.device import REPLY_GRACE_SECONDS, Device
 from harness.rpc.link import Link
@@ -114,7 +114,7 @@ class LocalTarget(Target):
 @contextlib.contextmanager
 def _start_agent(server: str) -> Iterator[Link]:
     python = os.environ.get("VTA_HARNESS_AGENT_PYTHON") or sys.executable
-    command = [python, "-I", "-S", str(agent_bundle())]
+    command = [python, "-I", "-S", str(agent_folder())]
     ours, theirs = socket.socketpair()
     with ours, tempfile.TemporaryFile() as log:
         with theirs:

@@ -1,0 +1,42 @@
+"""Keep a workload's plans, as builds are kept: they hold no data and no verdict."""
+
+import pickle
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from harness.core.cache import cached, fingerprint
+from harness.core.resources import PACKAGE
+from harness.isa.config import Config
+from harness.isa.dialects import Dialect
+from harness.isa.operations import AluOperation
+from harness.workloads.layers import Layer
+from harness.workloads.planner import Plan, plan_layer
+from harness.workloads.requantising import steps_for
+from harness.workloads.tiling import Tiling
+
+_FILE = "plans.pickle"
+_PLANNER_PACKAGES = ("workloads", "programs", "isa")
+
+
+def cached_plans(
+    layers: Sequence[tuple[Layer, Tiling | None]],
+    config: Config,
+    dialect: Dialect,
+    operations: Sequence[AluOperation],
+) -> list[Plan]:
+    """What `plan_layer` gives for each layer and its pinned tiling."""
+
+    def build(folder: Path) -> None:
+        plans = [plan_layer(layer, config, tiling, dialect, operations) for layer, tiling in layers]
+        (folder / _FILE).write_bytes(pickle.dumps(plans))
+
+    # A user's function has no hash, but the steps are all that it decides.
+    steps = [steps_for(layer, operations) for layer, _ in layers]
+    asked = layers, steps, config, dialect, [each.opcode for each in operations]
+    sources = [path for name in _PLANNER_PACKAGES for path in sorted(PACKAGE.glob(f"{name}/*.py"))]
+    key = fingerprint([repr(asked), sys.version, np.__version__, *sources])
+    plans: list[Plan] = pickle.loads((cached("plans", key, build) / _FILE).read_bytes())
+    return plans
