@@ -2,10 +2,11 @@ import argparse
 
 from harness.cli.matrix_flags import add_matrix_flags, run_on_devices
 from harness.cli.outputs import add_timeline_flag
-from harness.commands.bench import bench
 from harness.core.progress import Progress
 from harness.core.results import Report
 from harness.report.table import FigureTable
+from harness.targets.options import DeviceOptions
+from harness.targets.simulators import head_start
 
 EXAMPLES = """
 vta-harness bench                            # ResNet-18 on fsim
@@ -77,4 +78,7 @@ def add_workload_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, terminal: Progress) -> Report:
-    return run_on_devices(bench, args, terminal)
+    with head_start([] if args.is_matrix(args) else args.boards or [DeviceOptions.board]):
+        from harness.commands.bench import bench  # It takes as long as the server does to start.
+
+        return run_on_devices(bench, args, terminal)

@@ -1,5 +1,6 @@
 """The `vta-harness` command. It imports little, so that it takes charge of Ctrl-C at once."""
 
+import atexit
 import gc
 import sys
 from collections.abc import Sequence
@@ -8,7 +9,9 @@ from harness.core.interrupts import Interrupts
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    gc.set_threshold(50_000)  # Imports and planning make many objects, and hardly any cycles.
+    # Imports and planning make many objects and hardly any cycles, and at exit none matters.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     with Interrupts() as interrupts:
         from harness.cli.dispatch import dispatch
 

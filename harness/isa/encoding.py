@@ -22,6 +22,8 @@ from harness.isa.instructions import (
 
 ISA_VERSIONS = ("0.0.1", "0.0.2")
 _WORD_BITS = 64
+_OPCODE_BITS = 3
+_OPCODE_MASK = (1 << _OPCODE_BITS) - 1
 _ROOM = {"uop": 32, "gemm": 128, "alu": 128}
 _FLAGS = frozenset({"pop_prev", "pop_next", "push_prev", "push_next", "reset", "use_imm"})
 _KINDS: dict[int, tuple[type[Instruction], str]] = {
@@ -49,6 +51,8 @@ class Field(NamedTuple):
 
 
 Layout = dict[str, Field]
+_Decoder = tuple[type[Instruction], list[tuple[str, int]], list[tuple[str, int, int]]]
+"""A kind of instruction, the bit of each flag, and the offset and mask of each number."""
 
 
 class Encoding:
@@ -60,6 +64,7 @@ class Encoding:
         if misfits := _misfits(isa, indices):
             raise _too_wide(isa, indices, misfits[0])
         self.layouts = {name: _pack(fields) for name, fields in _widths(isa, **indices).items()}
+        self._decoders = [self._decoder(opcode) for opcode in range(_OPCODE_MASK + 1)]
 
     def encode(self, instructions: Iterable[Instruction]) -> bytes:
         """Raises ValueError for a value that does not fit its field."""
@@ -103,22 +108,29 @@ class Encoding:
         return bits
 
     def _decode_one(self, bits: int) -> Instruction:
-        opcode = self.layouts["common"]["opcode"].read(bits)
-        kind, layout = _KINDS.get(opcode, (Unknown, "common"))
-        values: dict[str, Any] = {
-            name: bool(bits >> field.offset & 1) if name in _FLAGS else field.read(bits)
-            for name, field in self.layouts[layout].items()
-        }
-        if kind is not Unknown:
-            del values["opcode"]
+        kind, flags, numbers = self._decoders[bits & _OPCODE_MASK]
+        values: dict[str, Any] = {name: bits >> at & mask for name, at, mask in numbers}
+        for name, bit in flags:
+            if bits & bit:
+                values[name] = True
+        if kind is Alu:
+            values["imm"] = self.layouts["alu"]["imm"].read(bits)
         return kind(**values)
+
+    def _decoder(self, opcode: int) -> _Decoder:
+        """Worked out once, since every run's check decodes every instruction."""
+        kind, layout = _KINDS.get(opcode, (Unknown, "common"))
+        fields = self.layouts[layout].items()
+        left_out = _FLAGS if kind is Unknown else {*_FLAGS, "opcode"}
+        flags = [(name, 1 << field.offset) for name, field in fields if name in _FLAGS]
+        return kind, flags, [(name, f.offset, f.mask) for name, f in fields if name not in left_out]
 
 
 def _widths(isa: str, uop: int, inp: int, wgt: int, acc: int) -> dict[str, dict[str, int]]:
     early = isa == "0.0.1"
     selector = 2 if early else 3
     alu_src = inp if early else acc
-    common = {"opcode": 3, "pop_prev": 1, "pop_next": 1, "push_prev": 1, "push_next": 1}
+    common = {"opcode": _OPCODE_BITS, "pop_prev": 1, "pop_next": 1, "push_prev": 1, "push_next": 1}
     loop = {
         **common,
         "reset": 1,

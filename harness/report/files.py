@@ -4,10 +4,6 @@ from pathlib import Path
 
 from harness.core.files import write_atomically
 from harness.core.results import Report
-from harness.report.csv_file import to_csv
-from harness.report.json_file import to_json
-from harness.report.junit import to_junit
-from harness.report.page import to_html
 
 FORMATS = {
     "json": "the result file",
@@ -18,6 +14,12 @@ FORMATS = {
 
 
 def render(report: Report, kind: str) -> str:
+    # Most runs write no file, and should not wait for these.
+    from harness.report.csv_file import to_csv
+    from harness.report.json_file import to_json
+    from harness.report.junit import to_junit
+    from harness.report.page import to_html
+
     return {"json": to_json, "junit": to_junit, "html": to_html, "csv": to_csv}[kind](report)
 
 

@@ -1,37 +1,27 @@
 """A server on this machine, reached over a socket pair."""
 
 import contextlib
-import functools
-import os
 import socket
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
-from typing import IO
 
 from harness.bitstreams.header import read_header
 from harness.bitstreams.manifest import published_as
 from harness.bitstreams.resolve import resolve_bitstream
 from harness.core.cache import cache_root
-from harness.core.errors import InputError
 from harness.core.files import sha256_of
-from harness.core.tools import kill_group, tool_environment
 from harness.isa.config import Config
-from harness.rpc.bundle import agent_folder
 from harness.rpc.client import Client
 from harness.rpc.device import REPLY_GRACE_SECONDS, Device
 from harness.rpc.link import Link
+from harness.rpc.local_agent import local_agent
 from harness.symbols.gate import gate_library
 from harness.targets.base import Target
 from harness.targets.request import Request
 
 _START_SECONDS = 30
-_EXIT_SECONDS = 5
-_LOG_BYTES = 1 << 16
 
 Opener = Callable[[Request], AbstractContextManager[Target]]
 
@@ -85,7 +75,7 @@ class LocalTarget(Target):
         request = self.request
         self._refuse_if_hung_up()
         request.progress.status("starting the server")
-        with _start_agent(f"the {request.name} server") as link:
+        with local_agent(f"the {request.name} server") as link:
             self._link = link
             self._refuse_if_hung_up()
             link.await_ready(_START_SECONDS, request.progress)
@@ -109,43 +99,3 @@ class LocalTarget(Target):
     def _refuse_if_hung_up(self) -> None:
         if self._hung_up:
             raise KeyboardInterrupt
-
-
-@contextlib.contextmanager
-def _start_agent(server: str) -> Iterator[Link]:
-    python = os.environ.get("VTA_HARNESS_AGENT_PYTHON") or sys.executable
-    command = [python, "-I", "-S", str(agent_folder())]
-    ours, theirs = socket.socketpair()
-    with ours, tempfile.TemporaryFile() as log:
-        with theirs:
-            try:
-                process = subprocess.Popen(
-                    command,
-                    stdin=theirs.fileno(),
-                    stdout=theirs.fileno(),
-                    stderr=log,
-                    env=tool_environment(),
-                    start_new_session=True,
-                )
-            except OSError as error:
-                raise InputError(
-                    f"cannot start the server with {python}: {error.strerror}",
-                    "set VTA_HARNESS_AGENT_PYTHON to a Python 3.6 or later, or unset it",
-                ) from None
-        link = Link(ours, server, functools.cache(lambda: _end_agent(ours, process, log)))
-        try:
-            yield link
-        finally:
-            link.end()
-
-
-def _end_agent(stream: socket.socket, process: subprocess.Popen[bytes], log: IO[bytes]) -> str:
-    # The agent's end closes only when it exits, which is quicker to see than polling for that.
-    with contextlib.suppress(OSError):
-        stream.shutdown(socket.SHUT_WR)
-        stream.settimeout(_EXIT_SECONDS)
-        while stream.recv(_LOG_BYTES):
-            pass
-    kill_group(process)
-    log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_BYTES))
-    return log.read().decode(errors="replace")

@@ -61,7 +61,7 @@ def test_memory_is_at_a_high_base_and_large_copies_arrive_whole(device):
 
 def test_the_server_opens_no_port(device):
     servers = [
-        pid for pid in descendants() if b"agent.pyz" in Path(f"/proc/{pid}/cmdline").read_bytes()
+        pid for pid in descendants() if b"agent-folder" in Path(f"/proc/{pid}/cmdline").read_bytes()
     ]
     held = {os.readlink(fd) for pid in servers for fd in Path(f"/proc/{pid}/fd").iterdir()}
     tables = [Path(f"/proc/net/{name}") for name in ("tcp", "tcp6", "udp")]

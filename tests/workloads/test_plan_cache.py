@@ -1,0 +1,61 @@
+"""A kept plan is the one that the planner would make now."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from harness.core.resources import PACKAGE
+from harness.isa.config import Config
+from harness.isa.dialects import Dialect
+from harness.isa.operations import AluOperation
+from harness.workloads import plan_cache
+from harness.workloads.planner import plan_layer
+from harness.workloads.tables import load_workload
+from harness.workloads.tiling import Tiling
+
+C10 = load_workload("resnet18")[8]
+USUAL = {"layer": C10, "config": Config(), "tiling": None, "dialect": Dialect.SIM, "operations": ()}
+
+
+@pytest.fixture(autouse=True)
+def planned(tmp_path, monkeypatch):
+    """The layers that were really planned."""
+    calls = []
+    monkeypatch.setenv("VTA_HARNESS_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(plan_cache, "plan_layer", lambda *a: calls.append(a) or plan_layer(*a))
+    return calls
+
+
+def kept(layer, config, tiling, dialect, operations):
+    return plan_cache.cached_plans([(layer, tiling)], config, dialect, operations)[0]
+
+
+def clip(function):
+    return [AluOperation(5, "CLIP", function, replaces=("min", "max"))]
+
+
+def test_each_input_has_its_own_plan_and_is_planned_once(planned):
+    changes = [
+        {},
+        {"layer": replace(C10, activation="none")},
+        {"config": Config(log_block=5)},
+        {"tiling": Tiling.parse("rows=1")},
+        {"dialect": Dialect.CHISEL},
+        {"operations": clip(lambda sums, high: np.clip(sums, 0, high))},
+        {"operations": clip(np.minimum)},  # The same name, and no longer a clip.
+    ]
+    for change in changes * 2:
+        program, fresh = kept(**USUAL | change).program(), plan_layer(**USUAL | change).program()
+        assert program.dram.tobytes() == fresh.dram.tobytes(), change
+    assert len(planned) == len(changes)
+
+
+def test_an_edit_to_the_planner_makes_it_plan_again(planned, tmp_path, monkeypatch):
+    shutil.copytree(PACKAGE / "workloads", tmp_path / "workloads")
+    monkeypatch.setattr(plan_cache, "PACKAGE", tmp_path)
+    kept(**USUAL)
+    (tmp_path / "workloads/schedule.py").write_text("")
+    kept(**USUAL)
+    assert len(planned) == 2
