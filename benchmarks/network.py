@@ -28,9 +28,9 @@ def children_cpu() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def warm_run_is_cheap(model: Path, photograph: Path) -> bool:
+def warm_run_is_cheap(model: Path, calibration: list[Path]) -> bool:
     command = [sys.executable, "-m", "harness", "bench", "--workload", str(model)]
-    command += ["--input", str(photograph)]
+    command += ["--calibrate", *map(str, calibration)]
     for _ in range(2):  # The first may have to build fsim.
         wall, cpu = time.perf_counter(), children_cpu()
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL, timeout=SETUP_SECONDS)
@@ -51,7 +51,7 @@ def stays_near_float(model: Path, calibration: list[Path], held_out: list[Path])
     mean = statistics.mean(cosines)
     print(f"cosine with float: mean {mean:.4f}, least {min(cosines):.4f}")
     print(f"the same top class on {agreed} of {len(cosines)}")
-    return mean >= LEAST_COSINE
+    return min(cosines) >= LEAST_COSINE
 
 
 def main() -> int:
@@ -60,7 +60,7 @@ def main() -> int:
     parser.add_argument("--calibrate", type=Path, nargs="+", required=True, metavar="FILE")
     parser.add_argument("--held-out", type=Path, nargs="+", required=True, metavar="FILE")
     args = parser.parse_args()
-    cheap = warm_run_is_cheap(args.model, args.calibrate[0])
+    cheap = warm_run_is_cheap(args.model, args.calibrate)
     near = stays_near_float(args.model, args.calibrate, args.held_out)
     return 0 if cheap and near else 1
 

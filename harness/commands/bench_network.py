@@ -50,6 +50,8 @@ def check_output(path: File | None, network: Network | None, picked: Sequence[st
         raise InputError(cause, "leave out --save-output")
     if Path(path).suffix.lower() != ".npy":
         raise InputError(f"--save-output is {path}", "give a name that ends in .npy")
+    if Path(path).resolve() in (Path(word).resolve() for word in network.flags):
+        raise InputError(f"--save-output would overwrite the input {path}", "give another name")
 
 
 def introduce(network: Network, report: Report) -> None:

@@ -1,40 +1,129 @@
-"""What the tensors of a float model hold, over the inputs that it is calibrated on."""
+"""What a float model's tensors hold on the calibration data, and the int8 grids that suit them."""
 
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from harness.networks.graph import HostOnlyError
+from harness.networks.graph import Graph, HostOnlyError
 from harness.networks.network import Array
-from harness.workloads.layers import CLIP_HIGH
+from harness.workloads.layers import CLIP_HIGH, INT8_MIN
 
+INFINITE = "it meets infinite values, which int8 cannot hold"
 _LARGEST = 1e30  # Past it lie the values that stand for infinity in masks.
+_COLOURS = 3
+_HEADROOM = 1.5
+_FEW_VALUES = 200  # So few of a channel's values say nothing of its own range.
+_DOUBT_FALLS_BY = 0.4  # A power of that number. Like the two above, it was chosen on ResNet-18.
+
+
+class Grid(NamedTuple):
+    """An int8 value q stands for `(q - zero) * scale`. Both broadcast over the tensor."""
+
+    scale: Array
+    zero: Array
+
+    def quantise(self, tensor: Array) -> Array:
+        steps: Array = np.rint(np.nan_to_num(tensor / self.scale + self.zero, nan=0))
+        return steps.clip(INT8_MIN, CLIP_HIGH).astype(np.int8)
+
+
+class _Channels(NamedTuple):
+    """Of one tensor on one input, along one axis."""
+
+    low: Array
+    high: Array
+    mean: Array
+    values_each: int
 
 
 class Calibration:
-    def __init__(self) -> None:
-        self._peaks: dict[str, list[float]] = defaultdict(list)
-        self._means: dict[tuple[str, int], list[Array]] = defaultdict(list)
+    def __init__(self, graph: Graph, for_other_inputs: bool) -> None:
+        self._headroom = _HEADROOM if for_other_inputs else 1
+        self._inputs = {value.name for value in graph.inputs}
+        self._centred = {node.inputs[0] for node in graph.nodes if node.operator == "ConvTranspose"}
+        self._seen: dict[tuple[str, int], list[_Channels]] = defaultdict(list)
 
     def add(self, tensors: Mapping[str, Any]) -> None:
         for name, tensor in tensors.items():
             if isinstance(tensor, np.ndarray) and tensor.dtype.kind == "f" and tensor.size:
-                self._peaks[name].append(float(np.abs(tensor).max()))
-                for axis in {1, tensor.ndim - 1} if tensor.ndim > 1 else ():
-                    others = tuple(at for at in range(tensor.ndim) if at != axis)
-                    self._means[name, axis].append(tensor.mean(axis=others, dtype=float))
+                for axis in (1, -1) if tensor.ndim > 1 else (-1,):
+                    self._seen[name, axis].append(_channels(np.atleast_1d(tensor), axis))
 
-    def scale(self, name: str) -> float:
-        """The value of one step of int8, at which the largest magnitude just fits."""
-        peak = float(np.max(self._peaks[name], initial=0))
-        if not peak < _LARGEST:
-            raise HostOnlyError("it meets infinite values, which int8 cannot hold")
-        return (peak or 1) / CLIP_HIGH
+    def grid(self, name: str, channels: int = 1, limits: tuple[Any, Any] = (None, None)) -> Grid:
+        """For each of the `channels` along the second axis, if there are so many, or else for the
+        whole tensor. No value lies outside `limits`."""
+        low, high = (np.clip(each, *limits) for each in self._range(name, channels))
+        low, high = np.minimum(low, 0), np.maximum(high, 0)
+        if self.is_centred(name):
+            scale = np.maximum(-low, high) / CLIP_HIGH
+            return Grid(np.where(scale > 0, scale, scale.max() or 1), np.zeros(len(scale)))
+        scale = (high - low) / (CLIP_HIGH - INT8_MIN)
+        scale = np.where(scale > 0, scale, scale.max() or 1)
+        zero = INT8_MIN - low / scale
+        # Without rounding, the 256 levels of an image fall on the grid.
+        return Grid(scale, zero if name in self._inputs else np.rint(zero))
+
+    def is_centred(self, name: str) -> bool:
+        """The outputs of a transposed convolution each sum other taps, so no one bias could take
+        a zero point off its input."""
+        return name in self._centred
 
     def mean(self, name: str, axis: int, channels: int) -> Array:
         """Of each channel along `axis`; zeros where the calibration had no such channels."""
-        means = [each for each in self._means[name, axis] if len(each) == channels]
+        means = [each.mean for each in self._with(name, axis, channels)]
         mean: Array = np.mean(means, axis=0) if means else np.zeros(channels)
         return mean
+
+    def extremes(self, name: str, axis: int, channels: int) -> tuple[Array, Array]:
+        seen = self._with(name, axis, channels)
+        return np.min([x.low for x in seen], axis=0), np.max([x.high for x in seen], axis=0)
+
+    def _with(self, name: str, axis: int, channels: int) -> list[_Channels]:
+        return [each for each in self._seen[name, axis] if len(each.mean) == channels]
+
+    def _range(self, name: str, channels: int) -> tuple[Array, Array]:
+        """Another input will pass a channel's extremes, the more so the fewer values they are of.
+        So each is moved towards the whole tensor's, with headroom."""
+        whole = self._seen[name, -1]
+        least = np.min([each.low.min() for each in whole], initial=0, keepdims=True)
+        most = np.max([each.high.max() for each in whole], initial=0, keepdims=True)
+        if not -_LARGEST < least <= most < _LARGEST:
+            raise HostOnlyError(INFINITE)
+        least, most = least * self._headroom, most * self._headroom
+        values = sum(each.values_each for each in self._with(name, 1, channels))
+        if values <= _FEW_VALUES:
+            return least, most
+        low, high = self.extremes(name, 1, channels)
+        is_image = name in self._inputs and channels <= _COLOURS  # Its format bounds it.
+        doubt = 0 if is_image else (_FEW_VALUES / values) ** _DOUBT_FALLS_BY
+        return low + doubt * (least - low), high + doubt * (most - high)
+
+
+def colour_chart(feeds: Mapping[str, Array], seen: Calibration) -> dict[str, Array] | None:
+    """For a model that takes an RGB image: a blend of every mix of its planes' extremes. A few
+    photographs lack most strong colours, which would clip the channels that respond to them."""
+    if len(feeds) != 1:
+        return None
+    [(name, image)] = feeds.items()
+    if image.ndim != 4 or image.dtype.kind != "f" or _COLOURS not in image.shape[1::2]:
+        return None
+    axis = 1 if image.shape[1] == _COLOURS else -1
+    chart = np.empty_like(image)
+    planes = np.moveaxis(chart, axis, 0)
+    rows, columns = planes.shape[2:]
+    down, across = np.linspace(-0.5, 1.5, rows)[:, None], np.linspace(-0.5, 3.5, columns)
+    ramps = down.clip(0, 1), *(np.interp(across, range(4), x) for x in ([0, 0, 1, 1], [0, 1, 0, 1]))
+    extremes = seen.extremes(name, axis, _COLOURS)
+    for plane, ramp, low, high in zip(planes, ramps, *extremes, strict=True):
+        plane[...] = low + ramp * (high - low)
+    return {name: chart}
+
+
+def _channels(tensor: Array, axis: int) -> _Channels:
+    others = tuple(at for at in range(tensor.ndim) if at != axis % tensor.ndim)
+    with np.errstate(invalid="ignore"):  # Infinities of both signs.
+        mean = tensor.mean(others, dtype=float)
+    low, high = tensor.min(others).astype(float), tensor.max(others).astype(float)
+    return _Channels(low, high, mean, tensor.size // len(mean))

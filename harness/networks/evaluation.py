@@ -16,10 +16,11 @@ import onnx
 
 from harness.core.errors import InputError, errors_about
 from harness.networks import float_layers, integer_layers
-from harness.networks.calibration import Calibration
+from harness.networks.calibration import Calibration, colour_chart
 from harness.networks.float_layers import Computed, FloatLayers
+from harness.networks.fusing import FUSED
 from harness.networks.graph import Graph, HostOnlyError, Node
-from harness.networks.host import Session, refusing, run_node
+from harness.networks.host import Session, as_array, refusing, run_node
 from harness.networks.inputs import Feeds, ModelInput, random_feeds, read_feeds
 from harness.networks.model_file import read_model
 from harness.networks.network import DeviceLayer, HostNode, Network, cosine
@@ -57,16 +58,23 @@ def evaluate(path: Path, input_file: Path | None, calibrate: Sequence[Path], see
         with refusing("it"):
             session = Session(model, _watched(graph, quantised))
             reference = session.run(feeds) | feeds
-    calibration = Calibration()
-    for file in calibrate:
+    elsewhere = any(file != input_file for file in calibrate)
+    calibration = Calibration(graph, for_other_inputs=elsewhere)
+    further: Feeds = {}
+    for file in calibrate if elsewhere else ():
         further, _ = read_feeds(file, inputs)
-        with errors_about(*source), refusing(f"it on {file}"):
-            calibration.add(session.run(further) | further)
+        with errors_about(*source), errors_about(f"calibrated on {file}"):
+            _check_size(graph, further)
+            with refusing("it"):
+                calibration.add(session.run(further) | further)
+    if chart := colour_chart(further, calibration):
+        with errors_about(*source), refusing("it on a colour chart, to calibrate it"):
+            calibration.add(session.run(chart) | chart)
     del session
     if not quantised:
         files = f"{len(calibrate)} files" if len(calibrate) > 1 else "".join(map(str, calibrate))
-        data += f"; calibrated on {files or 'the same'}"
-        calibration.add({} if calibrate else reference)
+        data += f"; calibrated on {files or 'the same'}{' and a colour chart' if chart else ''}"
+        calibration.add({} if elsewhere else reference)
     with errors_about(*source):
         return _Evaluation(graph, feeds, reference, calibration, Network(data, quantised)).run()
 
@@ -82,7 +90,7 @@ class _Evaluation:
     ) -> None:
         self._graph, self._reference, self._network = graph, reference, network
         stored = graph.model.graph.initializer
-        self._values = {each.name: onnx.numpy_helper.to_array(each) for each in stored} | feeds
+        self._values = {each.name: as_array(each, each.name) for each in stored} | feeds
         self._floats = FloatLayers(graph, self._values, calibration)
         self._names: set[str] = set()
 
@@ -112,9 +120,9 @@ class _Evaluation:
         if integer_layers.is_integer_product(node, self._graph):
             return integer_layers.compute(node, self._name(node), self._graph, self._values)
         if node.operator in _MOVING:
-            self._floats.keep_scale(node)
+            self._floats.keep_grid(node)
             raise HostOnlyError("it only moves values")
-        if node.operator in float_layers.FUSED and node.operator != "Add":
+        if node.operator in FUSED and node.operator != "Add":
             raise HostOnlyError("it cannot be fused with a layer before it")
         if node.operator not in float_layers.OPERATORS:
             raise HostOnlyError("the device has no such operator")
@@ -150,7 +158,7 @@ def _watched(graph: Graph, quantised: bool) -> list[str]:
     if quantised:
         products = (n for n in graph.nodes if integer_layers.is_integer_product(n, graph))
         return [node.outputs[0] for node in products]
-    operators = (*float_layers.OPERATORS, *float_layers.FUSED)
+    operators = (*float_layers.OPERATORS, *FUSED)
     nodes = [node for node in graph.nodes if node.operator in operators]
     names = [name for node in nodes for name in (*node.inputs, *node.outputs[:1])]
     return [name for name in names if name in graph.producers and name not in graph.constants]

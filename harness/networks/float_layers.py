@@ -1,20 +1,22 @@
-"""Quantise the nodes of a float model to VTA's arithmetic, with those that can be fused."""
+"""The nodes of a float model as layers in VTA's arithmetic."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from math import prod
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from harness.networks import geometry
-from harness.networks.calibration import Calibration
+from harness.networks.calibration import Calibration, Grid
+from harness.networks.fusing import Channels, Fused, feeds_softmax, fuse
 from harness.networks.geometry import Geometry
 from harness.networks.graph import Graph, HostOnlyError, Node
+from harness.networks.host import run_node
 from harness.networks.network import Array
 from harness.networks.oracle import right_answer
+from harness.networks.quantising import quantise
 from harness.workloads.data import Tensors
-from harness.workloads.layers import CLIP_HIGH, INT8_MIN, MAX_SHIFT, Layer
+from harness.workloads.layers import Layer
 from harness.workloads.reference import Int8, Operands
 
 PRODUCTS: dict[str, Callable[[Mapping[str, Any], Array, Array], Geometry]] = {
@@ -27,9 +29,8 @@ _POOLS = {
     **dict.fromkeys(("MaxPool", "GlobalMaxPool"), "max_pool"),
     **dict.fromkeys(("AveragePool", "GlobalAveragePool", "ReduceMean"), "avg_pool"),
 }
-OPERATORS = (*PRODUCTS, *_POOLS, "Add")
-FUSED = ("BatchNormalization", "Add", "Relu", "Clip")
-_MAX_BIAS = (1 << 30) - (1 << 16)  # With the largest sum, it still fits int32.
+_SUMS = ("Add", "Sum")
+OPERATORS = (*PRODUCTS, *_POOLS, *_SUMS)
 
 
 class Computed(NamedTuple):
@@ -41,177 +42,161 @@ class Computed(NamedTuple):
     output: Array
 
 
-@dataclass(frozen=True)
-class _Affine:
-    """Nodes that together compute `weights * inputs + bias`, and perhaps a ReLU."""
-
-    nodes: list[Node]
-    weights: Array
-    bias: Array
-    activation: str = "none"
-
-
 class FloatLayers:
-    """`values` has the tensors so far. Those from the device are whole multiples of a scale."""
+    """`values` has the tensors so far, as floats. Those from the device lie on a grid."""
 
     def __init__(self, graph: Graph, values: Mapping[str, Any], calibration: Calibration) -> None:
         self._graph, self._values, self._calibration = graph, values, calibration
-        self._scales: dict[str, float] = {}
+        self._grids: dict[str, Grid] = {}
 
-    def keep_scale(self, node: Node) -> None:
+    def keep_grid(self, node: Node) -> None:
         """For a node that only moves values, which then need no second rounding."""
-        if node.inputs[0] in self._scales:
-            self._scales.update(dict.fromkeys(node.outputs[:1], self._scales[node.inputs[0]]))
+
+        def moved(part: Array) -> Array:
+            spread = np.broadcast_to(part, self._values[node.inputs[0]].shape).copy()
+            values = {**self._values, node.inputs[0]: spread}
+            return _compact(run_node(node, values, self._graph.model)[node.outputs[0]])
+
+        if grid := self._grids.get(node.inputs[0]):
+            self._grids[node.outputs[0]] = Grid(*(moved(x) if x.ndim else x for x in grid))
 
     def compute(self, node: Node, name: str) -> Computed:
         if self._values[node.inputs[0]].dtype.kind != "f":
             raise HostOnlyError("its operands are not floats")
         if node.operator in _POOLS:
             return self._pool(node, name)
-        return self._add(node, name) if node.operator == "Add" else self._product(node, name)
+        return self._add(node, name) if node.operator in _SUMS else self._product(node, name)
 
     def _product(self, node: Node, name: str) -> Computed:
-        inputs, scale = self._quantised(node.inputs[0])
-        weights = self._values[node.inputs[1]]
-        shape = PRODUCTS[node.operator](node.attributes, inputs, weights)
-        layer = shape.layer(name, requantise="per_channel")
-        dense, channels = layer.type == "dense", layer.out_channels
-        bias = np.zeros(channels)
+        x, weights = (self._values[each] for each in node.inputs[:2])
+
+        def shaping(inputs: Array) -> Geometry:
+            return PRODUCTS[node.operator](node.attributes, inputs, weights)
+
+        shape = shaping(x)
+        layer = shape.layer(name)
+        dense, transposed = layer.type == "dense", layer.type == "conv2d_transpose"
+        inputs, source = self._quantised(node.inputs[0], lambda each: shaping(each).inputs, dense)
+        # The channels of a stack of products lie along several axes.
+        count = 1 if dense and layer.groups > 1 else layer.out_channels
+        channels = Channels(count, -1 if dense else 1 - x.ndim, x.ndim)
+        bias: Array | None = np.zeros(1)
         if any(node.inputs[2:]):
-            bias = self._values[node.inputs[2]] * node.attributes.get("beta", 1)
-            if not _is_per_channel(bias, channels, -1):
-                raise HostOnlyError("its bias differs from row to row")
-        factor = node.attributes.get("alpha", 1) * scale
-        affine = _Affine([node], shape.weights.astype(float) * factor, bias.ravel().astype(float))
-        if not dense or layer.groups == 1:
-            affine = self._fuse_affine(affine, inputs.ndim, -1 if dense else 1)
-        means = None
-        if layer.type != "conv2d_transpose" and (not dense or layer.groups == 1):
-            axis = (
-                inputs.ndim - 1 if dense and not node.attributes.get("transA") else int(not dense)
-            )
-            means = self._calibration.mean(node.inputs[0], axis, layer.in_channels) / scale
-        return self._finish(layer, shape, self._fuse_activation(affine), means)
+            given = self._values[node.inputs[2]] * node.attributes.get("beta", 1)
+            bias = replace(channels, axis=-1).values_of(given)
+        if bias is None:
+            raise HostOnlyError("its bias differs from row to row")
+        fused = Fused([node], shape.weights.astype(float) * node.attributes.get("alpha", 1), bias)
+        means = np.zeros(layer.in_channels)
+        if not (transposed or node.attributes.get("transA") or (dense and layer.groups > 1)):
+            means = self._calibration.mean(node.inputs[0], -1 if dense else 1, layer.in_channels)
+        return self._summing(name, replace(shape, inputs=inputs), fused, channels, source, means)
 
     def _add(self, node: Node, name: str) -> Computed:
+        if len(node.inputs) != 2:
+            raise HostOnlyError("it does not add exactly two tensors")
+        if feeds_softmax(node, self._graph):
+            raise HostOnlyError("it may mask a softmax's scores, which would swamp them in int8")
         if not self._graph.constants.isdisjoint(node.inputs):
             raise HostOnlyError("it adds a constant, which no layer before it can take as a bias")
-        geometry.addition(*(self._values[each] for each in node.inputs))
-        (a, a_scale), (b, b_scale) = map(self._quantised, node.inputs)
-        shape = geometry.addition(a, b)
-        weights = shape.weights * np.array([a_scale, b_scale])[:, None, None]
-        affine = self._fuse_activation(_Affine([node], weights, np.zeros(1)))
-        return self._finish(shape.layer(name), shape, affine)
+        x, other = (self._values[each] for each in node.inputs)
+        shape = geometry.addition(x, other)
+        (a, a_grid), (b, b_grid) = (
+            self._quantised(each, geometry.addend, False) for each in node.inputs
+        )
+        source = Grid(*map(np.concatenate, zip(a_grid, b_grid, strict=True)))
+        channels = Channels(a.shape[1], -3 if x.ndim == 4 else -1, x.ndim)
+        shape = replace(shape, inputs=np.concatenate([a, b], axis=1))
+        fused = Fused([node], shape.weights, np.zeros(1))
+        return self._summing(name, shape, fused, channels, source)
 
     def _pool(self, node: Node, name: str) -> Computed:
         if any(node.outputs[1:]):
             raise HostOnlyError("it gives the indices of its maxima too")
-        inputs, scale = self._quantised(node.inputs[0])
+        x = self._values[node.inputs[0]]
         if node.operator == "ReduceMean":
             axes = self._values[node.inputs[1]] if any(node.inputs[1:]) else None
             axes = node.attributes.get("axes", ()) if axes is None else axes
-            if inputs.ndim != 4 or sorted(axis % 4 for axis in axes) != [2, 3]:
+            if x.ndim != 4 or sorted(axis % 4 for axis in axes) != [2, 3]:
                 raise HostOnlyError("it is not a mean over rows and columns")
-        shape = geometry.pool(node.attributes, inputs, _POOLS[node.operator])
+        shape = geometry.pool(node.attributes, x, _POOLS[node.operator])
+        inputs, source = self._quantised(node.inputs[0], geometry.planes, False)
+        shape = replace(shape, inputs=inputs)
         if not node.attributes.get("keepdims", 1):
             shape = replace(shape, restore=lambda y: y[:, :, 0, 0])
         layer = shape.layer(name)
-        shift, weights = np.zeros(layer.out_channels, np.int32), np.ones(layer.weight_shape, "i1")
         if layer.type == "avg_pool":
-            # One int8 weight cannot divide exactly, so the output's scale takes up the rest.
-            ratio = scale / prod(layer.kernel) / self._calibration.scale(node.outputs[0])
-            shift += _largest_shift(np.array(ratio))
-            weight = min(max(int(ratio * 2.0 ** shift[0]), 1), CLIP_HIGH)
-            weights *= weight
-            scale *= 2.0 ** shift[0] / (weight * prod(layer.kernel))
-        operands = Operands(shape.inputs, weights, 1 << shift >> 1, shift)
-        return self._run(layer, shape, [node], operands, scale)
+            fused = Fused([node], shape.weights, np.zeros(1))
+            return self._summing(name, shape, fused, None, source)
+        unused = np.zeros(layer.out_channels, np.int32)
+        operands = Operands(inputs, np.ones(layer.weight_shape, np.int8), unused, unused)
+        return self._run(layer, shape, [node], operands, source)
 
-    def _quantised(self, name: str) -> tuple[Int8, float]:
+    def _quantised(
+        self, name: str, as_planes: Callable[[Array], Array], dense: bool
+    ) -> tuple[Int8, Grid]:
+        """As NCHW, with the grid of each channel. A tensor from the device keeps its own grid if
+        the layer can use it. Otherwise the host rounds it to another."""
         tensor = self._values[name]
+        planes = as_planes(tensor)
+        channels = planes.shape[1]
         if name in self._graph.constants:
             self._calibration.add({name: tensor})
-        scale = self._scales.get(name) or self._calibration.scale(name)
-        steps = np.rint(np.nan_to_num(tensor.astype(float) / scale))
-        return steps.clip(INT8_MIN, CLIP_HIGH).astype(np.int8), scale
+        kept = [
+            _compact(as_planes(np.broadcast_to(part, tensor.shape)))
+            for part in self._grids.get(name, ())
+        ]
+        usable = bool(kept) and all(part.shape in ((), (1, channels, 1, 1)) for part in kept)
+        if not usable or (self._calibration.is_centred(name) and kept[1].any()):
+            kept = [*self._calibration.grid(name, 1 if dense or tensor.ndim != 4 else channels)]
+        grid = Grid(*(np.broadcast_to(part.ravel(), channels).astype(float) for part in kept))
+        return _over_planes(grid).quantise(planes), grid
 
-    def _follower(self, affine: _Affine) -> tuple[Node, list[Any]] | None:
-        """The only reader of the output, if its other inputs are constants, and those."""
-        if (node := self._graph.only_reader(affine.nodes[-1])) and node.operator in FUSED:
-            others = [name for name in node.inputs if name != affine.nodes[-1].outputs[0]]
-            constant = self._graph.constants.issuperset(filter(None, others))
-            if constant and len(others) == len(node.inputs) - 1 and len(node.outputs) == 1:
-                return node, [self._values[name] if name else None for name in others]
-        return None
-
-    def _fuse_affine(self, affine: _Affine, rank: int, channel_axis: int) -> _Affine:
-        while follower := self._follower(affine):
-            (node, constants), channels = follower, len(affine.weights)
-            if node.operator == "BatchNormalization" and channel_axis % rank == 1:
-                gamma, beta, mean, variance = (each.astype(float) for each in constants)
-                factor = gamma / np.sqrt(variance + node.attributes.get("epsilon", 1e-5))
-                weights = affine.weights * factor[:, None, None, None]
-                affine = _Affine(
-                    [*affine.nodes, node], weights, (affine.bias - mean) * factor + beta
-                )
-            elif (
-                node.operator == "Add"
-                and constants[0].ndim <= rank
-                and _is_per_channel(constants[0], channels, channel_axis % rank - rank)
-            ):
-                bias = affine.bias + constants[0].ravel()
-                affine = _Affine([*affine.nodes, node], affine.weights, bias)
-            else:
-                break
-        return affine
-
-    def _fuse_activation(self, affine: _Affine) -> _Affine:
-        """A Clip from 0 is a ReLU too: its calibrated scale puts its upper limit at 127 or past."""
-        if follower := self._follower(affine):
-            node, constants = follower
-            lowest = constants[0] if constants else node.attributes.get("min")
-            if node.operator == "Relu" or (node.operator == "Clip" and lowest == 0):
-                return replace(affine, nodes=[*affine.nodes, node], activation="relu")
-        return affine
-
-    def _finish(
-        self, layer: Layer, shape: Geometry, affine: _Affine, means: Array | None = None
+    def _summing(
+        self,
+        name: str,
+        shape: Geometry,
+        fused: Fused,
+        channels: Channels | None,
+        source: Grid,
+        means: Array | None = None,
     ) -> Computed:
-        """Only the ratio of the scales must be a power of two, and the weights make it one."""
-        peaks = np.abs(affine.weights).max(axis=(1, 2, 3))
-        if not (np.isfinite(peaks).all() and np.isfinite(affine.bias).all()):
-            raise HostOnlyError("it meets infinite values, which int8 cannot hold")
-        scale = max(self._calibration.scale(affine.nodes[-1].outputs[0]), peaks.max() / CLIP_HIGH)
-        shift = _largest_shift(peaks / scale)
-        exact = affine.weights * (2.0**shift / scale)[:, None, None, None]
-        weights = np.rint(exact)
-        bias = affine.bias * 2.0**shift / scale + (1 << shift >> 1)  # The half is for rounding.
-        if means is not None:  # Take off what the weights' rounding adds to a mean input.
-            error = (weights - exact).sum(axis=(2, 3)).reshape(layer.groups, -1, exact.shape[1])
-            bias -= np.einsum("goi,gi->go", error, means.reshape(layer.groups, -1)).ravel()
-        bias = np.rint(bias).clip(-_MAX_BIAS, _MAX_BIAS)
-        operands = Operands(shape.inputs, weights.astype(np.int8), bias.astype(np.int32), shift)
-        layer = replace(layer, activation=affine.activation)
-        return self._run(layer, shape, affine.nodes, operands, scale)
+        """A layer that requantises sums. With `channels`, the nodes after it may be fused."""
+        if shape.fields["type"] in ("conv2d", "avg_pool"):
+            shape = shape.padded_with(source.quantise(np.zeros(1)))
+        layer = shape.layer(name, requantise="per_channel")
+        if channels:
+            fused = fuse(fused, channels, self._graph, self._values)
+        is_image = layer.type != "dense" and self._values[fused.nodes[0].inputs[0]].ndim == 4
+        wanted = self._calibration.grid(
+            fused.output, layer.out_channels if is_image else 1, (fused.low, fused.high)
+        )
+        means = np.zeros(len(source.scale)) if means is None else means
+        layer, operands, grid = quantise(layer, shape.inputs, fused, source, wanted, means)
+        return self._run(layer, shape, fused.nodes, operands, grid)
 
     def _run(
-        self, layer: Layer, shape: Geometry, nodes: list[Node], operands: Operands, scale: float
+        self, layer: Layer, shape: Geometry, nodes: list[Node], operands: Operands, grid: Grid
     ) -> Computed:
-        outputs = right_answer(layer, operands)
-        self._scales[nodes[-1].outputs[0]] = scale
-        output = (shape.restore(outputs) * scale).astype(self._values[nodes[0].inputs[0]].dtype)
-        return Computed(layer, Tensors(**vars(operands), outputs=outputs), nodes, output)
+        outputs, (scale, zero) = right_answer(layer, operands), _over_planes(grid)
+        self._grids[nodes[-1].outputs[0]] = Grid(
+            *(_compact(shape.restore(np.broadcast_to(x, outputs.shape))) for x in (scale, zero))
+        )
+        output = shape.restore((outputs - zero) * scale)
+        tensors = Tensors(**vars(operands), outputs=outputs)
+        return Computed(
+            layer, tensors, nodes, output.astype(self._values[nodes[0].inputs[0]].dtype)
+        )
 
 
-def _largest_shift(ratios: Array) -> Array:
-    """At which each ratio, times that power of two, still fits int8."""
-    room = CLIP_HIGH / np.maximum(ratios, 2.0**-MAX_SHIFT)
-    shift: Array = np.floor(np.log2(room)).clip(0, MAX_SHIFT).astype(np.int32)
-    return shift
+def _over_planes(grid: Grid) -> Grid:
+    return Grid(*(part[:, None, None] for part in grid))
 
 
-def _is_per_channel(tensor: Array, channels: int, axis: int) -> bool:
-    """Whether it varies along no axis but `axis`, which counts from the end."""
-    return tensor.size == 1 or (
-        tensor.size == channels and tensor.ndim >= -axis and tensor.shape[axis] == channels
-    )
+def _compact(tensor: Array) -> Array:
+    """The least that broadcasts to it."""
+    for axis in reversed(range(tensor.ndim)):
+        first = tensor[(slice(None),) * axis + (slice(1),)]
+        if not tensor.strides[axis] or (tensor == first).all():
+            tensor = first
+    return tensor.reshape(() if tensor.size == 1 else tensor.shape).copy()

@@ -1,7 +1,7 @@
 """The shapes and attributes of ONNX's operators, as those of a layer."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
@@ -43,9 +43,18 @@ class Geometry:
         except InputError as error:
             raise HostOnlyError(f"past a layer's limits: {error.findings[0].message}") from None
 
+    def padded_with(self, zero: Array) -> "Geometry":
+        """Padding stands for a real zero, so memory holds it, as each channel's zero point."""
+        layer = self.layer("unpadded")
+        (top, left), (_, _, rows, columns) = layer.pad, self.inputs.shape
+        inputs = np.empty((*self.inputs.shape[:2], *layer.padded_size), np.int8)
+        inputs[...] = zero.reshape(-1, 1, 1)
+        inputs[:, :, top : top + rows, left : left + columns] = self.inputs
+        return replace(self, inputs=inputs, fields=self.fields | {"pad": 0, "pad_after": None})
+
 
 def convolution(attributes: Attributes, x: Array, w: Array) -> Geometry:
-    inputs, weights = _planes(x), _planes(w)
+    inputs, weights = planes(x), planes(w)
     fields = _window(attributes, x, weights.shape[2:])
     fields |= {"type": "conv2d", "groups": attributes.get("group", 1)}
     return Geometry(inputs, weights, fields, _like(x))
@@ -54,18 +63,21 @@ def convolution(attributes: Attributes, x: Array, w: Array) -> Geometry:
 def transposed_convolution(attributes: Attributes, x: Array, w: Array) -> Geometry:
     if "output_shape" in attributes or attributes.get("auto_pad", b"").startswith(b"SAME"):
         raise HostOnlyError("its padding is implied, not given")
-    groups, by_input = attributes.get("group", 1), _planes(w)
+    groups, by_input = attributes.get("group", 1), planes(w)
     weights = by_input.reshape(groups, -1, *by_input.shape[1:]).swapaxes(1, 2)
     fields = _window(attributes, x, by_input.shape[2:])
     fields |= {"type": "conv2d_transpose", "groups": groups}
     fields["output_padding"] = _pair(attributes.get("output_padding", [0]), 0)
-    return Geometry(_planes(x), weights.reshape(-1, *weights.shape[2:]), fields, _like(x))
+    return Geometry(planes(x), weights.reshape(-1, *weights.shape[2:]), fields, _like(x))
 
 
 def matrix_product(attributes: Attributes, a: Array, b: Array) -> Geometry:
     """The rows of `a` are pixels. Where `b` is a stack of matrices, each is a group."""
     a, b = (m.T if attributes.get(f"trans{key}") else m for key, m in (("A", a), ("B", b)))
-    if b.ndim < 2 or (b.ndim > 2 and a.shape[:-2] != b.shape[:-2]):
+    if b.ndim < 2:
+        raise HostOnlyError("its second operand is a vector")
+    is_one_matrix = prod(b.shape[:-2]) == 1 and b.ndim <= max(a.ndim, 2)
+    if not is_one_matrix and a.shape[:-2] != b.shape[:-2]:
         raise HostOnlyError("it broadcasts its operands")
     _refuse_empty(a, b)
     groups, (inner, columns) = prod(b.shape[:-2]), b.shape[-2:]
@@ -80,7 +92,7 @@ def matrix_product(attributes: Attributes, a: Array, b: Array) -> Geometry:
 
 def pool(attributes: Attributes, x: Array, kind: str) -> Geometry:
     """Without a `kernel_shape` it is global. The weights are those that take the mean."""
-    inputs = _planes(x)
+    inputs = planes(x)
     kernel = _pair(attributes.get("kernel_shape", x.shape[2:]), 1)
     fields = _window(attributes, x, kernel)
     fields["type"] = kind
@@ -102,7 +114,7 @@ def addition(a: Array, b: Array) -> Geometry:
     if a.shape != b.shape or not a.ndim:
         raise HostOnlyError("it broadcasts its operands")
     _refuse_empty(a)
-    inputs = [x if x.ndim == 4 else _as_image(x.reshape(-1, x.shape[-1]).T) for x in (a, b)]
+    inputs = [addend(a), addend(b)]
 
     def restore(y: Array) -> Array:
         return y if a.ndim == 4 else y.reshape(a.shape[-1], -1).T.reshape(a.shape)
@@ -111,12 +123,17 @@ def addition(a: Array, b: Array) -> Geometry:
     return Geometry(np.concatenate(inputs, axis=1), weights, {"type": "add"}, restore)
 
 
+def addend(x: Array) -> Array:
+    """As NCHW. Unless it has four axes, its last is that of the channels."""
+    return x if x.ndim == 4 else _as_image(x.reshape(-1, x.shape[-1]).T)
+
+
 def _window(attributes: Attributes, x: Array, kernel: tuple[int, ...]) -> dict[str, Any]:
     stride, dilation = (_pair(attributes.get(key, [1]), 1) for key in ("strides", "dilations"))
     pads, mode = attributes.get("pads", [0, 0]), attributes.get("auto_pad", b"")
     before, after = _pair(pads[: len(pads) // 2], 0), _pair(pads[len(pads) // 2 :], 0)
     if mode.startswith(b"SAME"):
-        size = np.array(_planes(x).shape[2:])
+        size = np.array(planes(x).shape[2:])
         reach = (ceil_div(size, stride) - 1) * stride + np.subtract(kernel, 1) * dilation + 1
         total = np.maximum(reach - size, 0)
         lesser, greater = tuple(total // 2), tuple(total - total // 2)
@@ -129,7 +146,7 @@ def _pair(values: Any, for_rows: int) -> tuple[int, ...]:
     return (for_rows, *values)[-2:]
 
 
-def _planes(x: Array) -> Array:
+def planes(x: Array) -> Array:
     if x.ndim not in (3, 4):
         raise HostOnlyError(f"it has {x.ndim - 2} spatial axes")
     _refuse_empty(x)

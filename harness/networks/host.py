@@ -14,7 +14,12 @@ from harness.core.errors import InputError
 from harness.networks.graph import Node
 
 _FATAL_ONLY = 4
-_ERROR_CODE = re.compile(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ")
+_PARAMETERS = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
+# Its error code, and the C++ source line and signature that would crowd out the cause.
+_INTERNALS = re.compile(
+    r"^\[ONNXRuntimeError\] : \d+ : \w+ : "
+    rf"|\S+\.(?:cc|h):\d+ (?:[^()]*::[^() ]*{_PARAMETERS}(?: const)? )?"
+)
 
 
 class Session:
@@ -55,9 +60,17 @@ def run_nodes(
 
 def run_node(node: Node, values: Mapping[str, Any], model: onnx.ModelProto) -> dict[str, Any]:
     if node.operator == "Constant" and "value" in node.attributes:
-        return {node.outputs[0]: onnx.numpy_helper.to_array(node.attributes["value"])}
+        return {node.outputs[0]: as_array(node.attributes["value"], node.outputs[0])}
     with refusing(f"node {node.name!r}"):
         return run_nodes([node.proto], {name: values[name] for name in node.reads}, model)
+
+
+def as_array(tensor: onnx.TensorProto, name: str) -> Any:
+    """onnxruntime does not look at a tensor that no node reads."""
+    try:
+        return onnx.numpy_helper.to_array(tensor)
+    except (ValueError, TypeError, KeyError) as error:
+        raise InputError(f"tensor {name!r} is damaged: {error}", "export the model again") from None
 
 
 @contextlib.contextmanager
@@ -67,7 +80,7 @@ def refusing(what: str) -> Iterator[None]:
     except Exception as error:  # Its errors have no base class of their own.
         raise InputError(
             f"onnxruntime {onnxruntime.__version__} cannot run {what}: "
-            f"{_ERROR_CODE.sub('', str(error)).strip():.600}",
+            f"{_INTERNALS.sub('', str(error)[:5000]).strip():.600}",
             "check the input's shape and values, or export the model again with standard "
             "operators and an opset that this onnxruntime knows",
         ) from None

@@ -131,10 +131,8 @@ def _multiply(
     b_zero = b.signed(by_channel(b.zero, 0)).astype(np.int32)
     scale = by_channel(b.scale, 1).astype("f4") * np.float32(a.spread(a.scale, 1).flat[0])
 
-    # Padding stands for a real zero, so memory holds it, as the zero point.
-    padding = ((0, 0), (0, 0), *shape.layer(name).padding)
-    shape = replace(shape, inputs=np.pad(shape.inputs, padding, constant_values=a_zero))
-    layer = shape.layer(name, pad=0, pad_after=None, requantise="none")
+    shape = shape.padded_with(np.array(a_zero))
+    layer = shape.layer(name, requantise="none")
     unused = np.zeros(layer.out_channels, np.int32)
     operands = Operands(shape.inputs, shape.weights, unused, unused)
     tensors = Tensors(**vars(operands), outputs=right_answer(layer, operands))

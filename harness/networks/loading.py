@@ -5,17 +5,29 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from harness.core.errors import InfrastructureError
+from harness.core.errors import InfrastructureError, InputError
 from harness.networks.network import Network
+
+_OTHER_FORMATS = (".pt", ".pth", ".safetensors", ".pb", ".h5", ".keras", ".tflite", ".ort", ".gguf")
 
 
 def is_model(workload: object) -> bool:
-    return isinstance(workload, str | Path) and Path(workload).suffix.lower() == ".onnx"
+    return _suffix(workload) in (".onnx", *_OTHER_FORMATS)
+
+
+def _suffix(workload: object) -> str:
+    return Path(workload).suffix.lower() if isinstance(workload, str | Path) else ""
 
 
 def load_network(
     path: Path, input_file: Path | None = None, calibration: Sequence[Path] = (), seed: int = 0
 ) -> Network:
+    if _suffix(path) in _OTHER_FORMATS:
+        raise InputError(
+            f"model {path}: only ONNX models can be read",
+            "export it as ONNX, to a name that ends in .onnx",
+            kind="bad-workload",
+        )
     if missing := [name for name in ("onnx", "onnxruntime", "PIL") if not find_spec(name)]:
         raise InfrastructureError(
             f"the model {path} needs the onnx extra, and {missing[0]} is not installed",

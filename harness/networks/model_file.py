@@ -1,9 +1,10 @@
 """Read an ONNX file, with the external data in its folder."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from onnx import external_data_helper
 
 from harness.core.errors import InputError, errors_about
@@ -29,11 +30,13 @@ def read_model(path: Path) -> onnx.ModelProto:
             raise InputError(
                 f"it has {nodes:,} nodes, and the limit is {MAX_NODES:,}", "use a part of it"
             )
-        if model.graph.sparse_initializer:
-            raise InputError("it has sparse initializers", "export it with dense weights")
+        external = [*filter(external_data_helper.uses_external_data, _tensors(model))]
         try:
-            _check_external_files(model, path.parent, len(content))
-            external_data_helper.load_external_data_for_model(model, str(path.parent))
+            _check_external_files(external, path.parent, len(content))
+            for tensor in external:
+                external_data_helper.load_external_data_for_tensor(tensor, str(path.parent))
+                tensor.ClearField("data_location")
+                tensor.ClearField("external_data")
         except (onnx.checker.ValidationError, OSError, ValueError) as error:
             raise InputError(
                 f"its external data cannot be read: {error}",
@@ -42,11 +45,23 @@ def read_model(path: Path) -> onnx.ModelProto:
     return model
 
 
-def _check_external_files(model: onnx.ModelProto, folder: Path, size: int) -> None:
+def _tensors(message: Message) -> Iterator[onnx.TensorProto]:
+    """At any depth, since onnxruntime would look in the working folder for data left external."""
+    if isinstance(message, onnx.SparseTensorProto):
+        raise InputError("it has sparse tensors", "export it with dense weights")
+    if isinstance(message, onnx.TensorProto):
+        yield message
+        return
+    for field, value in message.ListFields():
+        if field.message_type:
+            for part in [value] if isinstance(value, Message) else value:
+                yield from _tensors(part)
+
+
+def _check_external_files(tensors: Sequence[onnx.TensorProto], folder: Path, size: int) -> None:
     locations = {
         entry.value: tensor.name
-        for tensor in model.graph.initializer
-        if external_data_helper.uses_external_data(tensor)
+        for tensor in tensors
         for entry in tensor.external_data
         if entry.key == "location"
     }

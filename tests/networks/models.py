@@ -37,7 +37,8 @@ class Builder:
         ]
         last = onnx.ValueInfoProto(name=self.nodes[-1].output[0])
         graph = helper.make_graph(self.nodes, "test", described, [last], self.stored)
-        model = helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 19)])
+        # Before opset 22, onnx infers another shape for `ceil_mode` than onnxruntime computes.
+        model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 22)])
         return onnx.shape_inference.infer_shapes(model)
 
     def save(self, **inputs):

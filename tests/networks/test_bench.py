@@ -158,6 +158,40 @@ def test_an_input_that_does_not_fit_is_refused(model, content, cause):
     assert_refused(bench(model, input="input.npz", calibrate=[path]), "input x.npy: ")
 
 
+def test_a_model_in_another_format_is_told_from_a_table():
+    Path("net.pt").write_bytes(b"PK")
+    assert_refused(bench("net.pt"), "export it as ONNX")
+
+
+def test_an_error_of_onnxruntime_starts_with_its_cause(model):
+    newer = onnx.load(model)
+    newer.ir_version = 99
+    onnx.save(newer, model)
+    assert_refused(bench(model), "cannot run it: Unsupported model IR version: 99")
+
+
+def test_a_damaged_tensor_is_named_though_no_node_reads_it():
+    builder, x = classifier()
+    builder.stored.append(onnx.TensorProto(name="spare", data_type=1, dims=[5], raw_data=b"1"))
+    assert_refused(bench(builder.save(x=x)[0]), "tensor 'spare' is damaged")
+
+
+@pytest.mark.parametrize(("form", "cause"), [("value", "is missing"), ("sparse_value", "sparse")])
+def test_a_constant_takes_no_data_from_the_working_folder(form, cause):
+    b = Builder()
+    tensor = onnx.numpy_helper.from_array(b.normal(4), "t")
+    Path("data.bin").write_bytes(tensor.raw_data)
+    onnx.external_data_helper.set_external_data(tensor, "data.bin")
+    tensor.ClearField("raw_data")
+    if form == "sparse_value":
+        places = onnx.numpy_helper.from_array(np.arange(4))
+        tensor = onnx.helper.make_sparse_tensor(tensor, places, [4])
+    b.node("MatMul", b.node("Constant", **{form: tensor}), "x")
+    Path("folder").mkdir()
+    Path("folder/model.onnx").write_bytes(b.model(x=b.normal(4, 2)).SerializeToString())
+    assert_refused(bench("folder/model.onnx"), cause)
+
+
 def test_a_model_with_nothing_for_the_device_is_refused():
     b = Builder()
     b.node("Softmax", "x", name="only")
@@ -185,3 +219,20 @@ def test_flags_that_would_do_nothing_are_refused(model):
     assert_refused(bench(input="input.npz"), "--input is for an ONNX model")
     assert_refused(bench(save_output="y.npy"), "--save-output is for an ONNX model")
     assert_refused(bench(model, save_output="y.npy", layers=["fc"]), "needs every layer")
+
+
+def test_the_output_is_not_saved_over_an_input(model):
+    np.save("x.npy", np.ones((3, 16, 16)))
+    assert_refused(bench(model, calibrate=["x.npy"], save_output="./x.npy"), "would overwrite")
+
+
+def test_a_calibration_file_is_held_to_the_limits_too():
+    b = Builder()
+    b.node("MatMul", "x", b.weights(4, 2000))
+    model = b.model(x=b.normal(1, 4))
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "rows"
+    onnx.save(model, "model.onnx")
+    for name, rows in (("few.npy", 2), ("many.npy", 1 << 18)):
+        np.save(name, np.ones((rows, 4), "f4"))
+    report = bench("model.onnx", input="few.npy", calibrate=["many.npy"])
+    assert_refused(report, "calibrated on many.npy: its nodes make")

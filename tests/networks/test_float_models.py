@@ -62,6 +62,66 @@ def test_what_follows_a_layer_is_fused_with_it():
     assert next(iter(network.layers)) == "stem.Conv"
 
 
+def test_factors_and_limits_for_each_channel_are_fused():
+    b = Builder()
+    y = b.node("Mul", b.normal(6, 1, 1), b.node("Conv", "x", b.weights(6, 3, 3, 3)))
+    y = b.node("Min", b.node("Add", y, b.normal(1, 6, 1, 1)), b.normal(6, 1, 1))
+    b.node("Clip", b.node("Max", b.normal(6, 1, 1) - 1, y), np.float32(-1.5))
+    x = b.normal(1, 3, 9, 9)
+    [only] = evaluated(b, x=x).layers.values()
+    assert (only.layer.activation, len(only.nodes)) == ("per_channel", 6)
+    assert bench("model.onnx", input="input.npz").ok
+
+
+def test_a_clip_holds_where_the_weights_need_a_coarse_scale():
+    b = Builder()
+    b.node("Clip", b.node("MatMul", "x", b.normal(8, 8, scale=1000)), np.float32(0), np.float32(6))
+    model, data = b.save(x=b.normal(8, 8))
+    assert load_network(model, data).output.max() < 6.5
+
+
+@pytest.mark.parametrize("constant", [True, False])
+def test_a_mask_does_not_swamp_the_scores_of_a_softmax(constant):
+    b, mask = Builder(), np.triu(np.full((6, 6), -1e4, "f4"), 1)
+    scores = b.node("MatMul", "x", b.weights(6, 6))
+    b.node("Softmax", b.node("Add", scores, mask[2] if constant else "mask"))
+    network = evaluated(b, x=b.normal(6, 6), mask=mask)
+    assert [node.operator for node in network.on_host] == ["Add", "Softmax"]
+
+
+def test_the_host_only_moves_the_integers_between_two_layers():
+    b = Builder()
+    uneven = b.weights(4, 3, 3, 3) * np.float32([1, 2, 4, 8])[:, None, None, None]
+    y = b.node("Relu", b.node("Conv", "x", uneven))
+    b.node("MatMul", b.node("Flatten", y), b.weights(5, 4 * 18 * 18).T)
+    first, second = (x.tensors for x in evaluated(b, x=b.normal(1, 3, 20, 20)).layers.values())
+    assert np.array_equal(first.outputs.ravel(), second.inputs.ravel())
+    # After a ReLU all 256 values are used.
+    assert (first.outputs.min(), first.outputs.max()) == (-128, 127)
+
+
+def test_each_kernel_keeps_its_sum_when_it_is_rounded():
+    b = Builder()
+    weights = b.weights(16, 1, 5, 5)
+    b.node("Conv", "x", weights)
+    [only] = evaluated(b, x=b.normal(1, 1, 8, 8)).layers.values()
+    ours, theirs = (each.reshape(16, -1).astype(float) for each in (only.tensors.weights, weights))
+    steps = theirs * ((ours * theirs).sum(axis=1) / (theirs**2).sum(axis=1))[:, None]
+    # Rounding each to the nearest would leave sums that are out by up to about 3.
+    assert np.abs((ours - steps).sum(axis=1)).max() < 1 and np.abs(ours - steps).max() < 1
+
+
+def test_a_colour_that_calibration_lacks_is_not_clipped():
+    b = Builder()
+    b.node("Conv", "x", np.float32([[1, -1, 0], [0, 1, -1], [1, 1, 1]])[:, :, None, None])
+    np.save("grey.npy", b.random.random((1, 1, 64, 64), "f4").repeat(3, axis=1))
+    x = np.broadcast_to(np.float32([1, 0, 1])[:, None, None], (1, 3, 64, 64))
+    model, data = b.save(x=x)
+    network = load_network(model, data, [data.with_name("grey.npy")])
+    assert relative_error(network.output, run_plainly(model, x=x)) < 0.02
+    assert "colour chart" in network.data
+
+
 def test_a_tensor_that_two_nodes_read_is_not_fused_away():
     b = Builder()
     y = b.node("Conv", "x", b.weights(4, 3, 3))
@@ -77,6 +137,12 @@ def test_products_of_two_activations_run_as_groups():
     assert [each.layer.groups for each in network.layers.values()] == [6, 6]
 
 
+def test_a_stack_of_one_matrix_and_a_sum_of_two_run_on_the_device():
+    b = Builder()
+    b.node("Sum", b.node("MatMul", "x", b.normal(1, 6, 6)), "x")
+    assert not evaluated(b, x=b.normal(2, 3, 6)).on_host
+
+
 def test_gemm_takes_its_factors_and_transposes_and_a_mean_is_a_pool():
     b = Builder()
     mean = b.node("ReduceMean", "x", np.array([-1, 2]), keepdims=0)
@@ -89,7 +155,9 @@ def test_gemm_takes_its_factors_and_transposes_and_a_mean_is_a_pool():
     [
         ("AveragePool", [], {"kernel_shape": [3, 3], "pads": [1] * 4}, "divisor changes"),
         ("Add", [np.ones((6, 6), "f4")], {}, "adds a constant"),
-        ("Clip", [np.float32(-1), np.float32(1)], {}, "cannot be fused"),
+        ("Min", [np.ones((6, 6), "f4")], {}, "cannot be fused"),
+        ("Sum", [], {}, "exactly two"),
+        ("MatMul", [np.ones(6, "f4")], {}, "is a vector"),
         ("ReduceMean", [np.array([1])], {}, "not a mean over rows and columns"),
         ("MatMul", [np.ones((4, 6, 2), "f4")], {}, "broadcasts"),
         ("Sigmoid", [], {}, "no such operator"),
