@@ -65,12 +65,27 @@ def early_token(reference: Reference, late: Divergence) -> Finding:
     return _blaming(reference, index, words, [line], values | {"patterns": ["early-token"]})
 
 
-def early_finish(reference: Reference, late: Divergence, finish: int) -> Finding:
+def early_push(reference: Reference, index: int, harm: Divergence) -> Finding:
+    words, values = _wrong_value(reference, harm)
+    line = (
+        "it pushes its token before it has ended: memory is right if no-ops push the tokens from "
+        "here on, and wrong if this one instruction pushes its own"
+    )
+    details = values | {"patterns": ["early-token"]}
+    return _blaming(reference, index, f"by the end of the run, {words}", [line], details)
+
+
+def early_finish(reference: Reference, late: Divergence, finish: int, *, alone: bool) -> Finding:
+    """`alone` if other instructions do wait for that token."""
     words, values = _wrong_value(reference, late)
     line = (
         f"it raises done before {reference.name(late.spot.count)} has landed, without waiting "
-        "for its token: memory is right if a no-op takes that token in its place"
+        "for its token: "
     )
+    if alone:
+        line += "memory is right if a no-op takes that token in its place"
+    else:
+        line += "holding the token back changes nothing, and a no-op does not wait for it either"
     return _blaming(reference, finish, words, [line], values | {"patterns": ["too-early"]})
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from harness.core.errors import Finding, HarnessError
 from harness.execution.divergence import findings
+from harness.execution.divergence.early_tokens import first_early_token
 from harness.execution.divergence.ending import EndingTest, first_late_store
 from harness.execution.divergence.micro_ops import MicroOpTest
 from harness.execution.divergence.patterns import only_bit
@@ -51,14 +52,21 @@ class Investigation:
         try:
             finding = self._search_once()
         except UnsteadyError:
-            if named := self._search_keeping_loops():
+            if named := self._early_token() or self._search_keeping_loops():
                 return named
             raise
         assert self._search
+        if finding.details["instruction"] is not None:
+            return finding
         disagreed = any(reading is None for reading in self._search.unreadable.values())
-        if disagreed and finding.details["instruction"] is None:
-            return self._search_keeping_loops() or finding
-        return finding
+        return self._early_token() or (disagreed and self._search_keeping_loops()) or finding
+
+    def _early_token(self) -> Finding | None:
+        """The readbacks rely on tokens, so early ones spoil them too."""
+        with suppress(OutOfBudgetError, HarnessError):
+            if found := first_early_token(self._reference, self._prober):
+                return self._timed(findings.early_push(self._reference, *found))
+        return None
 
     def _search_keeping_loops(self) -> Finding | None:
         """Readbacks disagreed, perhaps over what follows the cut.
@@ -93,8 +101,9 @@ class Investigation:
         if late := first_late_store(reference, self._reruns[0]):
             if test.token_is_early():
                 return self._timed(findings.early_token(reference, late))
-            if test.others_wait():
-                return self._at_done(findings.early_finish(reference, late, test.finish))
+            if (alone := test.others_wait()) or test.passes_its_token(late):
+                finding = findings.early_finish(reference, late, test.finish, alone=alone)
+                return self._at_done(finding)
         return findings.unlocated(
             "finish",
             "memory is right whenever the run goes on past its last store, "

@@ -116,7 +116,7 @@ def test_the_search_is_bounded(rtl, monkeypatch):
 
 @slow
 @pytest.mark.parametrize(
-    ("buffer", "nth", "bit"), [("ACC", 30_000, 14), ("INP", 4000, 6), ("WGT", 100, 6)]
+    ("buffer", "nth", "bit"), [("ACC", 25_000, 14), ("INP", 4000, 6), ("WGT", 100, 6)]
 )
 def test_bench_names_one_bad_write_in_a_resnet_layer(rtl, buffer, nth, bit):
     plant(buffer, nth=nth, bit=bit)

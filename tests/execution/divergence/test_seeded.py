@@ -13,8 +13,6 @@ from tests.support import ROOT
 
 pytestmark = pytest.mark.slow
 MUTANTS = tomllib.loads((ROOT / "benchmarks/mutants.toml").read_text())["mutant"]
-# The readback is ordered by the very tokens that this bug breaks.
-UNNAMED = {("token-pushed-at-start", "C7"): "readback"}
 
 
 @pytest.fixture(autouse=True)
@@ -53,14 +51,10 @@ def test_the_instruction_named_is_the_first_to_write_otherwise(bug, healthy, tmp
         pytest.skip("this bug gives no mismatch in this program")
     finding, wrong = divergence_in(report), wrong_writes(writes, right)
     details, patterns = finding.details, finding.details.get("patterns", ())
-    if reason := UNNAMED.get((bug, name)):
-        assert (details["instruction"], details["reason"]) == (None, reason)
-        assert details["no_later_than"] >= min(wrong)
-        return
     assert details["instruction"] is not None, finding.message
     # Where the design makes every write, it is the last that memory never took.
     truth = wrong[min(wrong)] if wrong else [w for w in writes if w.buffer == "memory"][-1]
-    if bug == "early-done":
+    if bug == "early-done" or (bug, name) == ("compute-ignores-store-token", "tour"):
         # FINISH writes nothing. The log shows it cutting short a store that was right so far.
         assert "FINISH" in details["disassembly"]
         assert truth.buffer in ("memory", "address")
