@@ -83,7 +83,7 @@ def vta_device(
 ) -> Iterator[VerifiedDevice]:
     """The device. `run(program)` verifies all of memory against the reference model."""
     if _vta_held is None:
-        wait = vta_options.ssh.wait or _SHARED_BOARD_WAIT_SECONDS
+        wait = vta_options.ssh.wait_or(_SHARED_BOARD_WAIT_SECONDS)
         devices = _opened(replace(vta_options, ssh=replace(vta_options.ssh, wait=wait)))
     else:
         devices = iter([_vta_held])

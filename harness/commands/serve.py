@@ -71,6 +71,7 @@ class Server:
         progress = _FindingLimiter(report, report.progress)
         access = _checked(options)
         self._request = _resolve_pool(device, options.all, report.progress)
+        self._boards = ", ".join(each.name for each in self._request.pool) or self._request.name
         self._log = ServerLog(Path(options.record) if options.record else None, progress)
         self._stop = threading.Event()
         self._reception = Reception(self._log, options.key, options.idle, self._stop)
@@ -96,12 +97,8 @@ class Server:
         cleanup.callback(self._sum_up)
         simulated = " (simulated)" if self._backend.target.request.simulated else ""
         address = f"[{self.host}]" if ":" in self.host else self.host
-        name = ", ".join(each.name for each in self._request.pool) or self._request.name
-        progress.status(
-            Status(
-                f"listening on {address}:{self.port} for {name}{simulated}", StatusKind.LISTENING
-            )
-        )
+        listening = f"listening on {address}:{self.port} for {self._boards}{simulated}"
+        progress.status(Status(listening, StatusKind.LISTENING))
 
     def run(self) -> None:
         threads: list[threading.Thread] = []
@@ -162,7 +159,7 @@ class Server:
             Result(
                 name="serve",
                 passed=not counts["unrecorded"],
-                board=target.request.name,
+                board=self._boards,
                 simulated=target.request.simulated,
                 config=target.request.config.name,
                 note=note.format(**counts),

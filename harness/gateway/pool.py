@@ -36,7 +36,7 @@ class Pool:
 
     def __init__(self, request: Request, progress: Progress, stop: threading.Event) -> None:
         self._progress, self._stop = _Warnings(progress), stop
-        self._wait_seconds = request.options.ssh.wait or USUAL_WAIT_SECONDS
+        self._wait_seconds = request.options.ssh.wait_or(USUAL_WAIT_SECONDS)
         ssh = replace(request.options.ssh, wait=self._wait_seconds)
         options = replace(request.options, ssh=ssh)
         self._request = replace(request, options=options, progress=self._progress)
@@ -57,6 +57,7 @@ class Pool:
 
         def while_waiting() -> None:
             self._check_still_wanted(pending)
+            self._check_deadline(pending)
             with self._moved:
                 newcomers = set(self._line) - told
             for each in newcomers:
@@ -88,6 +89,9 @@ class Pool:
             raise BusyError("serve was stopped", "start it again, and connect again")
         if pending.has_left():
             raise BusyError(f"{pending.name} left before a board came free", "connect again")
+
+    def _check_deadline(self, pending: PendingClient) -> None:
+        """Only for the first in line. The others came later, so their time is not up before."""
         if time.monotonic() - pending.arrived > self._wait_seconds:
             raise BusyError(
                 f"no board came free in {self._wait_seconds:g} s",

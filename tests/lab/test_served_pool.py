@@ -108,6 +108,19 @@ def test_a_wait_has_a_deadline_and_the_tracker_is_offered_each_board(rack):
 
 
 @pytest.mark.slow
+def test_with_no_wait_a_client_gets_a_free_board_or_none(rack):
+    device = DeviceOptions(lab=rack("a", "b").lab, ssh=SshOptions(wait=0.0))
+    with (
+        serving(device, ServeOptions(port=0, all=True)) as server,
+        ThreadPoolExecutor() as threads,
+    ):
+        one, two = threads.map(Remote, [server.port] * 2)
+        with one, two, pytest.raises(RpcError, match="--wait"):
+            Remote(server.port)
+    assert server.report.results[0].board == "a, b"
+
+
+@pytest.mark.slow
 def test_a_script_that_waits_behind_another_gives_up_its_idle_session(rack, monkeypatch):
     lab, log = rack("a"), Log()
 

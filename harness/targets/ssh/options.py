@@ -19,6 +19,10 @@ class SshOptions:
     trust_new_host: bool = False
     wait: float = 0
 
+    def wait_or(self, usual: float) -> float:
+        """The released default is the integer 0, and `--wait 0` gives 0.0, which is not ignored."""
+        return self.wait if self.wait or isinstance(self.wait, float) else usual
+
     def check(self) -> None:
         if self.host is not None:
             parse_address(self.host)
