@@ -21,9 +21,9 @@ from harness.isa.program import Program
 from harness.isa.survey import Stream
 from harness.targets.base import Target
 
-BATCH_CYCLES = 400_000
-"""Enough that starting a simulator is a small part of a batch."""
-_CYCLES_PER_RUN = 5_000  # What the host's work around a run is worth.
+BATCH_CYCLES = 1_200_000
+"""On the reference RTL these take about four times as long as starting a simulator."""
+_CYCLES_PER_RUN = 10_000  # What the host's work around a run is worth.
 _IMAGE_BYTES_PER_CYCLE = 64
 
 Afterwards = list[Callable[[], object]]

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from harness.core.errors import InputError
 from harness.isa.instructions import (
     INSTRUCTION_BYTES,
@@ -80,6 +78,8 @@ class Encoding:
         ]
 
     def encode_micro_ops(self, micro_ops: Iterable[MicroOp]) -> bytes:
+        import numpy as np  # Each simulator imports this module, and needs none of NumPy.
+
         listed = list(micro_ops)
         words = np.zeros(len(listed), np.int64)
         for at, (name, field) in enumerate(self.layouts["uop"].items() if listed else ()):

@@ -59,7 +59,7 @@ def timeless(report):
 @pytest.fixture
 def small_batches(monkeypatch):
     """Two small programs fill one."""
-    monkeypatch.setattr(spreading, "BATCH_CYCLES", 10_000)
+    monkeypatch.setattr(spreading, "BATCH_CYCLES", 20_000)
 
 
 def without_its_weights(name):
