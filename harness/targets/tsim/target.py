@@ -6,6 +6,7 @@ import dataclasses
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import wait
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +14,10 @@ import numpy as np
 from harness.core.cache import fingerprint
 from harness.core.errors import Finding, InputError
 from harness.core.files import sha256_of, write_atomically
-from harness.core.progress import Progress
+from harness.core.progress import Progress, Status
 from harness.core.tools import usable_cores
 from harness.isa.survey import Column
+from harness.rtl.compiler import compile_pool
 from harness.rtl.design import Rtl
 from harness.rtl.simulator import Simulator, get_simulator
 from harness.rtl.verilator import Verilator, find_verilator
@@ -35,6 +37,8 @@ _DEFAULT_CLOCK_MHZ = 100
 _USUAL_DATA_BITS = 64
 _EXIT_SECONDS = 15
 _LOG = "simulator.log"
+_LIBRARY = "libvta_tsim.so"
+_NOTICED_SECONDS = 1
 _MAX_CORES = 1024
 _TIMING = ("mem_latency", "mem_data_bits", "mem_outstanding", "stall_seed")
 
@@ -84,15 +88,21 @@ def open_target(request: Request) -> Iterator[LocalTarget]:
     waves, most_twins = Waves.choose(options), _most_twins(request)
     for output in filter(None, (options.waves, options.sim_log)):
         _clear(Path(output))
-    verilator = find_verilator(request.progress)
-    simulator = get_simulator(
-        verilator,
-        rtl,
-        request.config,
-        data_bits=settings.mem_data_bits,
-        waves=waves.format if waves else None,
-        progress=request.progress,
-    )
+    with compile_pool() as pool:
+        # A first build of the library takes as long as installing Verilator does.
+        library = pool.submit(_library, request)
+        verilator = find_verilator(request.progress)
+        simulator = get_simulator(
+            verilator,
+            rtl,
+            request.config,
+            data_bits=settings.mem_data_bits,
+            waves=waves.format if waves else None,
+            progress=request.progress,
+        )
+        if wait([library], _NOTICED_SECONDS).not_done:
+            request.progress.status(Status(f"building {_LIBRARY} for {request.config}"))
+        library.result()
 
     def launch(scratch: Path) -> dict[str, str]:
         chosen = library_options(
@@ -110,7 +120,7 @@ def open_target(request: Request) -> Iterator[LocalTarget]:
         return chosen
 
     with _scratch_folder(keep_log=options.sim_log) as scratch:
-        target = TsimTarget(request, _library(request), launch(scratch), open_target)
+        target = TsimTarget(request, library.result(), launch(scratch), open_target)
         target.launch, target.scratch, target.most_twins = launch, scratch, most_twins
         target.bus_bits = simulator.design.data_bits
         _record(target.provenance, verilator, rtl, simulator, settings)
@@ -157,9 +167,7 @@ def _clear(output: Path) -> None:
 def _library(request: Request) -> Path:
     if request.runtime is not None:
         return Path(request.runtime)
-    return build_library(
-        "libvta_tsim.so", _DRIVER_SOURCES, request.config, progress=request.progress
-    )
+    return build_library(_LIBRARY, _DRIVER_SOURCES, request.config)
 
 
 def _record(
