@@ -45,14 +45,13 @@ bool run_gemm(Fsim *sim, const Instruction *insn) {
   Indices furthest;
   if (!steps_of(&loop)) return true;
   if (!find_furthest(sim, &loop, &furthest)) return false;
-  const Kernels *kernels = sim->kernels;
+  const Loops *loops = sim->kernels->loops;
   bool delayed = is_hls(sim) && may_read_stale(sim, &loop, false);
-  if (FIELD(insn, GEMM_RESET))
-    return (delayed ? kernels->delayed_reset : kernels->reset)(sim, &loop);
+  if (FIELD(insn, GEMM_RESET)) return (delayed ? loops->delayed_reset : loops->reset)(sim, &loop);
   sim->result.counters.gemm_counter += steps_of(&loop);
   return check_index(sim, "reads", furthest.src, "INP", VTA_INP_DEPTH) &&
          check_index(sim, "reads", furthest.wgt, "WGT", VTA_WGT_DEPTH) &&
-         (delayed ? kernels->delayed_gemm : kernels->gemm)(sim, &loop);
+         (delayed ? loops->delayed_gemm : loops->gemm)(sim, &loop);
 }
 
 /* False if the dialect has no such operation. */
@@ -78,9 +77,9 @@ static bool decode_alu(const Fsim *sim, const Instruction *insn, AluOperation *o
 }
 
 static bool run_hls_alu(Fsim *sim, const Loop *loop, AluOperation operation) {
+  const Loops *loops = sim->kernels->loops;
   bool delayed = may_read_stale(sim, loop, !operation.use_immediate);
-  if (!(delayed ? sim->kernels->delayed_alu : sim->kernels->alu)(sim, loop, operation))
-    return false;
+  if (!(delayed ? loops->delayed_alu : loops->alu)(sim, loop, operation)) return false;
   Buffers *buffers = &sim->buffers;
   Indices last = decode_uop(buffers->uop[loop->uop_begin + loop->uop_count - 1]);
   last = advance(advance(last, loop->outer, loop->outer.count - 1), loop->inner,
@@ -104,6 +103,7 @@ bool run_alu(Fsim *sim, const Instruction *insn) {
   bool reads_source = !operation.use_immediate || dialect == FSIM_SIM;
   if (reads_source && !check_index(sim, "reads", furthest.src, "ACC", VTA_ACC_DEPTH)) return false;
   sim->result.counters.alu_counter += steps_of(&loop);
-  if (!is_hls(sim)) return sim->kernels->alu(sim, &loop, operation);
-  return known ? run_hls_alu(sim, &loop, operation) : sim->kernels->repeat_alu_result(sim, &loop);
+  const Loops *loops = sim->kernels->loops;
+  if (!is_hls(sim)) return loops->alu(sim, &loop, operation);
+  return known ? run_hls_alu(sim, &loop, operation) : loops->repeat_alu_result(sim, &loop);
 }

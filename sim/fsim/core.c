@@ -10,27 +10,22 @@
 /* About a millisecond of micro-ops, whatever their size. */
 enum { WORK_BETWEEN_CLOCKS = (1 << 24) / (LANES * VTA_BLOCK + 64) };
 
-static const Kernels *choose_kernels(const FsimSetup *setup) {
-  const Kernels *fast = setup->portable ? NULL : avx2_kernels();
-  return fast ? fast : portable_kernels();
-}
-
-const char *fsim_kernels_name(const FsimSetup *setup) { return choose_kernels(setup)->name; }
-
 Fsim *fsim_create(const FsimSetup *setup) {
   Fsim *sim;
   if (posix_memalign((void **)&sim, _Alignof(Fsim), sizeof *sim)) return NULL;
   memset(&sim->setup, 0, sizeof *sim - offsetof(Fsim, setup));
   sim->setup = *setup;
-  sim->kernels = choose_kernels(setup);
+  const Kernels *kernels = sim->kernels = kernels_for(setup);
 
   /* Hardware promises no zeroes, so a program that relies on them must not pass. */
   Buffers *buffers = &sim->buffers;
   int8_t junk[MAX(LANES, WEIGHTS)];
   memset(junk, JUNK_BYTE, sizeof junk);
   memset(buffers, JUNK_BYTE, sizeof *buffers);
-  for (size_t i = 0; i < VTA_INP_DEPTH; i++) sim->kernels->put_inputs(buffers->inp[i], junk, 1);
-  for (size_t i = 0; i < VTA_WGT_DEPTH; i++) sim->kernels->put_weights(buffers->wgt[i], junk, 1);
+  for (size_t i = 0; i < VTA_INP_DEPTH; i++)
+    kernels->put_inputs((char *)buffers->inp + i * LANES * kernels->operand_bytes, junk, 1);
+  for (size_t i = 0; i < VTA_WGT_DEPTH; i++)
+    kernels->put_weights((char *)buffers->wgt + i * WEIGHTS * kernels->operand_bytes, junk, 1);
   return sim;
 }
 

@@ -9,16 +9,26 @@
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 
+/* For the kernels' files, each of which defines TARGET as its functions' attributes. */
+#define INLINE static inline __attribute__((always_inline)) TARGET
+
+#if defined(__x86_64__) && VTA_BLOCK >= 8
+#define HAS_X86_KERNELS 1
+#else
+#define HAS_X86_KERNELS 0
+#endif
+
 enum { LANES = VTA_BATCH * VTA_BLOCK, WEIGHTS = VTA_BLOCK * VTA_BLOCK, JUNK_BYTE = 0x5B };
 
 /* On HLS, this many micro-ops of an instruction read before the one ahead of them has written. */
 enum { HLS_WRITE_DELAY = 2 };
 
-/* Operands are widened as they are loaded, and the kernels choose the order within a weight. */
+/* The kernels choose how operands are kept: as 16 bits, or as 8 in the first half of their buffer,
+ * and in what order within a weight. */
 typedef struct {
   _Alignas(64) int32_t acc[VTA_ACC_DEPTH][LANES];
-  _Alignas(64) int16_t inp[VTA_INP_DEPTH][LANES];
-  _Alignas(64) int16_t wgt[VTA_WGT_DEPTH][WEIGHTS];
+  _Alignas(64) int16_t inp[VTA_INP_DEPTH * LANES];
+  _Alignas(64) int16_t wgt[VTA_WGT_DEPTH * WEIGHTS];
   _Alignas(64) int8_t out[VTA_OUT_DEPTH][LANES];
   uint32_t uop[VTA_UOP_DEPTH];
   int8_t last_alu_result[LANES]; /* HLS keeps it in a register, from one instruction to the next. */
@@ -42,11 +52,8 @@ typedef struct {
   int32_t immediate;
 } AluOperation;
 
-/* The inner loops. Indices are already checked. False means that the deadline has passed. */
+/* The loops over micro-ops. Indices are already checked. False means that the deadline passed. */
 typedef struct {
-  const char *name;
-  void (*put_inputs)(void *to, const int8_t *from, size_t entries);
-  void (*put_weights)(void *to, const int8_t *from, size_t entries);
   void (*narrow)(int8_t *to, const int32_t *from, size_t entries);
   bool (*gemm)(Fsim *sim, const Loop *loop);
   bool (*reset)(Fsim *sim, const Loop *loop);
@@ -56,10 +63,27 @@ typedef struct {
   bool (*delayed_reset)(Fsim *sim, const Loop *loop);
   bool (*delayed_alu)(Fsim *sim, const Loop *loop, AluOperation operation);
   bool (*repeat_alu_result)(Fsim *sim, const Loop *loop);
+} Loops;
+
+typedef struct Group Group;
+
+/* All that depends on the host's instructions. Only these know how operands are kept. */
+typedef struct {
+  uint32_t operand_bytes;
+  uint8_t zero_input; /* Each byte of an input of zero. */
+  void (*put_inputs)(void *to, const int8_t *from, size_t entries);
+  void (*put_weights)(void *to, const int8_t *from, size_t entries);
+  /* One micro-op of a GEMM: acc[at.dst] += inp[at.src] x wgt[at.wgt]. */
+  void (*multiply_entry)(Buffers *buffers, Indices at);
+  /* One group of a plan, whose offsets count from `at`. The portable kernels have none. */
+  void (*multiply_group)(Buffers *buffers, Indices at, const Group *group);
+  const Loops *loops;
 } Kernels;
 
-const Kernels *portable_kernels(void);
-const Kernels *avx2_kernels(void); /* NULL if the CPU or the shape rules them out. */
+extern const Kernels portable_kernels, avx2_kernels, avx_vnni_kernels, avx512_vnni_kernels;
+extern const Loops avx2_loops;
+
+const Kernels *kernels_for(const FsimSetup *setup);
 
 typedef struct {
   Instruction insn;
@@ -138,6 +162,13 @@ static inline bool is_hls(const Fsim *sim) {
 }
 
 static inline bool has_out_buffer(const Fsim *sim) { return sim->setup.dialect != FSIM_SIM; }
+
+/* A program's memory is seldom in the cache, and is mostly read in order. */
+static inline void prefetch_beyond(const void *read, size_t bytes) {
+  enum { CACHE_LINE = 64, DISTANCE = 1024 };
+  for (size_t at = 0; at < bytes; at += CACHE_LINE)
+    __builtin_prefetch((const void *)((uintptr_t)read + DISTANCE + at));
+}
 
 /* Counts work, in micro-ops or entries, so that the clock is read only now and then. */
 static inline bool spend(Fsim *sim, uint64_t work) {

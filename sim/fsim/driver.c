@@ -77,7 +77,8 @@ const char *VTAHarnessDescribe(void) {
   snprintf(text, sizeof text,
            "{\"kind\": \"fsim\", \"simulated\": true, \"dialect\": \"%s\", \"kernels\": \"%s\", "
            "\"config\": %s}",
-           fsim_dialect_name(setup.dialect), fsim_kernels_name(&setup), VTA_CONFIG_JSON);
+           fsim_dialect_name(setup.dialect), fsim_kernels_name(fsim_choose_kernels(&setup)),
+           VTA_CONFIG_JSON);
   return text;
 }
 
@@ -91,12 +92,30 @@ static int set_dialect(const char *value) {
                       "fsim has no dialect '%s'", value);
 }
 
+static int set_kernels(const char *value) {
+  if (!strcmp(value, "auto")) {
+    setup.kernels = FSIM_FASTEST;
+    return 0;
+  }
+  for (FsimKernels kernels = FSIM_FASTEST; kernels <= FSIM_PORTABLE; kernels++) {
+    if (strcmp(value, fsim_kernels_name(kernels))) continue;
+    const char *obstacle = fsim_kernels_obstacle(kernels);
+    if (obstacle)
+      return fault_record(misuse("bad-option", "use auto, which takes the fastest that can run"),
+                          "fsim cannot run the '%s' kernels here: %s", value, obstacle);
+    setup.kernels = kernels;
+    return 0;
+  }
+  return fault_record(misuse("bad-option", "use auto, avx512-vnni, avx-vnni, avx2 or portable"),
+                      "fsim has no kernels '%s'", value);
+}
+
 static int set_portable(const char *value) {
   if (strcmp(value, "0") && strcmp(value, "1"))
     return fault_record(misuse("bad-option", "use 0 or 1"), "fsim's option 'portable' is '%s'",
                         value);
-  setup.portable = value[0] == '1';
-  return 0;
+  if (value[0] == '1') return set_kernels("portable");
+  return setup.kernels == FSIM_PORTABLE ? set_kernels("auto") : 0;
 }
 
 int VTAHarnessSetOption(const char *name, const char *value) {
@@ -105,9 +124,10 @@ int VTAHarnessSetOption(const char *name, const char *value) {
     return fault_record(misuse("bad-option", "set options before VTADeviceAlloc"),
                         "cannot set '%s' while the device is open", name);
   if (!strcmp(name, "dialect")) return set_dialect(value);
+  if (!strcmp(name, "kernels")) return set_kernels(value);
   if (!strcmp(name, "portable")) return set_portable(value);
-  return fault_record(misuse("bad-option", "use dialect or portable"), "fsim has no option '%s'",
-                      name);
+  return fault_record(misuse("bad-option", "use dialect, kernels or portable"),
+                      "fsim has no option '%s'", name);
 }
 
 int VTAHarnessReset(void) {

@@ -9,9 +9,18 @@ typedef struct Fsim Fsim;
 
 typedef enum { FSIM_SIM, FSIM_HLS, FSIM_HLS_PADDED, FSIM_CHISEL } FsimDialect;
 
+/* The sets of inner loops, fastest first. They all give the same bytes. */
+typedef enum {
+  FSIM_FASTEST,
+  FSIM_AVX512_VNNI = FSIM_FASTEST,
+  FSIM_AVX_VNNI,
+  FSIM_AVX2,
+  FSIM_PORTABLE,
+} FsimKernels;
+
 typedef struct {
   FsimDialect dialect;
-  bool portable; /* Do without AVX2 even where the CPU has it. */
+  FsimKernels kernels; /* The first to try: if they cannot run here, the next are. */
   /* Where `size` bytes at a physical address are, or NULL if the device may not touch them all. */
   void *(*translate)(void *context, uint64_t address, uint64_t size, bool write);
   void *context;
@@ -73,9 +82,13 @@ void fsim_reset(Fsim *sim);
 const FsimResult *fsim_run(Fsim *sim, const FsimRun *run);
 
 const char *fsim_dialect_name(FsimDialect dialect);
+const char *fsim_kernels_name(FsimKernels kernels);
 
-/* Which inner loops a core with this setup runs here: "avx2" or "portable". */
-const char *fsim_kernels_name(const FsimSetup *setup);
+/* Why these kernels cannot run here, or NULL if they can. */
+const char *fsim_kernels_obstacle(FsimKernels kernels);
+
+/* Those that a core with this setup runs here. */
+FsimKernels fsim_choose_kernels(const FsimSetup *setup);
 
 /* A status as a finding's kind, such as "stray-access", and what a user can do about it. */
 const char *fsim_status_kind(FsimStatus status);

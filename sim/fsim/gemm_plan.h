@@ -6,7 +6,8 @@
 
 #include "core.h"
 
-/* Offsets count values from the start of a buffer. A point is one batch row of an accumulator. */
+/* Offsets count values from the start of a buffer. A point is one batch row of an accumulator,
+ * and the rows of one accumulator follow each other. */
 typedef struct {
   uint32_t acc, inp;
 } Point;
@@ -17,11 +18,11 @@ typedef struct {
 
 /* For every point and term: acc[point.acc] += inp[point.inp + term.inp] x wgt[term.wgt].
  * A term's `inp` may stand for a negative number, modulo 2^32. */
-typedef struct {
+struct Group {
   const Point *points;
   const Term *terms;
   uint32_t point_count, term_count;
-} Group;
+};
 
 /* The groups run once for each step of the two axes: what is left of the instruction's loops. */
 typedef struct {

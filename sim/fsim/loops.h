@@ -1,21 +1,16 @@
-/* The loops that both sets of kernels share, each in program order. A file that includes this
- * first defines TARGET, its functions' attributes, and afterwards the two functions below. */
+/* The loops over an instruction's micro-ops, compiled once as plain C and once for AVX2. A file
+ * that includes this first defines TARGET, its functions' attributes. */
 #pragma once
 
 #include <string.h>
 
 #include "core.h"
 
-#define INLINE static inline __attribute__((always_inline)) TARGET
-
-/* One micro-op of a GEMM: sums += inputs x weights. */
-INLINE void multiply_entry(int32_t *sums, const int16_t *inputs, const int16_t *weights);
-INLINE void narrow_entry(int8_t *to, const int32_t *from);
-
 typedef struct Pipeline Pipeline;
 
 typedef struct {
   Buffers *buffers;
+  void (*multiply_entry)(Buffers *buffers, Indices at);
   bool has_out;
   AluOperation alu;
   Pipeline *pipeline;
@@ -43,17 +38,21 @@ INLINE bool walk(Fsim *sim, Loop loop, Step *step, Context context) {
 }
 
 INLINE Context context_of(Fsim *sim) {
-  return (Context){.buffers = &sim->buffers, .has_out = has_out_buffer(sim)};
+  return (Context){.buffers = &sim->buffers,
+                   .multiply_entry = sim->kernels->multiply_entry,
+                   .has_out = has_out_buffer(sim)};
+}
+
+INLINE void narrow_entry(int8_t *to, const int32_t *from) {
+  int8_t low_bytes[LANES];
+  for (int i = 0; i < LANES; i++) low_bytes[i] = (int8_t)from[i];
+  memcpy(to, low_bytes, sizeof low_bytes);
 }
 
 INLINE void gemm_step(Context context, Indices at) {
   Buffers *buffers = context.buffers;
-  multiply_entry(buffers->acc[at.dst], buffers->inp[at.src], buffers->wgt[at.wgt]);
+  context.multiply_entry(buffers, at);
   if (context.has_out) narrow_entry(buffers->out[at.dst], buffers->acc[at.dst]);
-}
-
-TARGET static bool gemm_in_order(Fsim *sim, const Loop *loop) {
-  return walk(sim, *loop, gemm_step, context_of(sim));
 }
 
 INLINE void reset_step(Context context, Indices at) {
@@ -68,7 +67,13 @@ INLINE void hls_reset_step(Context context, Indices at) {
 
 TARGET static bool reset(Fsim *sim, const Loop *loop) {
   if (is_hls(sim)) return walk(sim, *loop, hls_reset_step, context_of(sim));
-  return walk(sim, *loop, reset_step, context_of(sim));
+  /* Any order will do, so each micro-op goes alone, along the axis whose entries lie closer. */
+  Loop alone = {loop->outer, loop->inner, loop->uop_begin, 1};
+  if (loop->outer.factor.dst < loop->inner.factor.dst && loop->outer.count > 1)
+    alone = (Loop){loop->inner, loop->outer, loop->uop_begin, 1};
+  for (; alone.uop_begin < loop->uop_begin + loop->uop_count; alone.uop_begin++)
+    if (!walk(sim, alone, reset_step, context_of(sim))) return false;
+  return true;
 }
 
 INLINE void repeat_step(Context context, Indices at) {
@@ -187,20 +192,12 @@ TARGET static bool delayed_alu(Fsim *sim, const Loop *loop, AluOperation operati
   return walk_delayed(sim, loop, alu_step, context);
 }
 
-INLINE void widen(int16_t *restrict to, const int8_t *restrict from, size_t count) {
-  for (size_t i = 0; i < count; i++) to[i] = from[i];
-}
-
-TARGET static void put_inputs(void *to, const int8_t *from, size_t entries) {
-  widen(to, from, entries * LANES);
-}
-
 TARGET static void narrow(int8_t *to, const int32_t *from, size_t entries) {
   for (size_t i = 0; i < entries; i++) narrow_entry(to + i * LANES, from + i * LANES);
 }
 
-/* The members of Kernels that are the same in both sets. */
-#define SHARED_KERNELS                                                                          \
-  .put_inputs = put_inputs, .narrow = narrow, .reset = reset, .alu = alu,                       \
-  .delayed_gemm = delayed_gemm, .delayed_reset = delayed_reset, .delayed_alu = delayed_alu,     \
+/* The members of Loops that are the same in both builds. */
+#define SHARED_LOOPS                                                          \
+  .narrow = narrow, .reset = reset, .alu = alu, .delayed_gemm = delayed_gemm, \
+  .delayed_reset = delayed_reset, .delayed_alu = delayed_alu,                 \
   .repeat_alu_result = repeat_alu_result

@@ -120,16 +120,16 @@ Fetched instruction_at(const Fsim *sim, uint32_t index) {
 }
 
 static bool fetch(Fsim *sim) {
-  sim->current = instruction_at(sim, sim->fetched);
-  const Instruction *insn = &sim->current.insn;
-  Queue *queue = &sim->queues[queue_of(insn)];
+  prefetch_beyond(sim->stream + (size_t)sim->fetched * sizeof(Instruction), sizeof(Instruction));
+  Fetched next = sim->current = instruction_at(sim, sim->fetched);
+  Queue *queue = &sim->queues[queue_of(&next.insn)];
   if (sim->setup.dialect != FSIM_SIM && queue->length == VTA_QUEUE_DEPTH) {
     sim->result.fetch_stuck = true;
     return true;
   }
   if (queue->length == queue->capacity && !grow(queue))
     return fail(sim, FSIM_OUT_OF_MEMORY, "cannot be queued: the host is out of memory");
-  queue->slots[(queue->first + queue->length++) & (queue->capacity - 1)] = sim->current;
+  queue->slots[(queue->first + queue->length++) & (queue->capacity - 1)] = next;
   sim->fetched++;
   return true;
 }

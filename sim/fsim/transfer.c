@@ -14,12 +14,13 @@ typedef struct {
   const char *name;
   void *entries;
   uint32_t depth, entry_bytes, memory_bytes, base;
+  uint8_t zero; /* Each byte of a padding entry. */
   void (*put)(void *to, const int8_t *from, size_t entries);
 } Port;
 
-#define BUFFER(sim, field, NAME)                                               \
+#define BUFFER(sim, field, NAME, widening)                                     \
   .name = #NAME, .entries = (sim)->buffers.field, .depth = VTA_##NAME##_DEPTH, \
-  .entry_bytes = sizeof(sim)->buffers.field[0], .base = (sim)->run.base.field
+  .entry_bytes = VTA_##NAME##_BYTES * (widening), .base = (sim)->run.base.field
 
 static Transfer decode_transfer(const Instruction *insn) {
   return (Transfer){
@@ -67,7 +68,7 @@ static int8_t *find_row(Fsim *sim, const Port *port, const Transfer *t, int8_t *
 }
 
 static char *put_zeroes(const Port *port, char *to, size_t entries) {
-  if (entries) memset(to, 0, entries * port->entry_bytes);
+  if (entries) memset(to, port->zero, entries * port->entry_bytes);
   return to + entries * port->entry_bytes;
 }
 
@@ -117,24 +118,25 @@ bool run_load(Fsim *sim, const Instruction *insn) {
   FsimCounters *counters = &sim->result.counters;
   uint32_t memory = FIELD(insn, MEM_MEMORY_TYPE);
   uint64_t count = (uint64_t)t.rows * t.columns;
+  const Kernels *kernels = sim->kernels;
   Port port;
   if (memory == VTA_MEMORY_INP) {
-    port = (Port){BUFFER(sim, inp, INP), .memory_bytes = VTA_INP_BYTES,
-                  .put = sim->kernels->put_inputs};
+    port = (Port){BUFFER(sim, inp, INP, kernels->operand_bytes), .memory_bytes = VTA_INP_BYTES,
+                  .zero = kernels->zero_input, .put = kernels->put_inputs};
     counters->inp_load_nbytes += count * VTA_INP_BYTES;
   } else if (memory == VTA_MEMORY_WGT) {
-    port = (Port){BUFFER(sim, wgt, WGT), .memory_bytes = VTA_WGT_BYTES,
-                  .put = sim->kernels->put_weights};
+    port = (Port){BUFFER(sim, wgt, WGT, kernels->operand_bytes), .memory_bytes = VTA_WGT_BYTES,
+                  .put = kernels->put_weights};
     counters->wgt_load_nbytes += count * VTA_WGT_BYTES;
   } else if (memory == VTA_MEMORY_UOP) {
-    port = (Port){BUFFER(sim, uop, UOP), .memory_bytes = VTA_UOP_BYTES, .put = put_uops};
+    port = (Port){BUFFER(sim, uop, UOP, 1), .memory_bytes = VTA_UOP_BYTES, .put = put_uops};
     counters->uop_load_nbytes += count * VTA_UOP_BYTES;
   } else if (memory == VTA_MEMORY_ACC) {
-    port = (Port){BUFFER(sim, acc, ACC), .memory_bytes = VTA_ACC_BYTES, .put = put_sums};
+    port = (Port){BUFFER(sim, acc, ACC, 1), .memory_bytes = VTA_ACC_BYTES, .put = put_sums};
     counters->acc_load_nbytes += count * VTA_ACC_BYTES;
   } else if (memory == VTA_MEMORY_ACC_8BIT && dialect == FSIM_SIM) {
-    port =
-        (Port){BUFFER(sim, acc, ACC), .memory_bytes = VTA_ACC_8BIT_BYTES, .put = put_narrow_sums};
+    port = (Port){BUFFER(sim, acc, ACC, 1), .memory_bytes = VTA_ACC_8BIT_BYTES,
+                  .put = put_narrow_sums};
     counters->acc_load_nbytes += count * VTA_ACC_BYTES; /* Upstream counts the widened bytes. */
   } else {
     return is_hls(sim) || (dialect == FSIM_SIM && !t.columns) ||
@@ -165,7 +167,7 @@ bool run_store(Fsim *sim, const Instruction *insn) {
   if (sim->setup.dialect == FSIM_SIM && !check_sim_store(sim, insn, &t)) return false;
   drop_padding(&t);
   if (!t.rows) return true;
-  Port port = {BUFFER(sim, out, OUT), .memory_bytes = VTA_OUT_BYTES};
+  Port port = {BUFFER(sim, out, OUT, 1), .memory_bytes = VTA_OUT_BYTES};
   if (!check_range(sim, &port, &t, "reads")) return false;
   sim->result.counters.out_store_nbytes += entries_covered(&t) * VTA_OUT_BYTES;
   int8_t *rows = find_rows(sim, &port, &t, true);
@@ -175,7 +177,7 @@ bool run_store(Fsim *sim, const Instruction *insn) {
     if (has_out_buffer(sim))
       memcpy(to, &sim->buffers.out[entry], (size_t)t.columns * VTA_OUT_BYTES);
     else
-      sim->kernels->narrow(to, (const int32_t *)&sim->buffers.acc[entry], t.columns);
+      sim->kernels->loops->narrow(to, (const int32_t *)&sim->buffers.acc[entry], t.columns);
   }
   return spend(sim, entries_covered(&t));
 }

@@ -7,11 +7,14 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import pytest
 
 from harness.isa.instructions import Finish, Load, Memory, Queue, Store, Transfer, no_op
 from harness.runtime.libraries import build_fsim
 
 DIALECTS = ("sim", "hls", "chisel")
+FAST_KERNELS = ("avx512-vnni", "avx-vnni", "avx2")
+KERNELS = (*FAST_KERNELS, "portable")
 SIGNATURES = {
     "VTADeviceAlloc": (c_void_p,),
     "VTADeviceFree": (None, c_void_p),
@@ -59,10 +62,12 @@ def load(memory, dram_base, x_size=1, **fields):
 class Device:
     """A fresh simulator with `size` bytes of memory, at which `dram_base` 0 points."""
 
-    def __init__(self, config, dialect="sim", *, portable=False, size=1 << 16, deadline=60):
+    def __init__(self, config, dialect="sim", *, kernels="auto", size=1 << 16, deadline=60):
         self.config, self.library = config, library(config)
         assert self.library.VTAHarnessSetOption(b"dialect", dialect.encode()) == 0
-        assert self.library.VTAHarnessSetOption(b"portable", b"%d" % portable) == 0
+        if self.library.VTAHarnessSetOption(b"kernels", kernels.encode()):
+            assert kernels in FAST_KERNELS
+            pytest.skip(last_fault(self.library)["message"])
         self.library.VTAHarnessSetDeadline(deadline)
         self.handle = self.library.VTADeviceAlloc()
         self.pointer, self.address, self.memory = self.allocate(size)
@@ -119,9 +124,9 @@ class Device:
         return json.loads(self.library.VTAHarnessCounters())
 
 
-def memory_on_fsim(program, dialect, portable=False):
+def memory_on_fsim(program, dialect, kernels="auto"):
     """The program's image after a run that must not fault."""
-    with Device(program.config, dialect, portable=portable, size=len(program.dram)) as device:
+    with Device(program.config, dialect, kernels=kernels, size=len(program.dram)) as device:
         device.memory[:] = program.dram
         assert device.run(program.instructions()) is None, program.name
         return device.memory.copy()

@@ -15,7 +15,7 @@ from harness.isa.instructions import (
     Store,
     Unknown,
 )
-from tests.sim.fsim.device import DIALECTS, Device, load, then_store
+from tests.sim.fsim.device import DIALECTS, KERNELS, Device, load, then_store
 
 JUNK = 0x5B
 REFUSED = "unknown-operation"
@@ -141,8 +141,8 @@ CASES = [
 ]
 
 
-def outcome(dialect, instructions, store, portable=False):
-    with Device(Config(), dialect, portable=portable) as device:
+def outcome(dialect, instructions, store, kernels="auto"):
+    with Device(Config(), dialect, kernels=kernels) as device:
         device.put(Memory.UOP, 0, UOPS)
         device.put(Memory.ACC, SUMS, np.repeat(ACC_VALUES, 16))
         device.put(Memory.INP, INPUTS, [2] * 16)
@@ -154,10 +154,10 @@ def outcome(dialect, instructions, store, portable=False):
         return value
 
 
-@pytest.mark.parametrize("portable", [False, True])
+@pytest.mark.parametrize("kernels", KERNELS)
 @pytest.mark.parametrize(("instructions", "store", "expected"), CASES)
-def test_dialects(instructions, store, expected, portable):
-    assert [outcome(dialect, instructions, store, portable) for dialect in DIALECTS] == expected
+def test_dialects(instructions, store, expected, kernels):
+    assert [outcome(dialect, instructions, store, kernels) for dialect in DIALECTS] == expected
 
 
 def test_the_hls_builds_differ_in_accumulator_padding_alone():

@@ -5,7 +5,7 @@ import pytest
 
 from harness.isa.config import Config
 from harness.isa.instructions import Alu, AluOp, Finish, Gemm, Load, Memory, MicroOp, Store, Unknown
-from tests.sim.fsim.device import DIALECTS, Device, last_fault, load, then_store
+from tests.sim.fsim.device import DIALECTS, KERNELS, Device, last_fault, load, then_store
 
 ONE_UOP = load(Memory.UOP, 0)
 MOST = 2**14 - 1
@@ -125,11 +125,11 @@ def test_instructions_outside_memory():
             assert (fault["kind"], fault["instruction"]) == ("stray-access", index)
 
 
-@pytest.mark.parametrize("portable", [False, True])
+@pytest.mark.parametrize("kernels", KERNELS)
 @pytest.mark.parametrize("uops", [1, 8192])
 @pytest.mark.parametrize("kind", [Gemm, Alu, lambda **loop: Gemm(reset=True, **loop)])
-def test_the_deadline_ends_a_huge_loop(kind, uops, portable):
-    with Device(Config(), portable=portable) as device:
+def test_the_deadline_ends_a_huge_loop(kind, uops, kernels):
+    with Device(Config(), kernels=kernels) as device:
         huge = kind(uop_end=uops, iter_out=MOST, iter_in=MOST)
         assert device.run([load(Memory.UOP, 0, 8192), Finish()]) is None
         device.library.VTAHarnessSetDeadline(0.005)

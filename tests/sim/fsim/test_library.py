@@ -8,9 +8,16 @@ import pytest
 from harness.isa.config import Config
 from harness.isa.instructions import Finish, Memory
 from harness.runtime.libraries import build_fsim
-from tests.sim.fsim.device import Device, last_fault, library, load
+from tests.sim.fsim.device import FAST_KERNELS, KERNELS, Device, last_fault, library, load
 
 MIB = 1 << 20
+# Linux lists a flag only if it has also enabled the registers.
+CPU_FLAGS = {
+    "avx512-vnni": {"avx2", "avx512f", "avx512bw", "avx512vl", "avx512_vnni"},
+    "avx-vnni": {"avx2", "avx_vnni"},
+    "avx2": {"avx2"},
+    "portable": set(),
+}
 
 
 @pytest.fixture
@@ -20,7 +27,7 @@ def device():
 
 
 def test_describes_itself():
-    with Device(Config(), "hls", portable=True) as device:
+    with Device(Config(), "hls", kernels="portable") as device:
         assert json.loads(device.library.VTAHarnessDescribe()) == {
             "kind": "fsim",
             "simulated": True,
@@ -30,9 +37,48 @@ def test_describes_itself():
         }
 
 
-def test_uses_avx2_where_the_cpu_has_it(device):
-    kernels = json.loads(device.library.VTAHarnessDescribe())["kernels"]
-    assert (kernels == "avx2") == ("avx2" in Path("/proc/cpuinfo").read_text().split())
+def runnable_kernels():
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    return [kernels for kernels in KERNELS if CPU_FLAGS[kernels] <= flags]
+
+
+def kernels_after(*options, config=None):
+    """Which kernels the options choose, or the fault of the first that is refused."""
+    loaded = library(config or Config())
+    for option in ("kernels=auto", *options):
+        if loaded.VTAHarnessSetOption(*option.encode().split(b"=")):
+            return last_fault(loaded)
+    return json.loads(loaded.VTAHarnessDescribe())["kernels"]
+
+
+def test_takes_the_fastest_kernels_that_the_cpu_has():
+    assert kernels_after() == runnable_kernels()[0]
+
+
+@pytest.mark.parametrize("kernels", KERNELS)
+def test_kernels_can_be_chosen_if_the_cpu_has_them_and_are_refused_if_not(kernels):
+    chosen = kernels_after(f"kernels={kernels}")
+    if kernels in runnable_kernels():
+        assert chosen == kernels
+    else:
+        assert chosen["message"].startswith(f"fsim cannot run the '{kernels}' kernels here: ")
+
+
+def test_the_portable_option_is_short_for_choosing_those_kernels():
+    assert kernels_after("portable=1") == "portable"
+    assert kernels_after("portable=1", "portable=0") == runnable_kernels()[0]
+    for kernels in set(runnable_kernels()) - {"portable"}:
+        assert kernels_after(f"kernels={kernels}", "portable=0") == kernels
+
+
+@pytest.mark.slow
+def test_a_small_block_has_the_portable_kernels_alone():
+    small = Config("0.0.2", 0, 2, 12, 10, 12, 12)
+    assert kernels_after(config=small) == "portable"
+    for kernels in FAST_KERNELS:
+        fault = kernels_after(f"kernels={kernels}", config=small)
+        assert (fault["kind"], fault["exit_code"]) == ("bad-option", 2)
+        assert fault["message"].endswith("they need a block of 8 or more")
 
 
 @pytest.mark.parametrize(
@@ -40,6 +86,7 @@ def test_uses_avx2_where_the_cpu_has_it(device):
     [
         (b"dialect", b"vhdl", "vhdl"),
         (b"portable", b"yes", "yes"),
+        (b"kernels", b"neon", "neon"),
         (b'a "b"\\\n\xc3\xa9\xff', b"", 'a "b"\\\n\xe9\ufffd'),
     ],
 )

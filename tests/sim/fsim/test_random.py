@@ -1,4 +1,4 @@
-"""Random programs: the fast path, the portable path and NumPy agree, and garbage does no harm."""
+"""Random programs: the fast paths, the portable path and NumPy agree, and garbage does no harm."""
 
 from dataclasses import replace
 
@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from harness.isa.config import Config
+from harness.isa.dialects import Dialect
 from harness.isa.instructions import Alu, AluOp, Finish, Gemm, Load, Memory, MicroOp
-from tests.sim.fsim.device import DIALECTS, Device, load, then_store
+from tests.sim.fsim.device import DIALECTS, FAST_KERNELS, KERNELS, Device, load, then_store
 from tests.support import CONFIGS
 
 SHAPES = [
@@ -19,6 +20,7 @@ SHAPES = [
             CONFIGS["1x16-isa001"],
             Config("0.0.2", 0, 2, 12, 10, 12, 12),
             Config("0.0.2", 1, 6, 12, 15, 20, 17),
+            Config("0.0.2", 0, 7, 12, 15, 21, 17),
         )
     ),
 ]
@@ -78,10 +80,10 @@ class Scene:
         self.wgt = extreme_bytes(rng, ENTRIES * block * block).reshape(-1, block, block)
         self.acc = rng.integers(-(2**31), 2**31, (ENTRIES, batch, block)) >> rng.integers(28)
 
-    def run(self, instructions, dialect="sim", portable=False):
+    def run(self, instructions, dialect="sim", kernels="auto"):
         """The accumulators, pieced together from four stores with a shift between each."""
         region = ENTRIES * self.config.alignment
-        with Device(self.config, dialect, portable=portable, size=5 * region) as device:
+        with Device(self.config, dialect, kernels=kernels, size=5 * region) as device:
             device.put(Memory.UOP, 0, [*self.uops, MicroOp(), *self.spare_uops])
             program = [load(Memory.UOP, 0, UOPS + 1)]
             operands = {Memory.INP: self.inp, Memory.WGT: self.wgt, Memory.ACC: self.acc}
@@ -101,9 +103,10 @@ class Scene:
             return np.stack(planes, axis=1).view("<i4").reshape(self.acc.shape)
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("kernels", FAST_KERNELS)
+@pytest.mark.parametrize("dialect", Dialect)
 @pytest.mark.parametrize("config", SHAPES)
-def test_the_fast_and_portable_paths_give_the_same_bytes(config, dialect):
+def test_the_fast_and_portable_paths_give_the_same_bytes(config, dialect, kernels):
     for seed in SEEDS:
         rng = np.random.default_rng(seed)
         scene = Scene(config, rng)
@@ -111,13 +114,14 @@ def test_the_fast_and_portable_paths_give_the_same_bytes(config, dialect):
         body = [random_instruction(rng, with_mul) for _ in range(5)]
         # The same instructions again, with the same micro-ops and then with others.
         program = [*body, *body, load(Memory.UOP, UOPS + 1, UOPS), *body]
-        fast, portable = (scene.run(program, dialect, portable) for portable in (False, True))
+        fast, portable = (scene.run(program, dialect, each) for each in (kernels, "portable"))
         assert (fast == portable).all(), seed
         assert (fast != scene.acc).any()
 
 
+@pytest.mark.parametrize("kernels", KERNELS)
 @pytest.mark.parametrize("config", SHAPES)
-def test_gemm_agrees_with_numpy(config):
+def test_gemm_agrees_with_numpy(config, kernels):
     for seed in SEEDS:
         rng = np.random.default_rng(seed)
         scene, gemm = Scene(config, rng), random_loop(rng, Gemm)
@@ -128,17 +132,44 @@ def test_gemm_agrees_with_numpy(config):
                 src = uop.src + y * gemm.src_factor_out + x * gemm.src_factor_in
                 wgt = uop.wgt + y * gemm.wgt_factor_out + x * gemm.wgt_factor_in
                 expected[dst] += scene.inp[src] @ scene.wgt[wgt].T
-        assert (scene.run([gemm]) == expected.astype(np.int32)).all(), seed
+        assert (scene.run([gemm], kernels=kernels) == expected.astype(np.int32)).all(), seed
 
 
-@pytest.mark.parametrize("portable", [False, True])
-def test_a_long_sum_of_extremes_wraps_at_32_bits(portable):
-    scene = Scene(Config(), np.random.default_rng(0))
-    scene.inp[:], scene.wgt[:], scene.acc[:] = -128, -128, 0
+@pytest.mark.parametrize("kernels", KERNELS)
+@pytest.mark.parametrize(("inp", "wgt"), [(-128, -128), (-128, 127), (127, -128), (127, 127)])
+@pytest.mark.parametrize("config", SHAPES)
+def test_a_long_sum_of_extremes_wraps_at_32_bits(config, inp, wgt, kernels):
+    scene = Scene(config, np.random.default_rng(0))
+    scene.inp[:], scene.wgt[:], scene.acc[:] = inp, wgt, 0
     scene.uops = [MicroOp(dst) for dst in range(UOPS)]
-    sums = scene.run([Gemm(uop_end=13, iter_out=101, iter_in=99)], portable=portable)
-    assert (sums[:13] == 101 * 99 * 16 * 128 * 128 - 2**32).all()
-    assert not sums[13:].any()
+    rounds = 1600 // config.block
+    exact = rounds * 99 * config.block * inp * wgt
+    assert 2**31 < abs(exact) < 2**32
+    sums = scene.run([Gemm(uop_end=11, iter_out=rounds, iter_in=99)], kernels=kernels)
+    assert (sums[:11] == exact - np.sign(exact) * 2**32).all()
+    assert not sums[11:].any()
+
+
+@pytest.mark.parametrize("kernels", KERNELS)
+@pytest.mark.parametrize("config", SHAPES)
+def test_a_reset_zeroes_its_own_entries_alone(config, kernels):
+    for seed in SEEDS:
+        rng = np.random.default_rng(seed)
+        scene, reset = Scene(config, rng), replace(random_loop(rng, Gemm), reset=True)
+        expected = scene.acc.copy()
+        for y, x in np.ndindex(reset.iter_out, reset.iter_in):
+            for uop in scene.uops[reset.uop_bgn : reset.uop_end]:
+                expected[uop.dst + y * reset.dst_factor_out + x * reset.dst_factor_in] = 0
+        assert (scene.run([reset], kernels=kernels) == expected).all(), seed
+
+
+@pytest.mark.parametrize("kernels", KERNELS)
+def test_operands_that_were_never_loaded_are_junk(kernels):
+    config = Config()
+    scene = Scene(config, np.random.default_rng(0))
+    scene.acc[:] = 0
+    scene.uops[0] = MicroOp(0, config.depth(Memory.INP) - 1, config.depth(Memory.WGT) - 1)
+    assert (scene.run([Gemm(uop_end=1)], kernels=kernels)[0] == config.block * 0x5B * 0x5B).all()
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)

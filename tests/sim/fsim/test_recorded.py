@@ -1,13 +1,14 @@
 """Programs that TVM emitted, with the answers and counters of upstream's simulator."""
 
 from collections import Counter
+from functools import lru_cache
 
 import pytest
 
 from harness.isa.dialects import Dialect
 from harness.isa.instructions import Load, Loop, Memory, Store
 from harness.isa.program_file import load_program
-from tests.sim.fsim.device import DIALECTS, Device
+from tests.sim.fsim.device import DIALECTS, KERNELS, Device
 from tests.support import recorded
 
 COUNTERS = [f"{memory}_load_nbytes" for memory in ("inp", "wgt", "acc", "uop")]
@@ -40,23 +41,29 @@ def counted_from(program):
     return dict(counters)
 
 
-@pytest.mark.parametrize("path", recorded("good/*"))
-def test_good_programs_give_upstreams_bytes_and_counters(path):
+@lru_cache(1)
+def decoded(path):
     program = load_program(path)
-    instructions = program.instructions()
+    return program, program.instructions(), counted_from(program)
+
+
+@pytest.mark.parametrize("kernels", KERNELS)
+@pytest.mark.parametrize("path", recorded("good/*"))
+def test_good_programs_give_upstreams_bytes_and_counters(path, kernels):
+    program, instructions, counters = decoded(path)
     expected = program.dram.copy()
     expected[program.output_span] = program.expected
     stream = None
-    for dialect, portable in [*((dialect, False) for dialect in Dialect), ("sim", True)]:
-        with Device(program.config, dialect, portable=portable, size=len(expected)) as device:
+    for dialect in Dialect:
+        with Device(program.config, dialect, kernels=kernels, size=len(expected)) as device:
             device.memory[:] = program.dram
             stream = stream or device.encode(instructions)
             assert device.run_bytes(stream) is None
             unpadded = dialect == "hls" and pads_accumulators(instructions)
             right = not (unpadded or (dialect.startswith("hls") and path.stem == UNTUNED))
-            assert (device.memory == expected).all() == right, (dialect, portable)
-            assert device.counters == counted_from(program)
-    assert program.counters in (None, counted_from(program))
+            assert (device.memory == expected).all() == right, dialect
+            assert device.counters == counters
+    assert program.counters in (None, counters)
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
