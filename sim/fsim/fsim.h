@@ -20,7 +20,7 @@ typedef enum {
 
 typedef struct {
   FsimDialect dialect;
-  FsimKernels kernels; /* The first to try: if they cannot run here, the next are. */
+  FsimKernels kernels; /* If these cannot run here, the next that can are taken. */
   /* Where `size` bytes at a physical address are, or NULL if the device may not touch them all. */
   void *(*translate)(void *context, uint64_t address, uint64_t size, bool write);
   void *context;

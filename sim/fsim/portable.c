@@ -1,6 +1,7 @@
-/* Kernels in plain C. They run micro-ops strictly in order, and so define the right answer. */
+/* Kernels in plain C. They multiply strictly in order, and so define the right answer. */
 
-/* The loop hint below does not suit every shape and CPU. */
+/* The loop hint below does not suit every shape and CPU. This comes first because the compiler
+ * reports that against the functions of loops.h. */
 #pragma clang diagnostic ignored "-Wpass-failed"
 
 #define TARGET
