@@ -65,12 +65,13 @@ def test_a_model_from_the_quantiser_of_onnxruntime_gives_its_answer(form):
 
 
 @pytest.mark.slow
-def test_the_quantised_minilm_is_exact_in_all_its_matmuls():
+def test_the_quantised_minilm_is_exact_in_all_its_matmuls(pytestconfig):
     if not (model := os.environ.get("VTA_HARNESS_MINILM")):
         pytest.skip("set VTA_HARNESS_MINILM to model_quantized.onnx of Xenova/all-MiniLM-L6-v2")
+    model = pytestconfig.invocation_params.dir / model  # A test runs in a folder of its own.
     ids = np.array([[101, 1996, 4937, 2938, 2006, 1996, 13523, 1012, 102]])
     feeds = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
     np.savez("tokens.npz", **feeds)
     output, layers = output_of(model, "tokens.npz")
     assert layers == 36
-    assert np.allclose(output, run_plainly(Path(model), **feeds), atol=1e-4)
+    assert np.allclose(output, run_plainly(model, **feeds), atol=1e-4)

@@ -76,7 +76,8 @@ def random_operator(rng, config, micro_ops, kind):
             layer = replace(plain, **fields)
         except InputError:
             continue
-        if prod(extents(layer, config)) <= micro_ops:
+        has_room = Blocking(layer, config).parameters < capacity(config, Memory.ACC)
+        if has_room and prod(extents(layer, config)) <= micro_ops:
             return layer
 
 
