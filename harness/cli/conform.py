@@ -3,7 +3,7 @@ import time
 
 from harness.cli.matrix_flags import add_matrix_flags, run_on_devices
 from harness.commands.conform import conform
-from harness.conform.capabilities import EXTRAS
+from harness.conform.capabilities import OPTIONAL
 from harness.conform.conditions import CONDITIONS
 from harness.conform.rtl_coverage import DEFAULT_FILE
 from harness.core.progress import Progress
@@ -55,7 +55,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="EXTRA",
-        help=f"one that your hardware lacks, of: {', '.join(EXTRAS)}",
+        help=f"one that your hardware lacks, of: {', '.join(OPTIONAL)}",
     )
     add("--max-failures", type=int, default=3, metavar="N", help="then stop (default: 3)")
     add("--save-programs", default=FAILURES, metavar="DIR", help="where shrunk failures go")

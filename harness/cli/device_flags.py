@@ -8,7 +8,7 @@ from harness.isa.dialects import Dialect
 from harness.isa.registers import REGISTER_LAYOUTS
 from harness.targets.options import DeviceOptions
 from harness.targets.ssh.options import SshOptions
-from harness.targets.tsim.options import TsimOptions
+from harness.targets.tsim.options import ShellCheck, TsimOptions
 
 _Options = TypeVar("_Options", DeviceOptions, SshOptions, TsimOptions)
 
@@ -62,6 +62,7 @@ def _add_tsim_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     numbers = {
         "--stall-seed": "stall and reorder the bus at random",
         "--init-seed": "seed of the power-up state (default: 0)",
+        "--init-bit": "power up with every bit as 0 or 1, not at random",
         "--mem-latency": "cycles until memory answers a burst (default: 20)",
         "--mem-data-bits": "width of the memory bus (default: the design's)",
         "--mem-outstanding": "bursts in flight each way (default: 8)",
@@ -71,6 +72,7 @@ def _add_tsim_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     }
     for flag, meaning in numbers.items():
         add(flag, type=int, metavar="N", help=meaning)
+    add("--shell-check", action="append", metavar="NAME", help=f"of: {', '.join(ShellCheck)}")
     return group
 
 

@@ -83,7 +83,7 @@ def _examine(
         failed = not report.results[-1].passed
         return failed and sum(not result.passed for result in report.results) == max_failures
 
-    for suffix, setting in conditions(request, suite.seed):
+    for suffix, setting in conditions(request, suite.seed, suite.capabilities.without):
         with open_runner(setting, report) as runner:
             examiner = Examiner(runner, suite.capabilities, folder, suffix)
             task_for = partial(_task, examiner, Reuse(runner.target), suffix)

@@ -8,8 +8,11 @@ from harness.isa.config import Config
 from harness.isa.dialects import PORTABLE_MICRO_OPS, Dialect
 from harness.isa.instructions import AluOp, Memory
 from harness.isa.operations import AluOperation, operation_names
+from harness.targets.tsim.options import ShellCheck
 
 EXTRAS = tuple(dict.fromkeys(extra for dialect in Dialect for extra in dialect.traits.extras))
+OPTIONAL = (*EXTRAS, *map(str, ShellCheck))
+"""What `--without` takes."""
 
 
 @dataclass(frozen=True)
@@ -20,8 +23,8 @@ class Capabilities:
     without: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        for name in set(self.without) - set(EXTRAS):
-            raise InputError(f"--without {name} names no extra", f"use {', '.join(EXTRAS)}")
+        for name in set(self.without) - set(OPTIONAL):
+            raise InputError(f"--without {name} names no extra", f"use {', '.join(OPTIONAL)}")
         for operation in self.operations:
             if operation.opcode not in operation_names(self.config, self.operations):
                 raise InputError(

@@ -1,20 +1,25 @@
 """The memories and power-up states under which a simulated design is tried."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from harness.targets.request import Request
+from harness.targets.tsim.options import ShellCheck
 
 STALLED, FAST_MEMORY, SLOW_MEMORY = "-stalled", "-fast-memory", "-slow-memory"
+POWER_UPS = ("-ones", "-zeros", "-power-up-1", "-power-up-2", "-power-up-3")
 CONDITIONS = {
     STALLED: "a stalling bus",
     FAST_MEMORY: "a memory that answers at once",
     SLOW_MEMORY: "a slow memory that takes 256 bursts",
+    **dict.fromkeys(POWER_UPS, "other power-up states and the shell checks"),
 }
 """By the suffix that they give to the names of results, waves and logs."""
 MOST_BURSTS = 256
 
 
-def conditions(request: Request, seed: int) -> Iterator[tuple[str, Request]]:
+def conditions(
+    request: Request, seed: int, without: Sequence[str] = ()
+) -> Iterator[tuple[str, Request]]:
     """The device as given and then, unless the user chose the stalls, under each of CONDITIONS.
 
     Each powers up in another state, in which a register that misses its reset may show.
@@ -22,13 +27,33 @@ def conditions(request: Request, seed: int) -> Iterator[tuple[str, Request]]:
     yield "", request
     if not (request.can_stall and request.bench):
         return
-    changes = {
+    changes: dict[str, dict[str, object]] = {
         STALLED: {"stall_seed": seed % (1 << 30) + 1},
         FAST_MEMORY: {"mem_latency": 1},
         SLOW_MEMORY: {"mem_latency": 4 * MOST_BURSTS, "mem_outstanding": MOST_BURSTS},
     }
+    checks = tuple(name for name, skipped in shell_checks(request, without).items() if not skipped)
+    changes |= {suffix: {"shell_check": checks} for suffix in POWER_UPS}
+    changes["-ones"]["init_bit"], changes["-zeros"]["init_bit"] = 1, 0
     for number, (suffix, wanted) in enumerate(changes.items(), 1):
         tsim = request.options.tsim
         wanted["init_seed"] = request.bench.init_seed ^ number
-        chosen = {name: value for name, value in wanted.items() if getattr(tsim, name) is None}
+        chosen = {name: to for name, to in wanted.items() if getattr(tsim, name) in (None, ())}
         yield suffix, request.with_bench(**chosen).with_outputs_named(suffix)
+
+
+def shell_checks(request: Request, without: Sequence[str]) -> dict[str, str | None]:
+    """Each one, with the reason if `conform` does not make it on this device."""
+
+    def reason(check: str) -> str | None:
+        if not (request.bench and request.rtl):
+            return "needs tsim"
+        if given := request.options.tsim.shell_check:
+            return None if check in given else "not given with --shell-check"
+        if check in without:
+            return "left out by --without"
+        if not request.can_stall:
+            return "left out by --stall-seed"
+        return request.bench.why_not(check, request.rtl.layout)
+
+    return {str(check): reason(check) for check in ShellCheck}

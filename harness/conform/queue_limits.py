@@ -25,7 +25,7 @@ _PAST_FETCH = 400
 
 def queue_limits(capabilities: Capabilities) -> Recipes:
     for kind in [*filter(capabilities.has, TRANSFERS), "gemm", "alu"]:
-        yield f"{kind}-tokens", partial(_carries_tokens, kind=kind)
+        yield f"{kind}-tokens", partial(carries_tokens, kind=kind)
     for name, link in LINKS.items():
         yield f"tokens-{name}-together", partial(_pushes_meet_pops, link=link)
         yield f"tokens-{name}-at-limit", partial(_tokens_at_limit, name=name)
@@ -120,7 +120,7 @@ def _popping(step: Instruction, source: Queue) -> Instruction:
     return step
 
 
-def _carries_tokens(builder: SeededBuilder, kind: str) -> None:
+def carries_tokens(builder: SeededBuilder, kind: str) -> None:
     """One kind of instruction with every token flag that its queue has."""
     work, memory = _Work(builder), TRANSFERS.get(kind)
     queue = COMPUTE

@@ -8,13 +8,14 @@ from harness.conform import spliced
 from harness.conform.bit_coverage import register_bits
 from harness.conform.capabilities import Capabilities
 from harness.conform.cases import ConformCase, cases_of, random_case
-from harness.conform.conditions import FAST_MEMORY, SLOW_MEMORY
+from harness.conform.conditions import FAST_MEMORY, POWER_UPS, SLOW_MEMORY
 from harness.conform.directed import directed_recipes
 from harness.conform.loop_sweeps import long_loop_sweeps, short_loop_sweeps
 from harness.conform.march import marches
 from harness.conform.operand_sweeps import operand_sweeps
 from harness.conform.queue_limits import queue_limits
 from harness.conform.seeded_builder import Recipes
+from harness.conform.shell_programs import shell_programs
 from harness.conform.transfer_sweeps import (
     deep_transfers,
     long_transfer_sweeps,
@@ -53,6 +54,9 @@ class Suite:
 
     def cases(self, condition: str = "") -> Iterator[ConformCase]:
         """The long ones run only on the device as given, and few under a condition but stalls."""
+        if condition in POWER_UPS:
+            yield from self._cases(shell_programs(POWER_UPS.index(condition)))
+            return
         if condition in (FAST_MEMORY, SLOW_MEMORY):
             yield from self._cases(deep_transfers(self.capabilities))
             yield from self._random(min(self._count, _FEW_RANDOM) * (condition == FAST_MEMORY))

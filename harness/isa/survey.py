@@ -39,7 +39,7 @@ class Stream:
         loads = (self.opcode == Opcode.LOAD) & np.isin(self.memory, (Memory.INP, Memory.WGT))
         return np.select([loads, self.is_store], [Queue.LOAD, Queue.STORE], Queue.COMPUTE)
 
-    def relocated(self, base: int) -> bytes:
+    def relocated(self, base: int | Column) -> bytes:
         """The stream for an image that stands at physical address `base`."""
         field = self.config.encoding.layouts["mem"]["dram_base"]
         old = self.column("mem", "dram_base")
@@ -87,6 +87,10 @@ class Stream:
     def gemm_micro_ops(self) -> int:
         """How many micro-ops multiply; those that only reset do no useful work."""
         return self._micro_ops((self.opcode == Opcode.GEMM) & (self.column("gemm", "reset") == 0))
+
+    def accumulator_writes(self) -> int:
+        """By GEMM, resets included, and ALU."""
+        return self._micro_ops(np.isin(self.opcode, (Opcode.GEMM, Opcode.ALU)))
 
     def _micro_ops(self, chosen: NDArray[np.bool_]) -> int:
         length = np.maximum(self.column("gemm", "uop_end") - self.column("gemm", "uop_bgn"), 0)

@@ -12,6 +12,7 @@ from .log import DesignLog
 from .memory import Memory
 from .settings import BenchSettings
 from .shell import Shell
+from .shell_checks import ShellChecks
 from .watchdog import Watchdog
 
 _WATCH_CYCLES = 4096
@@ -27,10 +28,12 @@ class BenchDevice:
         self._shell = Shell(pins, self._memory, settings.slaves)
         self._log = DesignLog(settings.log)
         self._power_up_failure: DesignError | None = None
-        self._watchdog = Watchdog(pins, self._memory, settings, start=0, count=0)
-        self._started = 0
+        self._run_start = self._started = 0
+        self._watchdog = self._watching(0)
         self._seconds = self._deadline = 0.0
-        self._fetched_before_reset = False
+        # What a shell check provokes must not be taken for a mistaken top or address map.
+        self._known_to_fit = bool(settings.shell_checks)
+        self._checks = ShellChecks(self._shell, self._memory, settings, self._run_own)
 
     async def power_up(self) -> None:
         await self._shell.reset(forget_failure=False)
@@ -41,7 +44,8 @@ class BenchDevice:
         self._log.skip()
 
     async def reset(self) -> None:
-        self._fetched_before_reset = self._has_fetched()
+        self._known_to_fit = self._has_fetched()
+        self._checks.forget_design()
         await self._shell.reset(forget_failure=True)
         self._log.skip()
         self._begin_run(0)
@@ -64,6 +68,8 @@ class BenchDevice:
             self._memory.restart_stalls(self._settings.stall_seed)
         elif name == "address":
             self._watchdog.address = value
+            if self._settings.shell_checks:
+                value = await self._checks.before_run(value, self._watchdog.count)
         optional = self._settings.layout == "chisel" and name not in _NEEDED_WRITES
         await self._shell.write(offset, value, may_refuse=optional)
         if name == "control":
@@ -71,6 +77,23 @@ class BenchDevice:
 
     async def wait_for(self, offset: int, mask: int, value: int) -> int:
         """The cycles from the last start until the register's masked bits equal `value`."""
+        await self._poll(offset, mask, value)
+        cycles = self._shell.cycle - self._started
+        await self._checks.after_run(cycles)
+        return cycles
+
+    async def _run_own(self, address: int, count: int) -> None:
+        """A program of the bench's, in the chisel layout, before that of the driver."""
+        layout, drivers = REGISTER_LAYOUTS["chisel"], self._watchdog
+        control, done = layout.offsets["control"], layout.control_bits["done"]
+        self._watchdog = self._watching(count, address)
+        await self._shell.write(layout.offsets["count"], count)
+        await self._shell.write(layout.offsets["address"], address)
+        await self._shell.write(control, layout.control_bits["start"])
+        await self._poll(control, done, done)
+        self._watchdog = self._watching(drivers.count, drivers.address)
+
+    async def _poll(self, offset: int, mask: int, value: int) -> None:
         shell = self._shell
         shell.begin_polling(offset, mask, value)
         while not await shell.answered_within(min(_WATCH_CYCLES, self._settings.hang_cycles)):
@@ -82,15 +105,14 @@ class BenchDevice:
         self._check_log()
         if not self._has_fetched() and self._watchdog.instructions:
             raise never_fetched(shell.error("hang", "the design says that it is done"))
-        return shell.cycle - self._started
 
     def explained(self, error: DesignError) -> DesignError:
         """With what the log and the queues show, or as a misfit if that is the likelier cause."""
         if error is self._power_up_failure:
             return error
         watchdog = self._watchdog
-        error.add(self._log.new_assertion())
-        if error.kind == "stray-access":
+        error.add([*self._log.new_assertion(), *self._checks.abandon_run()])
+        if error.kind == "stray-access" and not self._settings.shell_checks:
             first_read = None if self._has_fetched() else watchdog.address
             error = with_address_offset(error, self._memory, self._settings, first_read)
         if error.kind in ("hang", "register-access"):
@@ -101,13 +123,18 @@ class BenchDevice:
         return error
 
     def _begin_run(self, count: int) -> None:
-        start = self._shell.begin_run()
-        self._watchdog = Watchdog(
-            self._pins, self._memory, self._settings, start=start, count=count
+        self._run_start = self._shell.begin_run()
+        self._watchdog = self._watching(count)
+
+    def _watching(self, count: int, address: int = 0) -> Watchdog:
+        watchdog = Watchdog(
+            self._pins, self._memory, self._settings, start=self._run_start, count=count
         )
+        watchdog.address = address
+        return watchdog
 
     def _has_fetched(self) -> bool:
-        return self._fetched_before_reset or self._memory.bytes_read() > 0
+        return self._known_to_fit or self._memory.bytes_read() > 0
 
     def _check_driver(self) -> None:
         """It sends nothing while it waits, so a link that can be read has been closed."""

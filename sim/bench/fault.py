@@ -5,6 +5,8 @@ import json
 _FIXES = {
     "axi-unstable": "once valid is high, hold it and the payload until ready",
     "axi-burst": "correct the burst's length, size, type or strobes in the RTL",
+    "axi-handshake": "hold every valid low in reset, and answer an access only once it is taken",
+    "register-value": "correct that register; if your map differs, leave out that shell check",
     "axi-boundary": "split bursts at every multiple of 4096 bytes",
     "stray-access": "run `vta-harness check` on the program; if it passes, check the RTL's "
     "address arithmetic",

@@ -144,7 +144,7 @@ int main(int argc, char **argv) {
   VerilatedContext &context = *Verilated::defaultContextp();
   context.commandArgs(argc, argv);
   context.threads(1);
-  context.randReset(2);
+  context.randReset(setting("VTA_BENCH_INIT_BITS"));
   context.randSeed(setting("VTA_BENCH_INIT_SEED") % INT32_MAX + 1);  // 0 would be unseeded.
   context.fatalOnVpiError(false);
   context.traceEverOn(waves != nullptr);

@@ -1,8 +1,10 @@
 """The C++ memory model, which is linked into the process that runs this bench."""
 
+import contextlib
 import ctypes
 import os
-from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_uint64, c_void_p
+from collections.abc import Iterator
+from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_uint32, c_uint64, c_void_p
 
 from .fault import DesignError
 from .settings import BenchSettings
@@ -14,6 +16,8 @@ class Memory:
         model.vta_memory_add_port.argtypes = [c_char_p, c_int, c_int, c_int, c_int, c_int64]
         model.vta_memory_bytes_asked.restype = c_uint64
         model.vta_memory_restart_stalls.argtypes = [c_int, c_uint64]
+        model.vta_memory_set_address_offset.argtypes = [c_int64]
+        model.vta_memory_lend_page.restype = c_uint32
         model.vta_memory_last_activity.restype = c_uint64
         model.vta_memory_describe_activity.restype = c_char_p
         model.vta_memory_at.argtypes = [c_uint64, c_uint64]
@@ -29,6 +33,17 @@ class Memory:
 
     def restart_stalls(self, seed: int | None) -> None:
         self._model.vta_memory_restart_stalls(seed is not None, seed or 0)
+
+    def set_address_offset(self, offset: int) -> None:
+        self._model.vta_memory_set_address_offset(offset)
+
+    @contextlib.contextmanager
+    def spare_page(self) -> Iterator[int]:
+        """The address of a page for the bench's own programs."""
+        try:
+            yield self._model.vta_memory_lend_page(True)
+        finally:
+            self._model.vta_memory_lend_page(False)
 
     def last_activity(self) -> int:
         return int(self._model.vta_memory_last_activity())
@@ -47,6 +62,10 @@ class Memory:
         """Empty unless one buffer holds all of it."""
         start = self._model.vta_memory_at(address, size)
         return ctypes.string_at(start, size) if start else b""
+
+    def write(self, address: int, data: bytes) -> None:
+        if start := self._model.vta_memory_at(address, len(data)):
+            ctypes.memmove(start, data, len(data))
 
     def failure(self) -> DesignError | None:
         """A broken AXI rule, a stray access, or the design's own $fatal or $finish."""

@@ -79,6 +79,16 @@ void vta_memory_restart_stalls(int enabled, uint64_t seed) {
   }
 }
 
+void vta_memory_set_address_offset(int64_t offset) {
+  for (MemoryPort &port : model->ports) port.set_address_offset(offset);
+}
+
+// The first page, which the driver never allocates. Returns its address.
+uint32_t vta_memory_lend_page(int lent) {
+  shared->allocation_end[0] = lent ? SIM_MEMORY_PAGE : 0;
+  return SIM_MEMORY_BASE;
+}
+
 uint64_t vta_memory_last_activity() {
   uint64_t last = 0;
   for (const MemoryPort &port : model->ports) last = std::max(last, port.last_activity());

@@ -37,6 +37,8 @@ class MemoryPort {
   void drive(bool may_read, bool may_write);
   void reset() { *this = MemoryPort(memory_, settings_); }
 
+  void set_address_offset(int64_t offset) { settings_.address_offset = offset; }
+
   // Between sample and drive: what it would do with the data buses.
   bool can_read() const {
     return !pins_.r_valid && flows(R) && !reads_.empty() && read_due() <= current_cycle + 1;

@@ -23,6 +23,8 @@ class BenchSettings:
     max_burst: int
     hang_cycles: int
     stall_seed: int | None
+    init_seed: int
+    shell_checks: list[str]
     shows_queues: bool
 
     @classmethod

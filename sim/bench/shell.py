@@ -1,5 +1,6 @@
 """The design's reset and registers, through the pins of vta_bench.sv."""
 
+import random
 from enum import IntEnum
 from typing import Any
 
@@ -8,6 +9,7 @@ from .memory import Memory
 
 _RESET_CYCLES = 16
 _ACCESS_CYCLES = 1000
+_DELAYS = (0, 0, 1, 2, 3, 6, 11)
 # What the bench is waiting for while each bit of `host_pending` is set.
 _HANDSHAKES = ("aw_ready", "w_ready", "b_valid", "ar_ready", "r_valid")
 
@@ -27,6 +29,12 @@ class Shell:
         self._access = ""
         self._may_refuse = False
         self._run_start = 0
+        self._pace: random.Random | None = None
+
+    def be_strict(self, pace: random.Random) -> None:
+        """Hold the design to more of AXI's rules, and vary the order of the handshakes."""
+        self._pins.strict.value = 1
+        self._pace = pace
 
     @property
     def cycle(self) -> int:
@@ -47,13 +55,18 @@ class Shell:
         self._pins.hold_reset.value = 0
         await self._idle(2)
 
-    async def write(self, register: int, value: int, *, may_refuse: bool = False) -> None:
-        self._begin(_Operation.WRITE, register, value)
+    async def write(
+        self, register: int, value: int, *, may_refuse: bool = False, may_repeat: bool = False
+    ) -> None:
+        self._begin(_Operation.WRITE, register, value, may_repeat=may_repeat)
         self._may_refuse = may_refuse
         await self._complete()
 
-    async def read(self, register: int) -> int:
-        self._begin(_Operation.READ, register, 0)
+    async def read(
+        self, register: int, *, may_refuse: bool = False, may_repeat: bool = False
+    ) -> int:
+        self._begin(_Operation.READ, register, 0, may_repeat=may_repeat)
+        self._may_refuse = may_refuse
         await self._complete()
         return int(self._pins.host_result.value)
 
@@ -73,7 +86,13 @@ class Shell:
             raise self._access_error(f"got the error response {response}")
         return True
 
-    def _begin(self, operation: _Operation, register: int, data: int) -> None:
+    def _begin(
+        self, operation: _Operation, register: int, data: int, *, may_repeat: bool = False
+    ) -> None:
+        if self._pace:
+            for delay in ("address_delay", "data_delay", "ready_delay"):
+                self._pins[delay].value = self._pace.choice(_DELAYS)
+            self._pins.host_times.value = self._pace.randint(1, 1 + may_repeat)
         verb = "write" if operation is _Operation.WRITE else "read"
         self._access = f"the {verb} of register 0x{register:02x}"
         self._may_refuse = False

@@ -23,6 +23,13 @@ module vta_bench #(
   bit [31:0] host_mask      /*verilator public_flat_rw*/;
   bit [31:0] host_address   /*verilator public_flat_rw*/;
   bit [31:0] host_data      /*verilator public_flat_rw*/;
+  // With `strict`, the rules of strict_rules.cpp hold, and a WRITE or READ raises its address, its
+  // data and its ready after these delays. It is made `host_times` times, without a pause.
+  bit        strict         /*verilator public_flat_rw*/;
+  bit [ 3:0] address_delay  /*verilator public_flat_rw*/;
+  bit [ 3:0] data_delay     /*verilator public_flat_rw*/;
+  bit [ 3:0] ready_delay    /*verilator public_flat_rw*/;
+  bit [ 1:0] host_times     /*verilator public_flat_rw*/;
 
   // Read by cocotb.
   bit        event_toggle   /*verilator public_flat_rd*/;
@@ -84,13 +91,24 @@ module vta_bench #(
   import "DPI-C" function void vta_pins_note(
     longint unsigned run_start, longint unsigned cycle, int unsigned pins, bit flush);
 
-  bit faulted, was_faulted, host_accepted, polling;
+  import "DPI-C" function void vta_check_reset(int unsigned valids);
+  import "DPI-C" function void vta_check_registers(
+    bit aw, bit w, bit ar, bit b_valid, bit b_ready, bit r_valid, bit r_ready, int unsigned r_data);
+  import "DPI-C" function void vta_check_attributes(
+    bit write, int unsigned lock, int unsigned cache);
+
+  bit faulted, was_faulted, host_accepted, polling, paced;
+  bit [1:0] addresses_left, data_left, repeats_left;
+  bit [15:0] age;  // Of a paced access.
   bit [4:0] slave;  // Only its valids and readies are ever raised.
   bit [31:0] poll_mask;
   wire host_read = |(host_r_valid & host_r_ready);
   wire poll_again =
       polling && host_r_resp[slave] == 0 && (host_r_data[slave] & poll_mask) != host_w_data[0];
-  wire host_done = |(host_b_valid & host_b_ready) || host_read && !poll_again;
+  wire host_response_taken = |(host_b_valid & host_b_ready) || host_read && !poll_again;
+  wire host_done = host_response_taken && repeats_left == 0;
+  wire aw_taken = |(host_aw_valid & host_aw_ready), w_taken = |(host_w_valid & host_w_ready);
+  wire ar_taken = |(host_ar_valid & host_ar_ready);
   // For the waves: reports count cycles from the start of each run.
   wire [63:0] run_cycle = cycle - run_start;
 
@@ -136,6 +154,7 @@ module vta_bench #(
     host_ar_valid <= host_read && !host_done ? host_r_ready : host_ar_valid & ~host_ar_ready;
     if (host_done || reset) begin
       {host_aw_valid, host_w_valid, host_b_ready, host_ar_valid, host_r_ready} <= '0;
+      {paced, repeats_left} <= '0;
       host_answered <= host_accepted;
       host_result <= host_r_data[slave];
       host_response <= host_operation == WRITE ? host_b_resp[slave] : host_r_resp[slave];
@@ -144,9 +163,45 @@ module vta_bench #(
       {slave, poll_mask, polling} <= {host_slave, host_mask, host_operation == POLL};
       {host_aw_addr, host_ar_addr} <= {2 * SLAVES{host_address}};
       host_w_data <= {SLAVES{host_data}};
-      if (host_operation == WRITE)
+      if (strict && host_operation != POLL) begin
+        {paced, age} <= {1'b1, 16'd0};
+        {addresses_left, data_left, repeats_left} <= {host_times, host_times, host_times - 2'd1};
+      end else if (host_operation == WRITE)
         {host_aw_valid, host_w_valid, host_b_ready} <= {3{SLAVES'(1) << host_slave}};
       else {host_ar_valid, host_r_ready} <= {2{SLAVES'(1) << host_slave}};
+    end else if (paced) begin : pace
+      bit [1:0] addresses, data;
+      bit offers_address, offers_data, takes, writes;
+      addresses = addresses_left - 2'(aw_taken || ar_taken);
+      data = data_left - 2'(w_taken);
+      writes = host_operation == WRITE;
+      offers_address = addresses != 0 && age >= 16'(address_delay);
+      offers_data = data != 0 && age >= 16'(data_delay);
+      takes = age >= 16'(ready_delay);
+      {addresses_left, data_left, age} <= {addresses, data, age + 16'd1};
+      repeats_left <= repeats_left - 2'(host_response_taken);
+      host_aw_valid <= SLAVES'(offers_address && writes) << slave;
+      host_w_valid <= SLAVES'(offers_data && writes) << slave;
+      host_b_ready <= SLAVES'(takes && writes) << slave;
+      host_ar_valid <= SLAVES'(offers_address && !writes) << slave;
+      host_r_ready <= SLAVES'(takes && !writes) << slave;
+      // A design that takes either while its valid is low should get a wrong one.
+      {host_aw_addr, host_ar_addr} <= {2 * SLAVES{offers_address ? host_address : ~host_address}};
+      host_w_data <= {SLAVES{offers_data ? host_data : ~host_data}};
+    end
+  end
+
+  always @(posedge clk) begin : strict_rules
+    if (strict && reset && !hold_reset)
+      vta_check_reset(
+          32'({|host_b_valid, |host_r_valid, |mem_w_valid, |mem_aw_valid, |mem_ar_valid}));
+    if (strict && !reset) begin
+      vta_check_registers(aw_taken, w_taken, ar_taken, |host_b_valid, |host_b_ready,
+                          |host_r_valid, |host_r_ready, host_r_data[slave]);
+      for (int i = 0; i < MASTERS; i++) begin
+        if (mem_ar_valid[i]) vta_check_attributes(0, 32'(mem_ar_lock[i]), 32'(mem_ar_cache[i]));
+        if (mem_aw_valid[i]) vta_check_attributes(1, 32'(mem_aw_lock[i]), 32'(mem_aw_cache[i]));
+      end
     end
   end
 

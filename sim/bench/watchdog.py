@@ -35,7 +35,7 @@ class Watchdog:
         self, pins: Any, memory: Memory, settings: BenchSettings, *, start: int, count: int
     ) -> None:
         self._pins, self._memory, self._settings = pins, memory, settings
-        self._start, self._count = start, count
+        self._start, self.count = start, count
         self.address = 0
         self._started_before, self._moved_before = self._started(), memory.bytes_moved()
 
@@ -131,7 +131,7 @@ class Watchdog:
 
     @cached_property
     def instructions(self) -> list[Instruction]:
-        stream = self._memory.read(self.address, self._count * INSTRUCTION_BYTES)
+        stream = self._memory.read(self.address, self.count * INSTRUCTION_BYTES)
         return self._config.encoding.decode(stream)
 
     @cached_property

@@ -7,7 +7,7 @@ import os
 import sys
 from pathlib import Path
 
-from harness.core.errors import InfrastructureError
+from harness.core.errors import InfrastructureError, InputError
 from harness.core.resources import PACKAGE, resource
 from harness.isa.config import Config
 from harness.rtl.build import cocotb_folder
@@ -16,6 +16,7 @@ from harness.targets.tsim.settings import Settings, Waves
 
 PIN_LOG = "pins"
 _PICOSECONDS_PER_MICROSECOND = 1e6
+_RANDOM_BITS = 2  # As Verilator's randReset takes it.
 
 
 def library_options(
@@ -29,6 +30,9 @@ def library_options(
     log: Path,
     scratch: Path,
 ) -> dict[str, str]:
+    for check in settings.shell_check:
+        if reason := settings.why_not(check, layout):
+            raise InputError(f"--shell-check {check} cannot be made: {reason}", "leave it out")
     bench = {
         "config": config.to_json(),
         "log": str(log),
@@ -42,6 +46,8 @@ def library_options(
         "max_burst": settings.max_burst,
         "hang_cycles": settings.hang_cycles,
         "stall_seed": settings.stall_seed,
+        "init_seed": settings.init_seed,
+        "shell_checks": settings.shell_check,
         "shows_queues": simulator.design.shows_queues,
     }
     variables = {
@@ -49,6 +55,7 @@ def library_options(
         "VTA_BENCH_SETTINGS": json.dumps(bench),
         "VTA_BENCH_PIN_LOG": scratch / PIN_LOG,
         "VTA_BENCH_INIT_SEED": settings.init_seed,
+        "VTA_BENCH_INIT_BITS": _RANDOM_BITS if settings.init_bit is None else settings.init_bit,
         "VTA_BENCH_HALF_PERIOD_PS": max(round(_PICOSECONDS_PER_MICROSECOND / clock_mhz / 2), 1),
     }
     if waves:

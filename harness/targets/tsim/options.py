@@ -2,7 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
+
+
+class ShellCheck(StrEnum):
+    """What the bench can do round a run that the driver does not."""
+
+    HANDSHAKES = "handshakes"
+    READ_BACK = "read-back"
+    ADDRESSES = "addresses"
+    BASES = "bases"
+    COUNTERS = "counters"
+    EARLY_START = "early-start"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,3 +36,5 @@ class TsimOptions:
     max_burst: int | None = None
     hang_cycles: int | None = None
     cores: int | None = None
+    init_bit: int | None = None
+    shell_check: Sequence[str] = ()

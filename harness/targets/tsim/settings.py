@@ -1,6 +1,7 @@
 """The bench's settings, from the flags and the profile. Only the bus width needs a rebuild."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -8,13 +9,15 @@ from typing import Self
 from harness.core.errors import InputError
 from harness.core.tomlfile import Table
 from harness.rtl.ports import BUS_WIDTHS
-from harness.targets.tsim.options import TsimOptions
+from harness.targets.tsim.options import ShellCheck, TsimOptions
 
 _LARGEST = (1 << 63) - 1
 _PAGE = 4096
+_CHISEL_CHECKS = (ShellCheck.BASES, ShellCheck.COUNTERS, ShellCheck.EARLY_START)
 _RANGES = {
     "stall_seed": (0, _LARGEST),
     "init_seed": (0, _LARGEST),
+    "init_bit": (0, 1),
     "mem_latency": (1, 1_000_000),
     "mem_data_bits": (BUS_WIDTHS[0], BUS_WIDTHS[-1]),
     "mem_outstanding": (1, 256),
@@ -34,6 +37,9 @@ class Settings:
     hang_cycles: int = 10_000
     address_offset: int = 0
     """What the design adds to every address. Only a profile states it."""
+    init_bit: int | None = None
+    """What every bit powers up as, in place of a random state."""
+    shell_check: Sequence[str] = ()
 
     @classmethod
     def choose(cls, options: TsimOptions, table: Table) -> Self:
@@ -59,7 +65,17 @@ class Settings:
                 f"the memory bus cannot be {bits} bits wide",
                 f"use {', '.join(map(str, BUS_WIDTHS))}",
             )
-        return cls(**chosen, address_offset=offset)
+        for name in set(options.shell_check) - set(ShellCheck):
+            raise InputError(f"--shell-check {name} names no check", f"use {', '.join(ShellCheck)}")
+        return cls(**chosen, address_offset=offset, shell_check=tuple(options.shell_check))
+
+    def why_not(self, check: str, layout: str) -> str | None:
+        """What keeps a shell check from a design with this register layout, if anything."""
+        if check == ShellCheck.ADDRESSES and self.address_offset:
+            return "the profile's address_offset fixes where memory is"
+        if layout != "chisel" and check in _CHISEL_CHECKS:
+            return "needs the chisel register layout"
+        return None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,42 @@
+"""The few programs that follow each extra power-up, round which tsim makes its shell checks."""
+
+from functools import partial
+
+from harness.conform.queue_limits import carries_tokens
+from harness.conform.seeded_builder import Recipes, SeededBuilder
+from harness.isa.instructions import Memory
+from harness.programs.builder import Repeat
+
+_SCATTERED = 8
+_LONG_SUM = Repeat(511), Repeat(255)
+"""Nearly 2**17 micro-ops."""
+
+
+def shell_programs(power_up: int) -> Recipes:
+    # Between them, these show a stray token on any link.
+    for kind in ("gemm", "load-inp", "store"):
+        yield f"{kind}-tokens", partial(carries_tokens, kind=kind)
+    for number in range(power_up * _SCATTERED, (power_up + 1) * _SCATTERED):
+        yield f"scattered-{number}", _scattered
+    if not power_up:
+        yield "long-count", _long_count
+
+
+def _scattered(builder: SeededBuilder) -> None:
+    """One element of each kind, so that any bit of its address can go into its base register."""
+
+    def skew(memory: Memory) -> int:
+        return builder.random.randrange(builder.per_page(memory))
+
+    for memory in (Memory.INP, Memory.WGT, Memory.ACC):
+        builder.fill(memory, 1, skew=skew(memory))
+    builder.gemm(builder.load_micro_ops([(0, 0, 0)], skew=skew(Memory.UOP)))
+    builder.store(range(1), skew=skew(Memory.OUT))
+
+
+def _long_count(builder: SeededBuilder) -> None:
+    """For the counters' upper bits. A reset is the one loop that may stay on one entry anywhere."""
+    entries = builder.fill(Memory.ACC, 1)
+    builder.gemm([(0, 0, 0)], *_LONG_SUM, reset=True)
+    builder.sweep("ADD", entries, 1)
+    builder.store(entries)

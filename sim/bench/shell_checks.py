@@ -1,0 +1,166 @@
+"""What `--shell-check` has the bench do before and after each of the driver's runs."""
+
+import random
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import cached_property
+
+from harness.isa.config import Config
+from harness.isa.instructions import INSTRUCTION_BYTES, Finish, Opcode, Queue, no_op
+from harness.isa.registers import REGISTER_LAYOUTS
+from harness.isa.survey import Stream
+from harness.targets.tsim.options import ShellCheck
+
+from .memory import Memory
+from .placement import BASES, place
+from .settings import BenchSettings
+from .shell import Shell
+
+# Where upstream's shell has a register only if its pointers are 64-bit, which moves the others.
+_PAST_MAP = 0x28
+_PATTERN = 0x5A5A_5A50
+_CYCLE_SLACK = 64  # As in tsim_driver.c.
+_TRAILING = 200
+
+
+class ShellChecks:
+    """Each run's choices follow from its instructions, so a program replayed alone meets them."""
+
+    def __init__(
+        self,
+        shell: Shell,
+        memory: Memory,
+        settings: BenchSettings,
+        run: Callable[[int, int], Awaitable[None]],
+    ) -> None:
+        """`run` takes the address and count of a program, and returns when it is done."""
+        self._shell, self._memory, self._settings, self._run = shell, memory, settings, run
+        self._wanted, self._layout = settings.shell_checks, REGISTER_LAYOUTS[settings.layout]
+        self._chooser = random.Random(settings.init_seed)
+        self._at_rest: dict[str, int] = {}
+        """What each register that may be used read as, before the first run."""
+        self._writable: set[str] = set()
+        self._written: dict[str, int] = {}
+        self._running: Stream | None = None
+        self._original = 0, b""
+        self._doing = ""
+        if ShellCheck.HANDSHAKES in self._wanted:
+            shell.be_strict(self._chooser)
+
+    def forget_design(self) -> None:
+        self._at_rest, self._writable = {}, set()
+
+    async def before_run(self, address: int, count: int) -> int:
+        """Returns the address that the design is to be given."""
+        self._memory.set_address_offset(self._settings.address_offset)
+        self._written = {"count": count, "address": address}
+        code = self._memory.read(address, count * INSTRUCTION_BYTES)
+        self._chooser.seed(b"%d %b" % (self._settings.init_seed, code))
+        if not self._at_rest:
+            await self._find_registers()
+            if ShellCheck.EARLY_START in self._wanted:
+                await self._start_early()
+        stream = Stream(self._config, code)
+        self._written |= dict.fromkeys(BASES if self._has_bases else (), 0)
+        # What follows a FINISH would still be running when its instructions were put back.
+        if code and stream.opcode[-1] == Opcode.FINISH:
+            self._running, self._original = stream, (address, code)
+            self._place(stream, range(address, address + len(code)))
+        for name, value in self._written.items():
+            await self._shell.write(self._layout.offsets[name], value, may_repeat=True)
+        return self._written["address"]
+
+    async def after_run(self, cycles: int) -> None:
+        stream = self._running
+        self.abandon_run()
+        if stream and ShellCheck.COUNTERS in self._wanted:
+            await self._check_counter("cycles", cycles, _CYCLE_SLACK)
+            await self._check_counter("acc_writes", stream.accumulator_writes())
+        if stream and ShellCheck.READ_BACK in self._wanted:
+            await self._read_back()
+
+    def abandon_run(self) -> list[str]:
+        """Put the instructions back. Returns what a failure needs to be understood."""
+        if self._running:
+            self._memory.write(*self._original)
+        doing, self._doing, self._running = self._doing, "", None
+        return [doing] if doing else []
+
+    @cached_property
+    def _config(self) -> Config:
+        return Config.from_json(self._settings.config, "config")
+
+    @property
+    def _has_bases(self) -> bool:
+        return ShellCheck.BASES in self._wanted and not self._writable.isdisjoint(BASES)
+
+    async def _find_registers(self) -> None:
+        """A design may lack any but the count and address, and need not let those be read."""
+        names = ["count", "address"]
+        if {ShellCheck.BASES, ShellCheck.COUNTERS} & set(self._wanted):
+            names += ["cycles"]
+            if not (await self._try_register(_PAST_MAP))[1]:
+                names += [*BASES, "acc_writes"]
+        for name in names:
+            self._at_rest[name], holds = await self._try_register(self._layout.offsets[name])
+            self._writable |= {name} if holds else set()
+
+    async def _try_register(self, offset: int) -> tuple[int, bool]:
+        """What it reads as, and whether a write changes that."""
+        before = await self._read(offset)
+        await self._shell.write(offset, before ^ _PATTERN, may_refuse=True, may_repeat=True)
+        after = await self._read(offset)
+        await self._shell.write(offset, before, may_refuse=True, may_repeat=True)
+        return before, after != before
+
+    async def _start_early(self) -> None:
+        """One run goes on past its FINISH, and the next needs the token of its last instruction."""
+        filler = no_op(Queue.LOAD)
+        trailing = [Finish(), *[filler] * _TRAILING, replace(filler, push_next=True)]
+        waiting = [replace(no_op(Queue.COMPUTE), pop_prev=True), Finish()]
+        self._doing = (
+            f"early-start: the bench first ran a FINISH with {_TRAILING + 1} load no-ops behind "
+            "it, and at done started a program that waits for the last one's token"
+        )
+        with self._memory.spare_page() as page:
+            self._memory.write(page, self._config.encoding.encode([*waiting, *trailing]))
+            await self._run(page + len(waiting) * INSTRUCTION_BYTES, len(trailing))
+            await self._run(page, len(waiting))
+        self._doing = ""
+
+    def _place(self, stream: Stream, code: range) -> None:
+        moved = ShellCheck.ADDRESSES in self._wanted
+        placed = place(stream, code, self._chooser, moved=moved, based=self._has_bases)
+        self._memory.write(code.start, placed.instructions)
+        self._memory.set_address_offset(self._settings.address_offset + placed.shift)
+        places = {"address": code.start + placed.shift, **placed.bases}
+        self._written |= places
+        if moved or placed.bases:
+            given = ", ".join(f"{name} {value:#010x}" for name, value in places.items())
+            self._doing = f"the shell checks gave this run {given}"
+
+    async def _check_counter(self, name: str, expected: int, slack: int = 0) -> None:
+        if name not in self._at_rest:
+            return
+        value = await self._read(self._layout.offsets[name])
+        is_there = name in self._writable or value != self._at_rest[name]
+        if is_there and abs(value - expected) > slack:
+            self._reject(ShellCheck.COUNTERS, name, f"{value}, and the run had {expected}")
+
+    async def _read_back(self) -> None:
+        for name, written in self._written.items():
+            value = await self._read(self._layout.offsets[name])
+            if name in self._writable and value != written:
+                self._reject(ShellCheck.READ_BACK, name, f"{value:#x}, and was given {written:#x}")
+        if self._settings.layout == "chisel":
+            # A board's driver takes any other bit for a design that is still busy.
+            value = await self._read(self._layout.offsets["control"], may_repeat=False)
+            if value & ~self._layout.control_bits["done"]:
+                self._reject(ShellCheck.READ_BACK, "control", f"{value:#x} when the run is done")
+
+    async def _read(self, offset: int, *, may_repeat: bool = True) -> int:
+        return await self._shell.read(offset, may_refuse=True, may_repeat=may_repeat)
+
+    def _reject(self, check: ShellCheck, name: str, what: str) -> None:
+        register = f"register 0x{self._layout.offsets[name]:02x} ({name})"
+        raise self._shell.error("register-value", f"{check}: {register} reads as {what}")
