@@ -29,14 +29,15 @@ from harness.lab.resolve import resolve
 
 MUTANTS = Path(__file__).with_name("mutants.toml")
 SURVIVORS = Path(__file__).with_name("survivors.toml")
-SEED = 2
+SEED = 3
 SMALL_ENOUGH = 10
 TARGET = 0.97
-SURVIVED, UNBUILT = "survived", "does not compile"
+CAUGHT, REFUSED, SURVIVED = "caught", "refused", "survived"
+UNBUILT, NO_VERDICT = "does not compile", "no verdict"
 _REFUSALS = ("rtl-no-fetch", "rtl-address-offset", "rtl-ports")
 """These fail `conform` with exit code 2, as the way the design was named may be to blame."""
-_TIMEOUT = 20
-"""For one program, of which the longest takes under a second. A mutant may loop for ever."""
+_TIMEOUT = 120
+"""For one program, of which the longest takes under a second on an idle machine."""
 
 
 @dataclass(frozen=True)
@@ -106,13 +107,23 @@ def first_failure(mutant: Mutant) -> tuple[str, str]:
             with open_runner(setting, api.Report("conform")) as runner:
                 for case in default_cases()[suffix]:
                     if found := runner.run(case.program, check=False).findings:
-                        return mutant.name, f"caught: {case.program.name}{suffix}, {found[0].kind}"
+                        return (
+                            mutant.name,
+                            f"{CAUGHT}: {case.program.name}{suffix}, {found[0].kind}",
+                        )
     except HarnessError as error:
-        kind = error.findings[0].kind
-        caught = error.exit_code == ExitCode.WRONG or kind in _REFUSALS
-        verdict = f"caught: {kind}" if caught else f"no verdict: {kind}"
-        return mutant.name, UNBUILT if kind == "rtl-compile" else verdict
+        return mutant.name, verdict_on(error)
     return mutant.name, SURVIVED
+
+
+def verdict_on(error: HarnessError) -> str:
+    """Only a wrong design and a refused one are found out. A sick host says nothing of either."""
+    kind = error.findings[0].kind
+    if error.exit_code == ExitCode.WRONG:
+        return f"{CAUGHT}: {kind}"
+    if error.exit_code == ExitCode.BAD_INPUT and kind in _REFUSALS:
+        return f"{REFUSED}: {kind}"
+    return UNBUILT if kind == "rtl-compile" else f"{NO_VERDICT}: {kind}"
 
 
 class Judge:
@@ -121,7 +132,8 @@ class Judge:
     def __init__(self, work: Path, jobs: int) -> None:
         self.work, self._jobs, self._record = work, jobs, work / "verdicts.jsonl"
         lines = self._record.read_text().splitlines() if self._record.exists() else []
-        self._known: dict[str, str] = dict(map(json.loads, lines))
+        kept: dict[str, str] = dict(map(json.loads, lines))
+        self._known = {name: kept[name] for name in kept if not kept[name].startswith(NO_VERDICT)}
 
     def verdicts(self, mutants: Sequence[Mutant]) -> dict[str, str]:
         if waiting := [mutant for mutant in mutants if mutant.name not in self._known]:
@@ -163,21 +175,22 @@ def score_generated(judge: Judge, seed: int, count: int) -> bool:
     labels = {name: label for label, table in reasons.items() for name in table}
     tally = Counter[str]()
     for name, verdict in generated_verdicts(judge, seed, count).items():
-        tally["caught" if verdict.startswith("caught") else labels.get(name, "missed")] += 1
-    caught, total = tally["caught"], tally.total()
-    judged = total - tally["equivalent"]
+        tally[labels.get(name, "missed") if verdict == SURVIVED else verdict.partition(":")[0]] += 1
+    caught, total = tally[CAUGHT] + tally[REFUSED], tally.total()
+    differing = total - tally["equivalent"]
+    wrong = differing - tally["allowed"]
     print(f"seed {seed}: conform caught {caught} of {total} generated mutants (simulated)")
-    print(f"  {tally['equivalent']} survivors are equivalent: {caught / judged:.1%} of the rest")
-    in_reach = judged - tally["outside"]
-    print(f"  {tally['outside']} more are outside the driver ABI: {caught / in_reach:.1%}")
-    return caught >= TARGET * in_reach
+    print(f"  {tally[REFUSED]} of those exit 2; {tally[NO_VERDICT]} more have no verdict")
+    print(f"  {tally['equivalent']} survivors are equivalent: {caught / differing:.1%} of the rest")
+    print(f"  {tally['allowed']} more are allowed by the specifications: {caught / wrong:.1%}")
+    return caught >= TARGET * wrong
 
 
 def score_listed(judge: Judge, names: list[str], *, in_full: bool) -> bool:
     listed, work = load_mutants(), judge.work
     devices = [seed_bug(listed[name], work / name) for name in names]
     verdicts = judge.verdicts([Mutant(name, work / name / "rtl") for name in names])
-    caught = sum(verdict.startswith("caught") for verdict in verdicts.values())
+    caught = sum(verdict.startswith((CAUGHT, REFUSED)) for verdict in verdicts.values())
     print(f"conform caught {caught} of {len(names)} listed mutants (simulated)")
     if in_full:
         catches = filter(None, (conform_catch(device, work) for device in devices))

@@ -6,12 +6,12 @@ from harness.targets.request import Request
 from harness.targets.tsim.options import ShellCheck
 
 STALLED, FAST_MEMORY, SLOW_MEMORY = "-stalled", "-fast-memory", "-slow-memory"
-POWER_UPS = ("-ones", "-zeros", "-power-up-1", "-power-up-2", "-power-up-3")
+POWER_UPS = ("-ones", "-zeros", *(f"-power-up-{number}" for number in range(1, 5)))
 CONDITIONS = {
+    **dict.fromkeys(POWER_UPS, "other power-up states and the shell checks"),
     STALLED: "a stalling bus",
     FAST_MEMORY: "a memory that answers at once",
     SLOW_MEMORY: "a slow memory that takes 256 bursts",
-    **dict.fromkeys(POWER_UPS, "other power-up states and the shell checks"),
 }
 """By the suffix that they give to the names of results, waves and logs."""
 MOST_BURSTS = 256
@@ -27,13 +27,16 @@ def conditions(
     yield "", request
     if not (request.can_stall and request.bench):
         return
+    checks = tuple(name for name, skipped in shell_checks(request, without).items() if not skipped)
+    # An early start's programs come first, and could hide what a power-up left.
+    plain = tuple(name for name in checks if name != ShellCheck.EARLY_START)
     changes: dict[str, dict[str, object]] = {
+        **{suffix: {"shell_check": plain} for suffix in POWER_UPS},
+        POWER_UPS[-1]: {"shell_check": checks},
         STALLED: {"stall_seed": seed % (1 << 30) + 1},
         FAST_MEMORY: {"mem_latency": 1},
         SLOW_MEMORY: {"mem_latency": 4 * MOST_BURSTS, "mem_outstanding": MOST_BURSTS},
     }
-    checks = tuple(name for name, skipped in shell_checks(request, without).items() if not skipped)
-    changes |= {suffix: {"shell_check": checks} for suffix in POWER_UPS}
     changes["-ones"]["init_bit"], changes["-zeros"]["init_bit"] = 1, 0
     for number, (suffix, wanted) in enumerate(changes.items(), 1):
         tsim = request.options.tsim

@@ -56,8 +56,15 @@ class Shell:
         await self._idle(2)
 
     async def write(
-        self, register: int, value: int, *, may_refuse: bool = False, may_repeat: bool = False
+        self,
+        register: int,
+        value: int,
+        *,
+        strobes: int = 0b1111,
+        may_refuse: bool = False,
+        may_repeat: bool = False,
     ) -> None:
+        self._pins.host_strobes.value = strobes
         self._begin(_Operation.WRITE, register, value, may_repeat=may_repeat)
         self._may_refuse = may_refuse
         await self._complete()

@@ -58,6 +58,8 @@ class ShellChecks:
         self._chooser.seed(b"%d %b" % (self._settings.init_seed, code))
         if not self._at_rest:
             await self._find_registers()
+            if ShellCheck.READ_BACK in self._wanted and "address" in self._writable:
+                await self._check_strobes()
             if ShellCheck.EARLY_START in self._wanted:
                 await self._start_early()
         stream = Stream(self._config, code)
@@ -113,6 +115,16 @@ class ShellChecks:
         await self._shell.write(offset, before, may_refuse=True, may_repeat=True)
         return before, after != before
 
+    async def _check_strobes(self) -> None:
+        """AXI-Lite lets a slave honour them, ignore them or refuse the write, but not in part."""
+        offset = self._layout.offsets["address"]
+        for strobes, lanes in ((0b0101, 0x00FF_00FF), (0b1010, 0xFF00_FF00)):
+            await self._shell.write(offset, 0)
+            await self._shell.write(offset, _PATTERN, strobes=strobes, may_refuse=True)
+            if (value := await self._read(offset)) not in (_PATTERN & lanes, _PATTERN, 0):
+                given = f"{_PATTERN:#x} with the strobes {strobes:04b}"
+                self._reject(ShellCheck.READ_BACK, "address", f"{value:#x}, and was given {given}")
+
     async def _start_early(self) -> None:
         """One run goes on past its FINISH, and the next needs the token of its last instruction."""
         filler = no_op(Queue.LOAD)
@@ -120,7 +132,8 @@ class ShellChecks:
         waiting = [replace(no_op(Queue.COMPUTE), pop_prev=True), Finish()]
         self._doing = (
             f"early-start: the bench first ran a FINISH with {_TRAILING + 1} load no-ops behind "
-            "it, and at done started a program that waits for the last one's token"
+            "it, and at done started a program that waits for the last one's token; "
+            "`conform --without early-start` leaves this out"
         )
         with self._memory.spare_page() as page:
             self._memory.write(page, self._config.encoding.encode([*waiting, *trailing]))

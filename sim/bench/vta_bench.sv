@@ -23,6 +23,7 @@ module vta_bench #(
   bit [31:0] host_mask      /*verilator public_flat_rw*/;
   bit [31:0] host_address   /*verilator public_flat_rw*/;
   bit [31:0] host_data      /*verilator public_flat_rw*/;
+  bit [ 3:0] host_strobes   /*verilator public_flat_rw*/;
   // With `strict`, the rules of strict_rules.cpp hold, and a WRITE or READ raises its address, its
   // data and its ready after these delays. It is made `host_times` times, without a pause.
   bit        strict         /*verilator public_flat_rw*/;
@@ -50,7 +51,7 @@ module vta_bench #(
   bit reset = 1;
   bit [SLAVES-1:0] host_aw_valid, host_w_valid, host_b_ready, host_ar_valid, host_r_ready;
   bit [SLAVES-1:0][31:0] host_aw_addr, host_ar_addr, host_w_data;
-  wire [SLAVES-1:0][3:0] host_w_strb = '1;
+  bit [SLAVES-1:0][3:0] host_w_strb;
   wire [SLAVES-1:0] host_w_last = '1;
   wire [SLAVES-1:0] host_aw_ready, host_w_ready, host_b_valid, host_ar_ready, host_r_valid;
   wire [1:0] host_b_resp[SLAVES], host_r_resp[SLAVES];
@@ -163,6 +164,7 @@ module vta_bench #(
       {slave, poll_mask, polling} <= {host_slave, host_mask, host_operation == POLL};
       {host_aw_addr, host_ar_addr} <= {2 * SLAVES{host_address}};
       host_w_data <= {SLAVES{host_data}};
+      host_w_strb <= {SLAVES{host_strobes}};
       if (strict && host_operation != POLL) begin
         {paced, age} <= {1'b1, 16'd0};
         {addresses_left, data_left, repeats_left} <= {host_times, host_times, host_times - 2'd1};
