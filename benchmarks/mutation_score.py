@@ -24,7 +24,10 @@ from harness.conform.cases import ConformCase
 from harness.conform.conditions import conditions
 from harness.conform.suite import Suite
 from harness.core.errors import ExitCode, HarnessError
+from harness.core.results import Result
 from harness.execution.opening import open_runner
+from harness.execution.runner import Runner
+from harness.execution.spreading import Afterwards, Task, rough_cycles, run_tasks
 from harness.lab.resolve import resolve
 
 MUTANTS = Path(__file__).with_name("mutants.toml")
@@ -53,7 +56,7 @@ def load_mutants() -> dict[str, dict[str, str]]:
 
 
 def device_of(rtl: Path) -> api.DeviceOptions:
-    tsim = api.TsimOptions(rtl=[rtl], top=TOP)
+    tsim = api.TsimOptions(rtl=[rtl], top=TOP, cores=1)
     return api.DeviceOptions(board="tsim", tsim=tsim, timeout=_TIMEOUT)
 
 
@@ -100,17 +103,24 @@ def default_cases() -> dict[str, list[ConformCase]]:
 
 
 def first_failure(mutant: Mutant) -> tuple[str, str]:
-    """Runs what `conform` runs by default, in its order, without shrinking."""
+    """Runs what `conform` runs by default, in its order and batches, without shrinking."""
     os.environ[VARIABLE] = str(mutant.number)
+    report = api.Report("conform")
+
+    def task(suffix: str, case: ConformCase) -> Task:
+        def run(runner: Runner, afterwards: Afterwards) -> Result:
+            found = runner.run(case.program, check=False).findings
+            return Result(name=case.program.name + suffix, passed=not found, findings=found)
+
+        return Task(run, functools.partial(rough_cycles, case.program))
+
     try:
         for suffix, setting in conditions(resolve(device_of(mutant.rtl)), 0):
-            with open_runner(setting, api.Report("conform")) as runner:
-                for case in default_cases()[suffix]:
-                    if found := runner.run(case.program, check=False).findings:
-                        return (
-                            mutant.name,
-                            f"{CAUGHT}: {case.program.name}{suffix}, {found[0].kind}",
-                        )
+            with open_runner(setting, report) as runner:
+                tasks = (task(suffix, case) for case in default_cases()[suffix])
+                run_tasks(runner, tasks, report, lambda: not report.results[-1].passed)
+            if not (last := report.results[-1]).passed:
+                return mutant.name, f"{CAUGHT}: {last.name}, {last.findings[0].kind}"
     except HarnessError as error:
         return mutant.name, verdict_on(error)
     return mutant.name, SURVIVED

@@ -8,8 +8,8 @@ from harness.isa.instructions import Memory
 from harness.programs.builder import Repeat
 
 _SCATTERED = 8
-_LONG_SUM = Repeat(511), Repeat(255)
-"""Nearly 2**17 micro-ops."""
+_LONG_SUM = Repeat(511), Repeat(511)
+"""Nearly 2**18 micro-ops."""
 
 
 def shell_programs(power_up: int) -> Recipes:

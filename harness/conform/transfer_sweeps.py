@@ -9,6 +9,7 @@ from harness.conform.conditions import MOST_BURSTS
 from harness.conform.fields import PADS, TRANSFERS, limit_of, usable_entries, walking_ones
 from harness.conform.readout import Readout
 from harness.conform.seeded_builder import Recipes, SeededBuilder, runs_of
+from harness.isa.dialects import Dialect
 from harness.isa.instructions import Load, Memory, Store, Transfer
 from harness.programs.builder import PAGE_BYTES
 
@@ -37,6 +38,8 @@ def short_transfer_sweeps(capabilities: Capabilities) -> Recipes:
         for name, shapes in sweeps.items():
             if "pad" not in name or limit_of(capabilities, kind, PADS[0]).largest:
                 yield f"{kind}-{name}", partial(_sweep, kinds=[kind], shapes=shapes)
+    if capabilities.dialect is not Dialect.SIM:
+        yield "store-ignores-pads", partial(_sweep, kinds=["store"], shapes=_ignored_pads)
 
 
 def long_transfer_sweeps(capabilities: Capabilities) -> Recipes:
@@ -170,6 +173,13 @@ def _pads(builder: SeededBuilder, kind: str) -> Iterator[Transfer]:
     for side in PADS:
         for pad in limit_of(builder.capabilities, kind, side).values:
             yield _shape(kind, 1, 1, 1 + side.startswith("x"), **{side: pad})
+
+
+@_one_after_another
+def _ignored_pads(builder: SeededBuilder, kind: str) -> Iterator[Transfer]:
+    """They mean nothing in a store on any hardware."""
+    for side in PADS:
+        yield _shape(kind, 1, 2, 2, **{side: 3})
 
 
 @_one_after_another

@@ -14,6 +14,7 @@ from harness.rtl.compiler import Compiler, compile_failure, compile_pool, write_
 from harness.rtl.design import Rtl
 from harness.rtl.elaborate import verilate
 from harness.rtl.inspection import Design, staged
+from harness.rtl.power_up import randomise_outputs
 
 PROGRAM = "simulator"
 
@@ -60,6 +61,7 @@ def build_simulator(
     sizes.append(f"-GDATA_BITS={max(design.masters.values())}")
     arguments = [*_VERILATE, *_NAMES, *_TRACE[waves], *sizes, "--Mdir", "."]
     verilate(compiler.verilator, [*arguments, *rtl.arguments(Path(".")), *ours], work)
+    randomise_outputs(work)
     with compile_pool() as pool:
         shared = _start_shared_objects(pool, compiler, work)
         objects = [_compile_design(compiler, work, waves), *(job.result() for job in shared)]

@@ -11,7 +11,7 @@ from harness.core.errors import InfrastructureError
 from harness.core.files import write_atomically
 from harness.core.progress import SILENT, Progress, Status
 from harness.isa.config import Config
-from harness.rtl import build
+from harness.rtl import build, power_up
 from harness.rtl.compiler import Compiler
 from harness.rtl.design import Rtl
 from harness.rtl.inspection import Design, inspect
@@ -57,7 +57,8 @@ def get_simulator(
         design.shell,
         str(waves),
     ]
-    key = fingerprint([*tools, *settings, files_hash, *build.bench_files(), *memories])
+    ours = [*build.bench_files(), Path(power_up.__file__)]
+    key = fingerprint([*tools, *settings, files_hash, *ours, *memories])
     program = cached("tsim", key, build_into) / build.PROGRAM
     return Simulator(program, directory, design, [*map(Path, design.files), *memories])
 
