@@ -12,7 +12,6 @@ from .log import DesignLog
 from .memory import Memory
 from .settings import BenchSettings
 from .shell import Shell
-from .shell_checks import ShellChecks
 from .watchdog import Watchdog
 
 _WATCH_CYCLES = 4096
@@ -33,7 +32,11 @@ class BenchDevice:
         self._seconds = self._deadline = 0.0
         # What a shell check provokes must not be taken for a mistaken top or address map.
         self._known_to_fit = bool(settings.shell_checks)
-        self._checks = ShellChecks(self._shell, self._memory, settings, self._run_own)
+        self._checks = None
+        if settings.shell_checks:
+            from .shell_checks import ShellChecks  # It brings NumPy, which is slow to import.
+
+            self._checks = ShellChecks(self._shell, self._memory, settings, self._run_own)
 
     async def power_up(self) -> None:
         await self._shell.reset(forget_failure=False)
@@ -45,7 +48,8 @@ class BenchDevice:
 
     async def reset(self) -> None:
         self._known_to_fit = self._has_fetched()
-        self._checks.forget_design()
+        if self._checks:
+            self._checks.forget_design()
         await self._shell.reset(forget_failure=True)
         self._log.skip()
         self._begin_run(0)
@@ -68,7 +72,7 @@ class BenchDevice:
             self._memory.restart_stalls(self._settings.stall_seed)
         elif name == "address":
             self._watchdog.address = value
-            if self._settings.shell_checks:
+            if self._checks:
                 value = await self._checks.before_run(value, self._watchdog.count)
         optional = self._settings.layout == "chisel" and name not in _NEEDED_WRITES
         await self._shell.write(offset, value, may_refuse=optional)
@@ -79,7 +83,8 @@ class BenchDevice:
         """The cycles from the last start until the register's masked bits equal `value`."""
         await self._poll(offset, mask, value)
         cycles = self._shell.cycle - self._started
-        await self._checks.after_run(cycles)
+        if self._checks:
+            await self._checks.after_run(cycles)
         return cycles
 
     async def _run_own(self, address: int, count: int) -> None:
@@ -111,8 +116,9 @@ class BenchDevice:
         if error is self._power_up_failure:
             return error
         watchdog = self._watchdog
-        error.add([*self._log.new_assertion(), *self._checks.abandon_run()])
-        if error.kind == "stray-access" and not self._settings.shell_checks:
+        error.add(self._log.new_assertion())
+        error.add(self._checks.abandon_run() if self._checks else [])
+        if error.kind == "stray-access" and not self._checks:
             first_read = None if self._has_fetched() else watchdog.address
             error = with_address_offset(error, self._memory, self._settings, first_read)
         if error.kind in ("hang", "register-access"):

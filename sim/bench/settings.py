@@ -3,7 +3,11 @@
 import json
 import os
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+if TYPE_CHECKING:
+    from harness.isa.config import Config
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,12 @@ class BenchSettings:
     init_seed: int
     shell_checks: list[str]
     shows_queues: bool
+
+    @cached_property
+    def parsed_config(self) -> "Config":
+        from harness.isa.config import Config  # It brings NumPy, which most runs do without.
+
+        return Config.from_json(self.config, "config")
 
     @classmethod
     def from_environment(cls) -> Self:

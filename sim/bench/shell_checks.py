@@ -3,9 +3,7 @@
 import random
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from functools import cached_property
 
-from harness.isa.config import Config
 from harness.isa.instructions import INSTRUCTION_BYTES, Finish, Opcode, Queue, no_op
 from harness.isa.registers import REGISTER_LAYOUTS
 from harness.isa.survey import Stream
@@ -36,6 +34,7 @@ class ShellChecks:
         """`run` takes the address and count of a program, and returns when it is done."""
         self._shell, self._memory, self._settings, self._run = shell, memory, settings, run
         self._wanted, self._layout = settings.shell_checks, REGISTER_LAYOUTS[settings.layout]
+        self._config = settings.parsed_config
         self._chooser = random.Random(settings.init_seed)
         self._at_rest: dict[str, int] = {}
         """What each register that may be used read as, before the first run."""
@@ -87,10 +86,6 @@ class ShellChecks:
             self._memory.write(*self._original)
         doing, self._doing, self._running = self._doing, "", None
         return [doing] if doing else []
-
-    @cached_property
-    def _config(self) -> Config:
-        return Config.from_json(self._settings.config, "config")
 
     @property
     def _has_bases(self) -> bool:

@@ -3,7 +3,6 @@
 from functools import cached_property
 from typing import Any
 
-from harness.isa.config import Config
 from harness.isa.instructions import INSTRUCTION_BYTES, Instruction, Loop, Queue, Transfer
 
 from .fault import DesignError
@@ -117,13 +116,10 @@ class Watchdog:
         return [int(self._pins[f"{queue.name.lower()}_started"].value) for queue in Queue]
 
     @cached_property
-    def _config(self) -> Config:
-        return Config.from_json(self._settings.config, "config")
-
-    @cached_property
     def _most_bytes(self) -> int:
+        config = self._settings.parsed_config
         asked = sum(
-            item.y_size * (item.x_size * self._config.element_bytes(item.memory_type) + _PAGE)
+            item.y_size * (item.x_size * config.element_bytes(item.memory_type) + _PAGE)
             for item in self.instructions
             if isinstance(item, Transfer)
         )
@@ -132,20 +128,21 @@ class Watchdog:
     @cached_property
     def instructions(self) -> list[Instruction]:
         stream = self._memory.read(self.address, self.count * INSTRUCTION_BYTES)
-        return self._config.encoding.decode(stream)
+        return self._settings.parsed_config.encoding.decode(stream)
 
     @cached_property
     def _on_chip_cycles(self) -> int:
         """The longest that this program could keep a sound design off the bus."""
-        steps = sum(_steps(item, self._config) for item in self.instructions)
+        steps = sum(_steps(item, self._settings) for item in self.instructions)
         return steps * _CYCLES_PER_STEP + len(self.instructions) * _CYCLES_PER_INSTRUCTION
 
 
-def _steps(item: Instruction, config: Config) -> int:
+def _steps(item: Instruction, settings: BenchSettings) -> int:
     if isinstance(item, Loop):
         return item.iter_out * item.iter_in * max(item.uop_end - item.uop_bgn, 0)
     if isinstance(item, Transfer):
         rows = item.y_pad_0 + item.y_size + item.y_pad_1
         padding = rows * (item.x_pad_0 + item.x_size + item.x_pad_1) - item.y_size * item.x_size
-        return padding * max(config.element_bytes(item.memory_type) // _PADDING_BYTES_PER_STEP, 1)
+        size = settings.parsed_config.element_bytes(item.memory_type)
+        return padding * max(size // _PADDING_BYTES_PER_STEP, 1)
     return 0
