@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.conform.capabilities import Capabilities
 from harness.conform.cases import ConformCase
-from harness.conform.conditions import conditions
+from harness.conform.conditions import conditions, shell_checks
 from harness.conform.coverage import unreachable_features, wanted_features
 from harness.conform.examiner import Examiner
 from harness.conform.rtl_coverage import measuring
@@ -60,7 +60,9 @@ def conform(
         report.run["coverage"] = {
             feature: hits[feature] for feature in wanted_features(capabilities)
         }
-        report.run["not_exercised"] = unreachable_features(capabilities)
+        report.run["not_exercised"] = unreachable_features(
+            capabilities, shell_checks(request, without)
+        )
     return report
 
 

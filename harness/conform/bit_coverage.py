@@ -29,10 +29,17 @@ from harness.isa.instructions import (
 )
 from harness.isa.program import Program
 from harness.isa.registers import REGISTER_LAYOUTS
+from harness.targets.tsim.options import ShellCheck
 
 KINDS = (*TRANSFERS, *OPERANDS, "finish")
 SELECTORS = ("opcode", "memory_type", "alu_opcode")
 """Fields whose features are their values, such as `load-inp` and `alu-add-imm`, not their bits."""
+LEFT_TO_SHELL_CHECKS: dict[str, str] = {
+    ShellCheck.ADDRESSES: BEYOND_SPAN,
+    ShellCheck.BASES: "the driver leaves it 0",
+    ShellCheck.COUNTERS: "a counter, which no answer depends on",
+}
+"""For each, why no program reaches the bits that it does."""
 _TOKEN_FLAGS = ("pop_prev", "pop_next", "push_prev", "push_next")
 _LOAD_KINDS = {memory: kind for kind, memory in TRANSFERS.items()}
 _REGISTER_BITS = 32
@@ -61,9 +68,9 @@ def unreachable_bits(capabilities: Capabilities) -> dict[str, str]:
     layout = REGISTER_LAYOUTS["hls" if capabilities.dialect.is_hls else "chisel"]
     for register in layout.offsets:
         if register.endswith("_base"):
-            reasons[f"register.{register}"] = "the driver leaves it 0"
+            reasons[f"register.{register}"] = LEFT_TO_SHELL_CHECKS[ShellCheck.BASES]
         elif register in ("cycles", "acc_writes"):
-            reasons[f"register.{register}"] = "a counter, which no answer depends on"
+            reasons[f"register.{register}"] = LEFT_TO_SHELL_CHECKS[ShellCheck.COUNTERS]
     return reasons
 
 

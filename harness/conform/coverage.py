@@ -1,11 +1,16 @@
 """The features that a device can be held to, and those that a program exercises."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from harness.conform.bit_coverage import bits_of, unreachable_bits, wanted_bits
+from harness.conform.bit_coverage import (
+    LEFT_TO_SHELL_CHECKS,
+    bits_of,
+    unreachable_bits,
+    wanted_bits,
+)
 from harness.conform.capabilities import EXTRAS, Capabilities
 from harness.conform.fields import pad_feature
 from harness.conform.march import MARCHES
@@ -53,8 +58,10 @@ def wanted_features(capabilities: Capabilities) -> list[str]:
     return [*core, *forms, *filter(capabilities.has, EXTRAS), *wanted_bits(capabilities)]
 
 
-def unreachable_features(capabilities: Capabilities) -> dict[str, str]:
-    """What no test exercises on this device, and why."""
+def unreachable_features(
+    capabilities: Capabilities, shell_checks: Mapping[str, str | None] | None = None
+) -> dict[str, str]:
+    """What no program exercises on this device, and why. A shell check has None if it is made."""
     config, reasons = capabilities.config, {}
     for extra in itertools.filterfalse(capabilities.has, EXTRAS):
         if extra in capabilities.without:
@@ -68,7 +75,14 @@ def unreachable_features(capabilities: Capabilities) -> dict[str, str]:
         if opcode not in named:
             reasons[f"alu-opcode-{opcode}"] = "not declared with --operations"
     reasons["instruction-queue-cells"] = "filled to the limit, but not marched over"
-    return reasons | unreachable_bits(capabilities)
+    reasons |= unreachable_bits(capabilities)
+    for check, skipped in (shell_checks or {}).items():
+        if skipped:
+            reasons[check] = skipped
+        else:
+            covered = [name for name in reasons if reasons[name] == LEFT_TO_SHELL_CHECKS.get(check)]
+            reasons |= dict.fromkeys(covered, f"left to the shell check {check}, and not counted")
+    return reasons
 
 
 def features_of(program: Program, capabilities: Capabilities) -> set[str]:

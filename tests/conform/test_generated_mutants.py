@@ -1,8 +1,13 @@
+import json
 import tomllib
 
+import pytest
+
+from benchmarks import mutation_score
 from benchmarks.mutant_builds import REFERENCE
-from benchmarks.mutation_score import SEED, SURVIVORS
+from benchmarks.mutation_score import SEED, SURVIVORS, Judge, Mutant, verdict_on
 from benchmarks.rtl_edits import sample
+from harness.core.errors import error_type
 
 
 def test_a_seed_fixes_the_mutants_and_each_changes_the_source():
@@ -19,3 +24,31 @@ def test_each_reason_is_for_a_mutant_of_the_published_seed():
     for reasons in tomllib.loads(SURVIVORS.read_text()).values():
         assert reasons.keys() <= names
         assert all(reasons.values())
+
+
+@pytest.mark.parametrize(
+    ("exit_code", "kind", "verdict"),
+    [
+        (1, "hang", "caught: hang"),
+        (2, "rtl-no-fetch", "refused: rtl-no-fetch"),
+        (2, "rtl-compile", "does not compile"),
+        (2, "bad-input", "no verdict: bad-input"),
+        (4, "timeout", "no verdict: timeout"),
+        (4, "simulator-died", "no verdict: simulator-died"),
+    ],
+)
+def test_only_the_designs_own_failure_is_a_catch(exit_code, kind, verdict):
+    assert verdict_on(error_type(exit_code)("it failed", "mend it", kind=kind)) == verdict
+
+
+def survives(mutant):
+    return mutant.name, "survived"
+
+
+def test_a_resumed_score_asks_again_where_the_host_was_sick(tmp_path, monkeypatch):
+    kept = {"sick": "no verdict: timeout", "wrong": "caught: hang"}
+    (tmp_path / "verdicts.jsonl").write_text("".join(f"{json.dumps(v)}\n" for v in kept.items()))
+    monkeypatch.setattr(mutation_score, "first_failure", survives)
+    monkeypatch.setattr(mutation_score, "default_cases", dict)
+    verdicts = Judge(tmp_path, 1).verdicts([Mutant(name, tmp_path) for name in kept])
+    assert verdicts == {"sick": "survived", "wrong": "caught: hang"}

@@ -11,6 +11,7 @@ from harness import api
 from harness.conform import suite
 from harness.conform.conditions import CONDITIONS, conditions
 from harness.conform.directed import directed_recipes
+from harness.conform.shell_programs import shell_programs
 from harness.core.resources import resource
 from harness.lab.resolve import resolve
 from harness.programs.known_answer import known_answer
@@ -25,6 +26,7 @@ def few_programs(monkeypatch):
 
     monkeypatch.setattr(suite, "short_recipes", first)
     monkeypatch.setattr(suite, "deep_transfers", lambda each: itertools.islice(first(each), 1))
+    monkeypatch.setattr(suite, "shell_programs", lambda n: itertools.islice(shell_programs(n), 1))
     monkeypatch.setattr(suite, "long_recipes", lambda _: iter(()))
     monkeypatch.setattr(suite.Suite, "_spliced", lambda _: iter(()))
 

@@ -1,0 +1,149 @@
+"""Each shell check finds its kind of fault, and passes what the specifications allow."""
+
+import itertools
+import random
+import shlex
+
+import numpy as np
+import pytest
+
+from benchmarks.mutant_builds import TOP, VARIABLE, write_together
+from harness import api
+from harness.conform import suite
+from harness.conform.capabilities import Capabilities
+from harness.conform.cases import cases_of
+from harness.conform.conditions import POWER_UPS, conditions, shell_checks
+from harness.conform.coverage import unreachable_features
+from harness.conform.shell_programs import shell_programs
+from harness.isa.dialects import Dialect
+from harness.isa.survey import Stream
+from harness.lab.resolve import resolve
+from harness.targets.tsim.options import ShellCheck
+from sim.bench.placement import BASES, place
+from tests.support import cli
+
+CLAIMS = Capabilities(api.Config(), Dialect.CHISEL)
+PROGRAMS = [case.program for case in cases_of(shell_programs(1), CLAIMS, 0)]
+# By name: the module, the text that leads to an expression, that expression, and another for it.
+EDITS = {
+    "valid-in-reset": ("registers", "r_valid_o <= ", "1'b0;", "r_valid_o"),
+    "hasty-response": ("registers", "else if (", "b_ready_i)", "1'b1"),
+    "second-address": ("registers", "aw_ready_o = ", "!w_ready_o && !b_valid_o;", "1'b1"),
+    "one-strobe": ("registers", "if (", "w_strb_i[lane])", "w_strb_i[lane] || lane == 1"),
+    "reserved-cache": ("shell", "ar_bits_cache  = ", "Cacheable;", "4'b1100"),
+    "other-qos": ("shell", "ar_bits_qos    = ", "'0;", "4'd9"),
+    "slow-cycles": ("registers", "values_q[RegCycles]    <= ", "cycles_q;", "cycles_q / 2"),
+    "lost-write": ("registers", "[RegAccWrites] <= ", "acc_writes_q;", "acc_writes_q - 1"),
+    "still-busy": ("registers", "values_q[RegControl]   <= ", "Done;", "Done | 8"),
+    "address-line": ("shell", "aw_bits_addr = ", "aw_burst.addr;", "aw_burst.addr | 1 << 31"),
+    "no-base": ("core", ".base_i     (", "bases_i.out)", "32'd0"),
+    "eager-start": ("shell", ".can_start_i  (", "can_start)", "1'b1"),
+    "loop-reset": ("loop", "    if (", "rst_i)", "1'b0"),
+}
+
+
+@pytest.fixture(scope="module")
+def edited_rtl(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("edited")
+    write_together([], folder)
+    for number, (module, lead, old, new) in enumerate(EDITS.values(), 1):
+        path = folder / f"vta_{module}.sv"
+        choice = f"{lead}vta_pkg::mutant == {number} ? ({new}) : ({old[:-1]}){old[-1]}"
+        assert lead + old in path.read_text()
+        path.write_text(path.read_text().replace(lead + old, choice, 1))
+    return folder
+
+
+@pytest.fixture
+def edited(edited_rtl, monkeypatch):
+    def device(name, **options):
+        monkeypatch.setenv(VARIABLE, str(list(EDITS).index(name) + 1))
+        tsim = api.TsimOptions(rtl=[edited_rtl], top=TOP, **options)
+        return api.DeviceOptions(board="tsim", tsim=tsim, no_locate=True)
+
+    return device
+
+
+@pytest.mark.parametrize(
+    ("name", "check", "words"),
+    [
+        ("valid-in-reset", "handshakes", "r_valid is high in reset"),
+        ("hasty-response", "handshakes", "b_valid dropped"),
+        ("second-address", "handshakes", "saw no w_ready"),
+        ("reserved-cache", "handshakes", "ar_cache has the reserved value 0xc"),
+        ("one-strobe", "read-back", "with the strobes 0101"),
+        ("still-busy", "read-back", "(control) reads as 0xa"),
+        ("slow-cycles", "counters", "(cycles) reads as"),
+        ("lost-write", "counters", "(acc_writes) reads as"),
+        ("address-line", "addresses", "stray access: the write burst"),
+        ("no-base", "bases", "stray access: the write burst"),
+        ("eager-start", "early-start", "--without early-start"),
+    ],
+)
+def test_a_check_finds_its_fault(edited, name, check, words):
+    report = api.replay(PROGRAMS[:6], edited(name, init_bit=1, shell_check=[check]))
+    assert report.exit_code == 1
+    assert words in report.findings[0].message
+
+
+def test_a_legal_difference_passes_every_check(edited):
+    report = api.replay(PROGRAMS, edited("other-qos", shell_check=list(ShellCheck)))
+    assert report.ok, report.findings
+
+
+def test_a_register_that_drives_part_of_a_signal_powers_up_like_any_other(edited):
+    assert api.replay(PROGRAMS[:1], edited("loop-reset", init_bit=0)).ok
+    assert not api.replay(PROGRAMS[:1], edited("loop-reset", init_bit=1)).ok
+
+
+@pytest.mark.slow
+def test_conform_saves_a_command_that_shows_it_again(edited, monkeypatch):
+    for name in ("short_recipes", "long_recipes"):
+        monkeypatch.setattr(suite, name, lambda _: iter(()))
+    finding = api.conform(edited("no-base"), count=0, max_failures=1).findings[0]
+    assert finding.details["name"].endswith(POWER_UPS[0])
+    assert cli(*shlex.split(finding.fix.partition("vta-harness ")[2])).code == 1
+
+
+def test_a_placement_means_the_same_whether_bases_are_added_or_ored():
+    reached = dict.fromkeys(["address", *BASES], 0)
+    for seed, program in zip(range(200), itertools.cycle(PROGRAMS)):
+        stream, span = Stream.of(program), program.instruction_span
+        code = range(span.start, span.stop)
+        placed = place(stream, code, random.Random(seed), moved=True, based=True)
+        assert 0 <= code.start + placed.shift <= (1 << 32) - len(code)
+        reached["address"] |= code.start + placed.shift
+        old, new = stream.memory_spans(), Stream(stream.config, placed.instructions).memory_spans()
+        for name, base in placed.bases.items():
+            own = np.isin(stream.memory, BASES[name]) & (old[1] > old[0])
+            for side in (0, 1):
+                wanted, given = old[side][own] - side + placed.shift, new[side][own] - side
+                assert (given + base).tolist() == (given | base).tolist() == wanted.tolist()
+            reached[name] |= base
+    assert {bits | 0xFF for bits in reached.values()} == {(1 << 32) - 1}
+
+
+def test_a_check_that_is_left_out_is_not_made_and_is_listed():
+    request = resolve(api.DeviceOptions(board="tsim"))
+    made = {
+        name for _, each in conditions(request, 0, ["bases"]) for name in each.bench.shell_check
+    }
+    assert made == set(ShellCheck) - {"bases"}
+    reasons = unreachable_features(CLAIMS, shell_checks(request, ["bases"]))
+    assert reasons["bases"] == "left out by --without"
+    assert reasons["register.out_base"] == "the driver leaves it 0"
+    assert "shell check counters" in reasons["register.cycles"]
+    assert set(shell_checks(resolve(api.DeviceOptions()), []).values()) == {"needs tsim"}
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        (["--shell-check", "base"], "use handshakes, read-back"),
+        (["--shell-check", "bases", "--registers", "hls"], "needs the chisel register layout"),
+        (["--init-bit", "2"], "from 0 to 1"),
+    ],
+)
+def test_a_setting_that_cannot_be_followed_exits_2(words, complaint):
+    outcome = cli("bench", "--board", "tsim", "--layer", "C4", *words)
+    assert (outcome.code, complaint in outcome.output) == (2, True)
