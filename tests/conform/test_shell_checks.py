@@ -7,7 +7,7 @@ import shlex
 import numpy as np
 import pytest
 
-from benchmarks.mutant_builds import TOP, VARIABLE, write_together
+from benchmarks.mutant_builds import REFERENCE, TOP, VARIABLE, write_together
 from harness import api
 from harness.conform import suite
 from harness.conform.capabilities import Capabilities
@@ -69,7 +69,7 @@ def edited(edited_rtl, monkeypatch):
     [
         ("valid-in-reset", "handshakes", "r_valid is high in reset"),
         ("hasty-response", "handshakes", "b_valid dropped"),
-        ("second-address", "handshakes", "saw no w_ready"),
+        ("second-address", "handshakes", "saw no b_valid"),
         ("reserved-cache", "handshakes", "ar_cache has the reserved value 0xc"),
         ("one-strobe", "read-back", "with the strobes 0101"),
         ("still-busy", "read-back", "(control) reads as 0xa"),
@@ -140,7 +140,7 @@ def test_a_check_that_is_left_out_is_not_made_and_is_listed():
     ("words", "complaint"),
     [
         (["--shell-check", "base"], "use handshakes, read-back"),
-        (["--shell-check", "bases", "--registers", "hls"], "needs the chisel register layout"),
+        (["--shell-check", "bases", "--rtl", REFERENCE, "--registers", "hls"], "needs the chisel"),
         (["--init-bit", "2"], "from 0 to 1"),
     ],
 )

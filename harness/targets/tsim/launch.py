@@ -7,7 +7,7 @@ import os
 import sys
 from pathlib import Path
 
-from harness.core.errors import InfrastructureError, InputError
+from harness.core.errors import InfrastructureError
 from harness.core.resources import PACKAGE, resource
 from harness.isa.config import Config
 from harness.rtl.build import cocotb_folder
@@ -30,9 +30,6 @@ def library_options(
     log: Path,
     scratch: Path,
 ) -> dict[str, str]:
-    for check in settings.shell_check:
-        if reason := settings.why_not(check, layout):
-            raise InputError(f"--shell-check {check} cannot be made: {reason}", "leave it out")
     bench = {
         "config": config.to_json(),
         "log": str(log),

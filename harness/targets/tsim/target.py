@@ -86,6 +86,9 @@ def open_target(request: Request) -> Iterator[LocalTarget]:
     options, rtl, settings = request.options.tsim, request.rtl, request.bench
     assert rtl and settings
     waves, most_twins = Waves.choose(options), _most_twins(request)
+    for check in settings.shell_check:
+        if reason := settings.why_not(check, rtl.layout):
+            raise InputError(f"--shell-check {check} cannot be made: {reason}", "leave it out")
     for output in filter(None, (options.waves, options.sim_log)):
         _clear(Path(output))
     with compile_pool() as pool:
