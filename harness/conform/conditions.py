@@ -41,7 +41,7 @@ def conditions(
     for number, (suffix, wanted) in enumerate(changes.items(), 1):
         tsim = request.options.tsim
         wanted["init_seed"] = request.bench.init_seed ^ number
-        chosen = {name: to for name, to in wanted.items() if getattr(tsim, name) in (None, ())}
+        chosen = {name: to for name, to in wanted.items() if getattr(tsim, name) in (None, (), [])}
         yield suffix, request.with_bench(**chosen).with_outputs_named(suffix)
 
 
