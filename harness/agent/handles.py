@@ -35,3 +35,6 @@ class Handles(Generic[_Held]):
         held = self[handle]
         del self._held[handle]
         return held
+
+    def clear(self) -> None:
+        self._held.clear()

@@ -68,7 +68,7 @@ class Conversation:
                 self._ended.set()
                 watcher.join()
                 if self._requests is not None:
-                    self._requests.worker.close()
+                    self._requests.close()
 
     def _answer_requests(self, backend: Callable[[], Served], key: str) -> list[Finding]:
         """Returns why the connection cannot go on, or nothing if the client has left."""

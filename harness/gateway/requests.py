@@ -85,6 +85,12 @@ class Requests:
         code, reply = self.worker.request(code, body.body)
         return code, reply.body
 
+    def close(self) -> None:
+        """What the client did not free, such as weights, goes now, not at a collection."""
+        for table in self._tables.values():
+            table.clear()
+        self.worker.close()
+
     def _agents_global(self, name: str) -> Callable[..., Any]:
         return lambda *arguments: self.worker.call_global(name, *plain(name, arguments))[1]
 

@@ -1,6 +1,7 @@
 """The graph executor, with a client and a graph of our own. test_stock_tvm.py has TVM's."""
 
 import functools
+import gc
 import json
 import operator
 import random
@@ -14,6 +15,7 @@ from harness.agent.wire import Code, TypeCode
 from harness.commands.serve import serving
 from harness.core.errors import InputError
 from harness.gateway.graph.description import MAX_JSON_BYTES, read_graph
+from harness.gateway.graph.factory import Factory
 from harness.gateway.graph.stored import read_parameters
 from tests.agent.releases import find_python
 from tests.gateway import graphs
@@ -117,6 +119,23 @@ def test_a_client_that_leaves_in_a_cooldown_frees_the_device(server):
         time.sleep(0.2)
     with Remote(server.port) as remote:
         assert_copies(remote)
+
+
+def test_the_weights_of_a_client_that_frees_nothing_go_with_it():
+    """The command line makes collections rare, so no cycle may hold them."""
+
+    def factories():
+        return sum(type(each) is Factory for each in gc.get_objects())
+
+    gc.disable()
+    try:
+        with serving() as server, Remote(server.port) as remote:
+            before = factories()
+            remote.function(remote.load(graphs.exported(), "net.tar"), "default")
+            assert factories() == before + 1
+        assert factories() <= before
+    finally:
+        gc.enable()
 
 
 def test_storage_lasts_as_long_as_anything_that_uses_it(remote, module):
