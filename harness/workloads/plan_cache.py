@@ -19,6 +19,10 @@ from harness.workloads.tiling import Tiling
 
 _FILE = "plans.pickle"
 _PLANNER_PACKAGES = ("workloads", "programs", "isa")
+# Taken with the import: after a later edit, this process still runs the planner that it loaded.
+_PLANNER_HASH = fingerprint(
+    path for name in _PLANNER_PACKAGES for path in sorted(PACKAGE.glob(f"{name}/*.py"))
+)
 
 
 def cached_plans(
@@ -36,7 +40,6 @@ def cached_plans(
     # A user's function has no hash, but the steps are all that it decides.
     steps = [steps_for(layer, operations) for layer, _ in layers]
     asked = layers, steps, config, dialect, [each.opcode for each in operations]
-    sources = [path for name in _PLANNER_PACKAGES for path in sorted(PACKAGE.glob(f"{name}/*.py"))]
-    key = fingerprint([repr(asked), sys.version, np.__version__, *sources])
+    key = fingerprint([repr(asked), sys.version, np.__version__, _PLANNER_HASH])
     plans: list[Plan] = pickle.loads((cached("plans", key, build) / _FILE).read_bytes())
     return plans

@@ -1,5 +1,6 @@
 """A kept plan is the one that the planner would make now."""
 
+import runpy
 import shutil
 from dataclasses import replace
 
@@ -52,10 +53,17 @@ def test_each_input_has_its_own_plan_and_is_planned_once(planned):
     assert len(planned) == len(changes)
 
 
-def test_an_edit_to_the_planner_makes_it_plan_again(planned, tmp_path, monkeypatch):
+def test_a_plan_is_kept_under_the_planner_that_made_it(planned, tmp_path, monkeypatch):
+    """A process that was running at an edit still has the old planner."""
+
+    def imported():
+        return runpy.run_path(plan_cache.__file__)["cached_plans"]
+
     shutil.copytree(PACKAGE / "workloads", tmp_path / "workloads")
-    monkeypatch.setattr(plan_cache, "PACKAGE", tmp_path)
-    kept(**USUAL)
+    monkeypatch.setattr("harness.core.resources.PACKAGE", tmp_path)
+    monkeypatch.setattr("harness.workloads.planner.plan_layer", plan_cache.plan_layer)
+    before = imported()
     (tmp_path / "workloads/schedule.py").write_text("")
-    kept(**USUAL)
+    for cached_plans in (before, imported(), imported()):
+        cached_plans([(C10, None)], Config(), Dialect.SIM, ())
     assert len(planned) == 2
