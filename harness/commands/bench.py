@@ -14,7 +14,7 @@ from harness.core.errors import Finding, InputError
 from harness.core.progress import SILENT, Progress
 from harness.core.results import Report, Result, reporting
 from harness.core.shell import command_line
-from harness.execution.failures import save_failure
+from harness.execution.failures import flags_for_one_run, save_failure
 from harness.execution.measure import Case, OnTimeline, check_repeat, check_seed, measure
 from harness.execution.opening import open_runner
 from harness.execution.reuse import Reuse
@@ -25,7 +25,7 @@ from harness.isa.program import Program
 from harness.isa.program_file import save_program
 from harness.lab.resolve import resolve
 from harness.networks.network import Network
-from harness.targets.options import DeviceOptions, as_flags
+from harness.targets.options import DeviceOptions
 from harness.workloads.layers import Layer
 from harness.workloads.plan_cache import cached_plans
 from harness.workloads.planner import Plan
@@ -175,7 +175,8 @@ class LayerRun:
         command = ["vta-harness", "bench", "--workload", self.workload, "--layer", self.layer.name]
         command += ["--tiling", str(self.plan.tiling)] if self.pinned else []
         command += self.network.flags if self.network else []
-        command += ["--seed", str(self.seed), "--repeat", str(repeat + 1), *as_flags(device)]
+        command += ["--seed", str(self.seed), "--repeat", str(repeat + 1)]
+        command += flags_for_one_run(device)
         return f"reproduce it with: {command_line(command)}\n{saved}"
 
 

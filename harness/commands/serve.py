@@ -11,6 +11,7 @@ from harness.core.errors import ExitCode, Finding, InputError
 from harness.core.progress import SILENT, Progress, Status, StatusKind
 from harness.core.results import Report, Result, reporting
 from harness.execution.opening import open_runner
+from harness.execution.spreading import refuse_cores
 from harness.gateway.access import Access
 from harness.gateway.listener import Listener, PendingClient
 from harness.gateway.log import ServerLog
@@ -71,6 +72,7 @@ class Server:
         progress = _FindingLimiter(report, report.progress)
         access = _checked(options)
         self._request = _resolve_pool(device, options.all, report.progress)
+        refuse_cores(device, "serve")
         self._boards = ", ".join(each.name for each in self._request.pool) or self._request.name
         self._log = ServerLog(Path(options.record) if options.record else None, progress)
         self._stop = threading.Event()

@@ -14,6 +14,7 @@ from harness.core.results import Report, Result, reporting
 from harness.execution.measure import check_range, check_repeat, check_seed
 from harness.execution.opening import open_runner
 from harness.execution.runner import Runner
+from harness.execution.spreading import refuse_cores
 from harness.lab.resolve import resolve
 from harness.targets.options import DeviceOptions
 from harness.targets.request import Request
@@ -81,6 +82,7 @@ def tune(
         network = network_of(workload, input, seed=seed, progress=progress)
         chosen = select_layers(network or workload, layers, report.note)
         request = resolve(device, progress)
+        refuse_cores(device, "a trial of tune", "give --jobs N to run N trials at once")
         named = str(workload) if isinstance(workload, str | Path) else None
         report.run |= {"workload": named, "seed": seed, "repeat": repeat, "tuning": str(log)}
         progress.planned([layer.name for layer in chosen])

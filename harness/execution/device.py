@@ -15,6 +15,7 @@ from harness.execution.divergence import explain_mismatch
 from harness.execution.failures import FAILURES, file_name, save_failure
 from harness.execution.opening import open_runner
 from harness.execution.runner import Outcome, Runner
+from harness.execution.spreading import refuse_cores
 from harness.isa.program import Bytes, Program
 from harness.lab.resolve import resolve
 from harness.programs.builder import ProgramBuilder, Stored
@@ -76,6 +77,8 @@ def open_device(
     device: DeviceOptions | None = None, progress: Progress = SILENT
 ) -> Iterator[VerifiedDevice]:
     """Build, gate and connect as every command does."""
-    with open_runner(resolve(device or DeviceOptions(), progress), Report("device")) as runner:
+    request = resolve(device or DeviceOptions(), progress)
+    refuse_cores(request.options, "an open device")
+    with open_runner(request, Report("device")) as runner:
         runner.connect()  # Now, so that a sick lab fails here and not in a test.
         yield VerifiedDevice(runner)

@@ -1,6 +1,7 @@
 """Keep a program that failed, and say how to run it again."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from harness.core.errors import HarnessError
@@ -26,4 +27,9 @@ def save_failure(program: Program, path: Path, device: DeviceOptions, repeat: in
 
 def replay_command(path: str | Path, device: DeviceOptions, repeat: int = 1) -> str:
     repeats = ["--repeat", str(repeat)] if repeat > 1 else []
-    return command_line(["vta-harness", "replay", str(path), *repeats, *as_flags(device)])
+    return command_line(["vta-harness", "replay", str(path), *repeats, *flags_for_one_run(device)])
+
+
+def flags_for_one_run(device: DeviceOptions) -> list[str]:
+    """Without --cores, which would refuse the --waves that the user may add next."""
+    return as_flags(replace(device, tsim=replace(device.tsim, cores=None)))

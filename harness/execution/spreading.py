@@ -13,13 +13,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
-from harness.core.errors import Finding, HarnessError
+from harness.core.errors import Finding, HarnessError, InputError
 from harness.core.progress import Progress
 from harness.core.results import Report, Result, kept_if_interrupted, take_kept_result
 from harness.execution.runner import Runner
 from harness.isa.program import Program
 from harness.isa.survey import Stream
 from harness.targets.base import Target
+from harness.targets.options import DeviceOptions
 
 BATCH_CYCLES = 1_200_000
 """On the reference RTL these take about four times as long as starting a simulator."""
@@ -64,12 +65,19 @@ def run_tasks(
                 return
 
 
+def refuse_cores(device: DeviceOptions, subject: str, fix: str = "leave it out") -> None:
+    """For what has no use for `run_tasks`."""
+    if (device.tsim.cores or 1) > 1:
+        raise InputError(f"--cores is {device.tsim.cores}, but {subject} uses one simulator", fix)
+
+
 class _Batch(Progress):
     """What its thread has to tell waits in `events`, until it is this batch's turn."""
 
     def __init__(self, tasks: Sequence[Task], target: Target) -> None:
         self.events = queue.SimpleQueue[Callable[[], None] | _Finished | BaseException | None]()
-        self._tasks, self._original = tasks, target
+        self._tasks, self._original = deque(tasks), target
+        self._abandoned = False
         self._held = contextlib.ExitStack()
         self.twin = self._held.enter_context(target.twin(self))
 
@@ -82,11 +90,16 @@ class _Batch(Progress):
     def run(self) -> None:
         try:
             with self._held, Runner(self.twin) as runner:
-                for task in self._tasks:
-                    self.events.put(task.finish(runner))
+                # A batch and its twin hold each other, so they must not keep finished programs.
+                while self._tasks and not self._abandoned:
+                    self.events.put(self._tasks.popleft().finish(runner))
         except BaseException as error:
             self.events.put(error)
         self.events.put(None)
+
+    def abandon(self) -> None:
+        self._abandoned = True
+        self.twin.hang_up()
 
     def finished(self) -> Iterator[_Finished]:
         while (event := self.events.get()) is not None:
@@ -125,7 +138,7 @@ def _spread(target: Target, tasks: Iterable[Task], report: Report) -> Iterator[I
 
     def end_all() -> None:
         for batch in started:
-            batch.twin.hang_up()
+            batch.abandon()
         pool.shutdown()
 
     try:

@@ -32,6 +32,8 @@ class Link:
     heartbeat_seconds: float | None = None
     programmed: bool = False
     """Whether the agent has begun to program an FPGA."""
+    hung_up: bool = False
+    """Whether we cut the stream ourselves, so that its loss says nothing about the agent."""
 
     def await_ready(self, timeout: float, progress: Progress) -> dict[str, Any]:
         """Read up to the agent's ready marker, and return the facts that come with it."""
@@ -58,6 +60,8 @@ class Link:
     def lost(self, how: str) -> InfrastructureError:
         """End the agent, and explain its loss with its log."""
         log = self.end()
+        if self.hung_up:
+            raise KeyboardInterrupt
         return InfrastructureError(
             f"{self.server} {how}" + (f"; its log ends:\n{tail(log)}" if log.strip() else ""),
             "the log gives the cause of a crash; if the server was only slow, raise --timeout",

@@ -93,6 +93,7 @@ class LocalTarget(Target):
     def hang_up(self) -> None:
         self._hung_up = True
         if self._link and isinstance(self._link.stream, socket.socket):
+            self._link.hung_up = True
             with contextlib.suppress(OSError):
                 self._link.stream.shutdown(socket.SHUT_RDWR)
 

@@ -1,16 +1,20 @@
 """One run on several simulators gives what it gives on one core."""
 
 import dataclasses
+import gc
 import json
 import threading
+import weakref
 from pathlib import Path
 
 import pytest
 
 from harness import api
+from harness.core.errors import HarnessError, InputError
 from harness.core.progress import Progress
-from harness.core.results import Report, Result
+from harness.core.results import Report, Result, kept_if_interrupted
 from harness.execution import spreading
+from harness.execution.failures import replay_command
 from harness.execution.opening import open_runner
 from harness.isa.instructions import Memory
 from harness.isa.program_file import save_program
@@ -126,6 +130,65 @@ def test_an_interrupt_keeps_later_verdicts_and_ends_a_run_in_flight(small_batche
     assert not descendants(named="simulator")
 
 
+def test_an_interrupt_blames_no_server_and_starts_no_waiting_batch(small_batches):
+    report, searching, ran = Report("test"), threading.Event(), []
+    wrong = dataclasses.replace(SMALL, name="wrong", expected=SMALL.expected ^ 1)
+
+    def interrupt():
+        assert searching.wait(120)
+        raise KeyboardInterrupt
+
+    def first(runner, afterwards):
+        afterwards.append(interrupt)
+        return Result(name="first", passed=True)
+
+    def search(runner, afterwards):
+        """As the search for a divergence does, it reports a failed run as a finding."""
+        result = Result(name="wrong", passed=not runner.run(wrong).findings)
+        with kept_if_interrupted(result):
+            searching.set()
+            try:
+                while True:
+                    runner.run(SMALL)
+            except HarnessError as error:
+                result.findings += error.findings
+        return result
+
+    def waiting(runner, afterwards):
+        ran.append(runner)
+        return Result(name="waiting", passed=True)
+
+    tasks = [spreading.Task(run, int) for run in (first, search, waiting)]
+    with pytest.raises(KeyboardInterrupt), open_runner(resolve(tsim(1)), report) as runner:
+        spreading.run_tasks(runner, tasks, report)
+    assert [(result.name, result.findings) for result in report.results] == [
+        ("first", []),
+        ("wrong", []),
+    ]
+    assert not ran
+
+
+def test_finished_batches_hold_no_programs(small_batches):
+    """The command line makes collections rare, so no cycle may hold an image."""
+    report, alive, counts = Report("test"), weakref.WeakSet(), []
+
+    def task(number):
+        def run(runner, afterwards):
+            counts.append(len(alive))
+            return Result(name=str(number), passed=True)
+
+        alive.add(run)
+        return spreading.Task(run, int)
+
+    gc.disable()
+    try:
+        with open_runner(resolve(tsim(1)), report) as runner:
+            spreading.run_tasks(runner, map(task, range(40)), report)
+    finally:
+        gc.enable()
+    assert len(counts) == 40 and max(counts) <= 6
+
+
 def test_a_file_that_goes_bad_costs_no_earlier_result():
     class Spoiler(Progress):
         def planned(self, names):
@@ -144,6 +207,21 @@ def test_a_file_that_goes_bad_costs_no_earlier_result():
 def test_cores_that_cannot_be_used_are_refused(flags, cause):
     outcome = cli("bench", "--board", "tsim", "--layer", "C10", *flags)
     assert outcome.code == 2 and cause in outcome.output
+
+
+@pytest.mark.parametrize("command", [["tune"], ["tune", "--jobs", 2], ["serve", "--port", 0]])
+def test_commands_that_spread_nothing_refuse_cores(command):
+    outcome = cli(*command, "--board", "tsim", "--cores", 2)
+    assert outcome.code == 2 and "--cores is 2, but" in outcome.output
+
+
+def test_one_open_device_refuses_cores():
+    with pytest.raises(InputError, match="--cores is 2, but"), api.open_device(tsim(2)):
+        pass
+
+
+def test_a_command_that_runs_one_program_again_leaves_room_for_waves():
+    assert replay_command("a.npz", tsim(2)) == replay_command("a.npz", tsim(None))
 
 
 @pytest.mark.slow
