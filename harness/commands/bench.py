@@ -26,6 +26,7 @@ from harness.isa.program_file import save_program
 from harness.lab.resolve import resolve
 from harness.networks.network import Network
 from harness.targets.options import DeviceOptions
+from harness.targets.request import Request
 from harness.workloads.layers import Layer
 from harness.workloads.plan_cache import cached_plans
 from harness.workloads.planner import Plan
@@ -83,7 +84,7 @@ def bench(
         plans = planned([(each, overrides.choose(each, request.config, "")) for each in chosen])
         for operation in request.operations:
             if operation.replaces:
-                report.note(_use_of(operation, plans))
+                report.note(_use_of(operation, plans, request))
         if network:
             bench_network.introduce(network, report)
         folder = None if save_programs is None else Path(save_programs)
@@ -203,7 +204,7 @@ def select_layers(
     return [layer for key, layer in by_name.items() if key in wanted or not wanted]
 
 
-def _use_of(operation: AluOperation, plans: Sequence[Plan]) -> Finding:
+def _use_of(operation: AluOperation, plans: Sequence[Plan], request: Request) -> Finding:
     uses = sum(operation.opcode in [step.opcode for step in plan.requantising] for plan in plans)
     replaces = f"ALU operation {operation.name} replaces {', '.join(operation.replaces)}"
     if not uses:
@@ -213,6 +214,12 @@ def _use_of(operation: AluOperation, plans: Sequence[Plan]) -> Finding:
             "another result than they do",
             "mend its function, which gets the operand of the first, or its `replaces`; the steps "
             f"here are {'; or '.join(sorted(filter(None, orders))) or 'none'}",
+            kind="bad-operation",
+        )
+    if request.is_stock_design:
+        raise InputError(
+            f"{replaces}, and {request.name} has only the stock operations",
+            "run it on your own RTL or board, or leave out --operations",
             kind="bad-operation",
         )
     return Finding(

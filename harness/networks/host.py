@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from onnx import helper
 from harness.core.errors import InputError
 from harness.networks.graph import Node
 
+MAX_RUN_SECONDS = 900
 _FATAL_ONLY = 4
 _PARAMETERS = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
 # Its error code, and the C++ source line and signature that would crowd out the cause.
@@ -40,7 +42,16 @@ class Session:
         self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
-        return dict(zip(self._names, self._session.run(self._names, feeds), strict=True))
+        """In a thread, since a model's own Loop may never end, and would not heed Ctrl-C."""
+        options = onnxruntime.RunOptions()
+        with ThreadPoolExecutor(1) as thread:
+            running = thread.submit(self._session.run, self._names, feeds, options)
+            try:
+                return dict(zip(self._names, running.result(MAX_RUN_SECONDS), strict=True))
+            except TimeoutError:
+                raise TimeoutError(f"it was still running after {MAX_RUN_SECONDS} s") from None
+            finally:
+                options.terminate = True
 
 
 def run_nodes(

@@ -77,6 +77,11 @@ class Request:
     def can_stall(self) -> bool:
         return self.bench is not None and self.options.tsim.stall_seed is None
 
+    @property
+    def is_stock_design(self) -> bool:
+        """Whether fsim is behind it, which learns no operation of a user's."""
+        return self.profile.kind in ("fsim", "virtual") and self.runtime is None
+
     @cached_property
     def operations(self) -> tuple[AluOperation, ...]:
         """The ALU operations that this device adds."""

@@ -198,6 +198,13 @@ def test_an_operation_that_would_change_the_answer_is_refused(fields, steps):
     assert report.findings[0].fix.endswith(steps)
 
 
+def test_fsim_is_not_called_wrong_for_lacking_an_operation():
+    shape = layer(6, (20, 20), 3, requantise="per_channel")
+    report = bench([shape], DeviceOptions(operations=[SHIFT_CLIP]))
+    assert report.exit_code == 2
+    assert "fsim has only the stock operations" in report.findings[0].message
+
+
 @pytest.mark.slow
 def test_bench_measures_what_an_operation_saves_on_rtl_that_has_it(tmp_path):
     rtl = shutil.copytree(resource("sim/rtl"), tmp_path / "rtl")
