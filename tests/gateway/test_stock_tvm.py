@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -28,6 +29,7 @@ RUNTIMES = os.environ.get("VTA_HARNESS_TVM_RUNTIMES", "").split(os.pathsep)
 INSTRUCTION_TESTS = TVM / "vta/tests/python/unittest/test_vta_insn.py"
 CONV2D = TVM / "vta/tests/python/integration/test_benchmark_topi_conv2d.py"
 OURS = Path(__file__).parent / "stock"
+FEATURES = 32  # The network's last output, which is what its VTA layers give the classifier.
 
 pytestmark = [
     pytest.mark.skipif(not TVM.name, reason="set VTA_HARNESS_TVM to a built TVM, v0.8 to v0.18"),
@@ -105,14 +107,16 @@ def test_the_conv2d_benchmark_passes_on_fsim(half):
 
 
 @needs_bitstream
-def test_arm_kernels_pass_on_the_virtual_board_except_for_padding():
+def test_arm_kernels_pass_on_the_virtual_board_unless_they_are_refused():
     assert Path(BITSTREAM).stat().st_size in {entry.bytes for entry in published_bitstreams()}
     with serving(DeviceOptions(board="virtual-pynq-z1-arm")) as server:
         tests = under_pytest(INSTRUCTION_TESTS, target="pynq", port=server.port)
         layer = python(OURS / "one_layer.py", CONV2D, "C10", target="pynq", port=server.port)
-    assert "1 failed, 6 passed" in tests.stdout
-    assert "_ test_padded_load _" in tests.stdout
-    assert "pads, which the hls bitstreams do for INP alone" in tests.stdout
+    failed = set(re.findall(r"^FAILED \S*::(\w+)", tests.stdout, re.MULTILINE))
+    assert failed - {"test_save_load_out"} == {"test_padded_load"}  # v0.18.0 has both refused.
+    assert f"{len(failed)} failed, {7 - len(failed)} passed" in tests.stdout
+    assert tests.stdout.count("it was not sent to virtual-pynq-z1-arm") >= len(failed)
+    assert "pads, which hls does for INP alone" in tests.stdout
     assert layer.returncode == 0
     assert "VTA CONV2D TEST PASSED" in layer.stdout
     assert "CPU CONV2D TEST PASSED" in layer.stdout
@@ -137,13 +141,16 @@ def test_a_packed_network_gives_the_outputs_of_tvms_own_executor(board, target):
     assert "__nop" in [node["attrs"]["func_name"] for node in graph["nodes"] if node["inputs"]]
     assert len(set(graph["attrs"]["storage_id"][1])) < len(graph["nodes"]) - 1
 
-    folder = "sim" if target == "sim" else built_network(target)
+    # The float classifier may round differently when it is compiled for another CPU.
+    folder, rounding = ("sim", 0) if target == "sim" else (built_network(target), 1e-6)
     with serving(DeviceOptions(board=board)) as server:
         for client in [TVM, *map(Path, filter(None, RUNTIMES))]:
             outputs = network_outputs(folder, server.port, client)
             assert outputs.keys() == wanted.keys()
             for way, values in wanted.items():
-                np.testing.assert_array_equal(outputs[way], values, f"{way}, from {client}")
+                label = f"{way}, from {client}"
+                np.testing.assert_array_equal(outputs[way][-FEATURES:], values[-FEATURES:], label)
+                np.testing.assert_allclose(outputs[way], values, rounding, err_msg=label)
     assert server.report.findings == []
     assert server.report.results[0].details["checked"] >= 3
 
