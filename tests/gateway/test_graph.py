@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import io
 import json
 import operator
 import random
@@ -9,6 +10,7 @@ import time
 
 import numpy as np
 import pytest
+from elftools.elf.elffile import ELFFile
 
 from harness.agent import wire
 from harness.agent.wire import Code, TypeCode
@@ -21,7 +23,7 @@ from tests.agent.releases import find_python
 from tests.gateway import graphs
 from tests.gateway.client import CPU, VTA, Remote, RpcError, assert_copies, rows
 from tests.gateway.graphs import CREATE, WEIGHTS, Executor, assert_outputs, assert_runs, parameters
-from tests.gateway.modules import SOURCE, compiled
+from tests.gateway.modules import SOURCE, compiled, shared
 from tests.gateway.test_protocol import TIMER
 
 
@@ -219,6 +221,17 @@ def test_a_failing_or_crashing_kernel_is_named(remote, module):
     crashing = graphs.create(remote, module, changed("nodes 4 attrs func_name", "crash"))
     with pytest.raises(RpcError, match=r"(?s)kernel crash did not return.*SIGSEGV"):
         remote.call(remote.function(crashing.module, "run"))
+
+
+def test_a_damaged_library_is_refused_and_serve_goes_on(remote):
+    library = bytearray(shared("const char __tvm_dev_mblob[8] = {1};"))
+    elf = ELFFile(io.BytesIO(library))
+    kinds = [segment["p_type"] for segment in elf.iter_segments()]
+    header = elf["e_phoff"] + elf["e_phentsize"] * kinds.index("PT_DYNAMIC")
+    library[header + 15] = 0x80  # The top byte of its offset in the file.
+    with pytest.raises(RpcError, match=r"net\.so.*damaged"):
+        remote.load(bytes(library), "net.so")
+    assert_copies(remote)
 
 
 def test_a_module_that_holds_more_than_a_graph_is_refused(remote):

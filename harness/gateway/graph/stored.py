@@ -5,7 +5,6 @@ import io
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from elftools.common.exceptions import ELFError
 from elftools.elf.dynamic import DynamicSegment
 from elftools.elf.elffile import ELFFile
 
@@ -63,7 +62,7 @@ def read_stored_graph(name: str, library: bytes) -> StoredGraph | None:
 def _reading(what: str, fix: str) -> Iterator[None]:
     try:
         yield
-    except (ProtocolError, ValueError, RequestError, ELFError) as error:
+    except (ProtocolError, ValueError, RequestError) as error:
         cause = "the data is cut short" if isinstance(error, ProtocolError) else error
         raise InputError(f"cannot read {what}: {cause}", fix, kind="bad-graph") from None
 
@@ -72,12 +71,14 @@ def _symbol(library: bytes, name: str) -> memoryview | None:
     """Its bytes, found as the loader would find them."""
     if name.encode() not in library:
         return None
-    elf = ELFFile(io.BytesIO(library))
-    for segment in elf.iter_segments():
-        symbols = segment.get_symbol_by_name(name) if isinstance(segment, DynamicSegment) else None
-        for symbol in symbols or []:
-            for start in elf.address_offsets(symbol["st_value"], symbol["st_size"]):
-                return memoryview(library)[start : start + symbol["st_size"]]
+    try:
+        elf = ELFFile(io.BytesIO(library))
+        for segment in (each for each in elf.iter_segments() if isinstance(each, DynamicSegment)):
+            for symbol in segment.get_symbol_by_name(name) or []:
+                for start in elf.address_offsets(symbol["st_value"], symbol["st_size"]):
+                    return memoryview(library)[start : start + symbol["st_size"]]
+    except Exception as error:  # On a damaged file, pyelftools raises errors of many kinds.
+        raise ValueError(f"its ELF tables are damaged ({error})") from None
     return None
 
 
