@@ -101,15 +101,6 @@ class _Batch(Progress):
         self._abandoned = True
         self.twin.hang_up()
 
-    def finished(self) -> Iterator[_Finished]:
-        while (event := self.events.get()) is not None:
-            if isinstance(event, BaseException):
-                raise event
-            if isinstance(event, tuple):
-                yield event
-            else:
-                event()
-
     def leftover_results(self) -> Iterator[Result]:
         while not self.events.empty():
             event = self.events.get()
@@ -124,17 +115,26 @@ def _spread(target: Target, tasks: Iterable[Task], report: Report) -> Iterator[I
     started = deque[_Batch]()
     pool = ThreadPoolExecutor(target.most_twins)
 
+    def wants_a_batch() -> bool:
+        """Some wait ready, so that no core is idle. But making one is slow, so news comes first."""
+        return not started or (len(started) < 2 * target.most_twins and started[0].events.empty())
+
     def in_order() -> Iterator[_Finished]:
         batches = _batches(tasks)
         while True:
-            # Some wait ready, so that no core is idle while the first batch ends.
-            for batch in itertools.islice(batches, 2 * target.most_twins - len(started)):
+            if wants_a_batch() and (batch := next(batches, None)):
                 started.append(_Batch(batch, target))
                 pool.submit(started[-1].run)
-            if not started:
+            elif not started:
                 return
-            yield from started[0].finished()
-            started.popleft()
+            elif (event := started[0].events.get()) is None:
+                started.popleft()
+            elif isinstance(event, BaseException):
+                raise event
+            elif isinstance(event, tuple):
+                yield event
+            else:
+                event()
 
     def end_all() -> None:
         for batch in started:

@@ -104,17 +104,19 @@ def test_batches_do_run_at_the_same_time(small_batches):
 
 
 def test_an_interrupt_keeps_later_verdicts_and_ends_a_run_in_flight(small_batches):
-    report, began = Report("test"), threading.Semaphore(0)
+    report, began, judged = Report("test"), threading.Semaphore(0), threading.Semaphore(0)
 
     def interrupt():
-        assert began.acquire(timeout=120)
+        assert judged.acquire(timeout=120) and judged.acquire(timeout=120)
         raise KeyboardInterrupt
 
     def first(runner, afterwards):
+        assert began.acquire(timeout=120)
         afterwards.append(interrupt)
         return Result(name="first", passed=True)
 
     def wrong(runner, afterwards):
+        judged.release()
         return Result(name="wrong", passed=False)
 
     def endless(runner, afterwards):
@@ -131,7 +133,7 @@ def test_an_interrupt_keeps_later_verdicts_and_ends_a_run_in_flight(small_batche
 
 
 def test_an_interrupt_blames_no_server_and_starts_no_waiting_batch(small_batches):
-    report, searching, ran = Report("test"), threading.Event(), []
+    report, all_made, searching, ran = Report("test"), threading.Event(), threading.Event(), []
     wrong = dataclasses.replace(SMALL, name="wrong", expected=SMALL.expected ^ 1)
 
     def interrupt():
@@ -139,6 +141,7 @@ def test_an_interrupt_blames_no_server_and_starts_no_waiting_batch(small_batches
         raise KeyboardInterrupt
 
     def first(runner, afterwards):
+        assert all_made.wait(120)
         afterwards.append(interrupt)
         return Result(name="first", passed=True)
 
@@ -158,14 +161,39 @@ def test_an_interrupt_blames_no_server_and_starts_no_waiting_batch(small_batches
         ran.append(runner)
         return Result(name="waiting", passed=True)
 
-    tasks = [spreading.Task(run, int) for run in (first, search, waiting)]
+    def tasks():
+        yield from (spreading.Task(run, int) for run in (first, search, waiting))
+        all_made.set()
+
     with pytest.raises(KeyboardInterrupt), open_runner(resolve(tsim(1)), report) as runner:
-        spreading.run_tasks(runner, tasks, report)
+        spreading.run_tasks(runner, tasks(), report)
     assert [(result.name, result.findings) for result in report.results] == [
         ("first", []),
         ("wrong", []),
     ]
     assert not ran
+
+
+def test_a_result_does_not_wait_until_every_core_has_its_batches(small_batches):
+    """Making a batch of random programs takes about a second."""
+    report, made, first_is_in = Report("test"), [], threading.Event()
+
+    def run(runner, afterwards):
+        return Result(name="any", passed=False)
+
+    def second(runner, afterwards):
+        first_is_in.set()
+        return run(runner, afterwards)
+
+    def tasks():
+        for number in range(100):
+            assert number < 2 or first_is_in.wait(120)
+            made.append(number)
+            yield spreading.Task(second if number == 1 else run, int)
+
+    with open_runner(resolve(tsim(16)), report) as runner:
+        spreading.run_tasks(runner, tasks(), report, stop=lambda: True)
+    assert len(report.results) == 1 and len(made) <= 4
 
 
 def test_finished_batches_hold_no_programs(small_batches):
