@@ -42,6 +42,7 @@ def test_each_condition_powers_up_differently_and_keeps_what_the_user_chose():
     assert len(list(conditions(resolve(tsim(stall_seed=3)), 0))) == 1
 
 
+@pytest.mark.slow
 def test_each_condition_keeps_its_own_log(few_programs):
     assert api.conform(tsim(sim_log="run.log"), count=0).ok
     kept = {path.name for path in Path().glob("run*.log")}

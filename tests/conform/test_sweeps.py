@@ -47,6 +47,7 @@ def test_each_bit_of_the_encoding_is_either_wanted_or_excused(config, dialect):
             assert name in SELECTORS or (used == field.width) != (f"{kind}.{name}{rest}" in excused)
 
 
+@pytest.mark.slow
 def test_a_test_that_does_not_fit_the_smallest_buffers_is_left_out():
     smallest = Capabilities(Config("0.0.2", 0, 0, 3, 1, 1, 3), Dialect.SIM)
     names = {case.program.name for case in cases_of(short_recipes(smallest), smallest, 0)}

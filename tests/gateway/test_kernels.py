@@ -114,6 +114,7 @@ def test_the_widest_immediates_keep_their_sign(script):
     assert np.array_equal(script.run(m.load(1, 4), highest, lowest, OUTPUT, SYNC), rows() - 1)
 
 
+@pytest.mark.slow
 def test_a_crash_or_an_endless_loop_costs_only_that_connection():
     causes = {"crash": "SIGSEGV", "spin": "did not answer", "run_forever": "did not answer"}
     with serving(DeviceOptions(timeout=1)) as server:

@@ -27,6 +27,7 @@ def set_aside(lab, name):
         health.count_failure(load_lab(lab).named(name), Finding("unreachable", "it was silent"))
 
 
+@pytest.mark.slow
 def test_a_board_lost_mid_run_costs_only_its_own_rows(rack):
     rack = rack("a", "b", "c")
     rack.hold_runs("b")
@@ -44,6 +45,7 @@ def test_a_board_lost_mid_run_costs_only_its_own_rows(rack):
     rack.assert_unharmed()
 
 
+@pytest.mark.slow
 def test_a_job_moves_to_another_board_but_is_blamed_for_a_second_loss(rack):
     rack = rack("a", "b", "c")
     rack.hold_runs("a", "b")
@@ -168,6 +170,7 @@ def test_the_labs_command_restarts_a_silent_board(rack):
     assert health.health_of(load_lab(rack.lab).named("a")).failures == []
 
 
+@pytest.mark.slow
 def test_a_board_that_does_not_come_back_is_cycled_once_and_with_the_password(monkeypatch):
     monkeypatch.setenv("VTA_HARNESS_PASSWORD", "secret")
     command = "echo $VTA_HARNESS_PASSWORD >> cycles"

@@ -56,15 +56,17 @@ def at_work(workers):
     return [worker for worker in workers if descendants(worker.pid)]
 
 
-def test_sweeps_and_seeds_run_on_the_workers_and_a_lost_one_loses_nothing(
-    cluster, small, two_configs
-):
-    address, workers = cluster()
-    report = matrix("conform", scheduler=address, count=50)
+@pytest.mark.slow
+def test_conform_shares_its_programs_among_the_workers(cluster):
+    report = matrix("conform", scheduler=cluster()[0], count=50)
     assert report.ok, report.findings
     alone = conform(count=50)
     assert sorted(r.name for r in report.results) == sorted(r.name for r in alone.results)
     assert report.run["workers"] == ["w1", "w2"]
+
+
+def test_a_sweep_runs_on_the_workers_and_a_lost_one_loses_nothing(cluster, small, two_configs):
+    address, workers = cluster()
     words = ["bench", *small, *two_configs, "--scheduler", address, "--save-programs", "kept"]
     with started(*words) as command:
         eventually(lambda: at_work(workers), "a job")[0].kill()

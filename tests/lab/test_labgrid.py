@@ -189,6 +189,7 @@ def test_an_entrys_own_password_comes_before_the_places(shared):
         assert board.session.password.get("anyone") == "rack@one"
 
 
+@pytest.mark.slow
 def test_a_place_is_released_on_sigterm_and_found_after_sigkill(shared):
     shared.hold_runs("a")
     with started(*shared.replay(*FLAGS)) as command:

@@ -152,6 +152,7 @@ def test_a_changed_or_torn_journal_line_is_run_again():
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow
 def test_finished_results_survive_the_client(small, monkeypatch, number):
     library = foreign_library(monkeypatch, "hang", first_run=3)
     words = ["bench", *small, "--runtime", library, "--resume", "--timeout", 600]

@@ -12,7 +12,10 @@ def test_the_first_connection_takes_it_and_the_second_starts_its_own():
         with local_agent("the first") as link:
             link.await_ready(120, SILENT)
             assert link.server == "the first"
-            assert set(descendants()) - before == {early, *descendants(early)}
+            started = set(descendants()) - before
+            # Its worker may fork between the two looks.
+            assert early in started
+            assert started <= {early, *descendants(early)}
         assert not is_running(early)
         with local_agent("the second") as link:
             link.await_ready(120, SILENT)

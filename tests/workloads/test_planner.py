@@ -57,7 +57,9 @@ def random_programs(config, seeds, micro_ops):
     ]
 
 
-@pytest.mark.parametrize("first", range(0, 100, 20))
+@pytest.mark.parametrize(
+    "first", [0, 20, *(pytest.param(first, marks=pytest.mark.slow) for first in (40, 60, 80))]
+)
 def test_random_layers_configs_and_tilings_keep_every_rule(first):
     for seed in range(first, first + 20):
         assert_right(random_plan(seed, micro_ops=400).program(seed))

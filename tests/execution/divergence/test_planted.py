@@ -47,7 +47,7 @@ def assert_names(details, write):
     [
         ("ACC", 61, "flip", 3 * 32 + 12, 3, "flipped-bit"),
         ("INP", 8, "flip", 5 * 8, 5, "flipped-bit"),
-        ("ACC", 58, "drop", 0, None, "missing-term"),
+        pytest.param("ACC", 58, "drop", 0, None, "missing-term", marks=slow),
         pytest.param("ACC", 0, "flip", 2, 0, "flipped-bit", marks=slow),
         pytest.param("ACC", 90, "flip", 32 + 9, 1, "flipped-bit", marks=slow),
         pytest.param("ACC", 163, "drop", 0, None, "stale", marks=slow),

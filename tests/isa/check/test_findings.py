@@ -128,7 +128,7 @@ def test_a_board_with_no_published_bitstream_is_checked_for_accumulator_padding(
         ({SHIFT: {"iter_out": 2}}, ["error"]),
         ({SHIFT: {"iter_out": 2, "alu_opcode": AluOp.MAX}}, []),
         ({SHIFT: {"iter_out": 2, "imm": 0}}, []),
-        ({GEMM: {"iter_out": 2}, STORE: {"x_size": 0}}, ["warning"]),
+        ({GEMM: {"iter_out": 2}, STORE: {"y_size": 0}}, ["warning"]),
     ],
 )
 def test_back_to_back_accumulation_is_an_error_where_it_can_change_memory(changes, severities):

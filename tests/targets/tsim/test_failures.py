@@ -111,6 +111,7 @@ def test_a_dead_simulator_is_infrastructure_and_another_takes_its_place():
         assert puppet.run(Action.READ).cycles
 
 
+@pytest.mark.slow
 def test_no_room_for_the_waves_is_not_the_design_s_fault():
     with own_simulator(waves="run.vcd") as (puppet, pid):
         resource.prlimit(pid, resource.RLIMIT_FSIZE, (4096, 4096))

@@ -79,6 +79,7 @@ def test_another_config_in_isa_0_0_1_on_a_wider_bus(stalls):
     assert outcome.report["devices"][0]["bench"]["mem_data_bits"] == 128
 
 
+@pytest.mark.slow
 def test_an_edited_copy_of_our_sources_is_what_runs():
     shutil.copytree(resource("sim/rtl"), "copy")
     shell = Path("copy/vta_shell.sv")

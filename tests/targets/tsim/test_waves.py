@@ -56,6 +56,7 @@ def test_an_fst_file_is_complete_when_the_target_closes():
     assert fst_end_time("out/run.fst") > cycles * PERIOD_PS
 
 
+@pytest.mark.slow
 def test_an_abandoned_run_leaves_a_complete_file():
     with open_puppet(waves="run.fst", waves_window=":100", hang_cycles=10_000_000) as puppet:
         endless = puppet.memory.address, order(Action.BABBLE), 600.0

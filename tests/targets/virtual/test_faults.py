@@ -61,6 +61,7 @@ def test_sudo_refused(lab):
     lab.assert_recovers()
 
 
+@slow
 def test_missing_xrt_variable(lab):
     lab.board.set_faults(no_xrt_variable=True)
     assert_fails(lab.replay(), 4, "xrt-environment", "XILINX_XRT")
@@ -77,6 +78,7 @@ def test_full_disk(lab, foreseen):
     lab.assert_recovers()
 
 
+@slow
 def test_link_cut_during_upload(lab):
     with Cable(lab.board.port, cut_after=60_000) as cable:
         outcome = lab.replay(**lab.through(cable.port))
@@ -86,6 +88,7 @@ def test_link_cut_during_upload(lab):
     assert [path.name for path in uploads(lab.board) if "partial" in path.name] == []
 
 
+@slow
 def test_link_cut_during_a_run(lab):
     with Cable(lab.board.port) as cable, lab.mid_run(**lab.through(cable.port)) as command:
         cable.cut()
@@ -139,6 +142,7 @@ def test_host_killed(lab, ending):
     lab.assert_recovers()
 
 
+@slow
 def test_cma_exhausted(lab):
     lab.board.set_faults(cma_free=12 << 10)
     assert_fails(lab.replay(), 4, "cma-exhausted", "contiguous memory")
@@ -163,12 +167,14 @@ def replay_fresh(lab, count):
     assert [result.passed for result in report.results] == [True] * count
 
 
+@slow
 def test_late_clearing_done_flag(lab):
     lab.afflict_the_program(done_clear_delay_us=150_000)
     replay_fresh(lab, 3)
     lab.assert_recovers()
 
 
+@slow
 def test_caches_that_are_not_coherent(lab):
     lab.board.set_faults(incoherent_caches=True)
     replay_fresh(lab, 3)
@@ -181,6 +187,7 @@ def assert_refused_untouched(lab, outcome, kind, cause):
     lab.assert_recovers()
 
 
+@slow
 def test_wrong_architecture_library(lab):
     other = "x86_64" if lab.board.spec.architecture == "armv7" else "armv7"
     outcome = lab.replay("--runtime", build_board_driver(lab.board.config, other))
@@ -219,6 +226,7 @@ def test_wrong_isa(lab):
     lab.assert_recovers()
 
 
+@slow
 def test_two_users_at_once(lab):
     with lab.mid_run("--timeout", 900) as first:
         downloads, holder = lab.board.state().downloads, lab.agents()[0]

@@ -101,6 +101,7 @@ def test_accumulator_padding_passes_only_where_the_design_has_it():
     assert (checked.code, checked.kinds) == (1, ["not-portable"]), checked.output
 
 
+@slow
 def test_a_second_run_uploads_nothing():
     save_program(known_answer(Config()), "known.npz")
     runs = [cli("replay", "known.npz", "--board", NATIVE) for _ in range(2)]
