@@ -11,7 +11,7 @@ from harness.core.errors import ExitCode, HarnessError
 from harness.isa.config import Config
 from harness.isa.headers import verilog_header
 from harness.report.terminal import Terminal
-from harness.rtl.ports import BUS_WIDTHS
+from harness.rtl.design import BUS_WIDTHS
 from harness.rtl.verilator import Verilator, find_verilator
 from harness.targets.tsim.sources import REFERENCE_TOP, reference_rtl
 

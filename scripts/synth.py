@@ -15,7 +15,7 @@ from harness.core.tools import run_tool, tail
 from harness.isa.config import Config
 from harness.isa.headers import verilog_header
 from harness.report.terminal import Terminal
-from harness.rtl.ports import BUS_WIDTHS
+from harness.rtl.design import BUS_WIDTHS
 from harness.targets.tsim.sources import REFERENCE_TOP as TOP
 from harness.toolchain.conda import conda_environment
 

@@ -28,9 +28,10 @@ class Table:
         self._known: set[str] = set()
 
     @classmethod
-    def load(cls, path: Path, what: str, version: int) -> Self:
+    def load(cls, path: Path, what: str, version: int, *, built_in: bool = False) -> Self:
         """`version` is the newest `format` that the caller reads; a file without one is 1."""
-        table = cls(_parse(read_text(path, what), f"{what} {path}"), path, what)
+        text = path.read_text("utf-8") if built_in else read_text(path, what)
+        table = cls(_parse(text, f"{what} {path}"), path, what)
         check_format(table.integer("format", 1, lowest=1), version, f"{what} {path}")
         return table
 

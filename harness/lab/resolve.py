@@ -20,7 +20,6 @@ from harness.targets.ssh.options import SshOptions
 from harness.targets.ssh.spec import BoardSpec
 from harness.targets.tsim.options import TsimOptions
 from harness.targets.tsim.settings import Settings
-from harness.targets.tsim.sources import choose_rtl
 
 MAX_TIMEOUT_SECONDS = 1_000_000
 BOARD_KINDS = ("ssh", "virtual")
@@ -48,6 +47,8 @@ def resolve(
     if request.profile.kind in BOARD_KINDS:
         return _with_board(request)
     if request.profile.kind == "tsim":
+        from harness.targets.tsim.sources import choose_rtl  # Other devices start sooner.
+
         rtl = choose_rtl(options.tsim, table.table("rtl"), options.ssh.registers)
         request = replace(
             request, rtl=rtl, bench=Settings.choose(options.tsim, table.table("bench"))

@@ -7,6 +7,7 @@ from pathlib import Path
 from harness.isa.config import Config
 from harness.isa.headers import verilog_header
 
+BUS_WIDTHS = (32, 64, 128, 256, 512, 1024)
 _LANGUAGE = ["--assert", "--no-timing", "--timescale-override", "1ns/1ps", "--relative-includes"]
 # Warnings are not our business, but for a $fatal or $error that elaboration meets.
 _LENIENCE = ["-Wno-fatal", "-Wno-lint", "-Wno-style", "-Werror-USERFATAL", "-Werror-USERERROR"]

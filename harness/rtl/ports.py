@@ -7,9 +7,7 @@ from dataclasses import dataclass
 
 from harness.core.errors import InputError
 from harness.isa.registers import REGISTER_LAYOUTS
-from harness.rtl.design import Port
-
-BUS_WIDTHS = (32, 64, 128, 256, 512, 1024)
+from harness.rtl.design import BUS_WIDTHS, Port
 
 _SUFFIX = r"(?:_[io]|_in|_out)?"
 _CLOCK = re.compile(rf"(?:.*_)?(?:a?clk|clock){_SUFFIX}", re.IGNORECASE)

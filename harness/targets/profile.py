@@ -65,7 +65,7 @@ def load_profile(
             f"use one of {', '.join(known)}, a name from your lab file, or a profile FILE.toml",
             kind="unknown-board",
         )
-    table = Table.load(path, "profile", FORMAT)
+    table = Table.load(path, "profile", FORMAT, built_in=path in known.values())
     return Profile(
         name=path.stem,
         kind=table.choice("kind", KINDS),

@@ -46,7 +46,10 @@ def load_workload(
     source = f"layer table {path}"
     try:
         content = read_bytes(path, "layer table", MAX_BYTES)
-        text = None if sheets.is_workbook(content) else decode(content, source)
+        if path in suites().values():  # Ours are UTF-8, and the decoder is slow to import.
+            text: str | None = content.decode()
+        else:
+            text = None if sheets.is_workbook(content) else decode(content, source)
     except InputError as error:
         cause = error.findings[0]
         fix = f"{cause.fix}; the built-in suites are {' and '.join(suites())}"

@@ -8,7 +8,7 @@ from typing import Self
 
 from harness.core.errors import InputError
 from harness.core.tomlfile import Table
-from harness.rtl.ports import BUS_WIDTHS
+from harness.rtl.design import BUS_WIDTHS
 from harness.targets.tsim.options import ShellCheck, TsimOptions
 
 _LARGEST = (1 << 63) - 1
