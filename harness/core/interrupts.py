@@ -3,6 +3,7 @@
 import _thread
 import contextlib
 import functools
+import math
 import signal
 import sys
 import threading
@@ -14,6 +15,8 @@ from typing import Any, ParamSpec, TypeVar
 _RETRY_SECONDS = 0.02
 _MOST_DELAY_SECONDS = 5
 _POLL_SECONDS = 0.1
+# `timeout` and make signal both the command and its group, so one request can arrive twice.
+_ECHO_SECONDS = 0.25
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
@@ -27,7 +30,7 @@ class Interrupts(contextlib.AbstractContextManager["Interrupts"]):
 
     def __enter__(self) -> "Interrupts":
         self._held: int | None = None
-        self._held_since = 0.0
+        self._held_since = -math.inf
         self._raising = False
         self._retry = threading.Timer(0, int)
         names = [name for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
@@ -57,9 +60,12 @@ class Interrupts(contextlib.AbstractContextManager["Interrupts"]):
             self._retry.cancel()
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
+        is_echo = time.monotonic() < self._held_since + _ECHO_SECONDS
+        if self._held is None and is_echo:
+            return
         if self._held is None:
             self._held, self._held_since = number, time.monotonic()
-        elif not self._raising:
+        elif not self._raising and not is_echo:
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)
         # An import can swallow the exception, or turn it into an ImportError.

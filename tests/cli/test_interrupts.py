@@ -41,6 +41,19 @@ def test_one_inside_a_finalizer_is_raised_after_it():
         time.sleep(60)
 
 
+@pytest.mark.parametrize(("echo_seconds", "raised"), [(600, 1), (0, 2)])
+def test_one_that_arrives_twice_leaves_the_clearing_up_alone(monkeypatch, echo_seconds, raised):
+    monkeypatch.setattr("harness.core.interrupts._ECHO_SECONDS", echo_seconds)
+    taken = []
+    with Interrupts() as interrupts, interrupts.raising():
+        for _ in range(2):
+            try:
+                ctrl_c()
+            except Interrupted as interrupt:
+                taken.append(interrupt)
+    assert len(taken) == raised
+
+
 def test_one_during_start_up_ends_with_a_verdict():
     Path("r.json").write_text('{"ok": true}')
     code = f"""
