@@ -29,6 +29,14 @@ def descendants(pid=None, named=None):
     return [each for each in family[1:] if named in (None, processes[each][0])]
 
 
+def start_tick(pid):
+    """Process ids wrap round, so they do not tell which of two started first."""
+    try:
+        return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19])
+    except OSError:
+        return 0
+
+
 def is_running(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"

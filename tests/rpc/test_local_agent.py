@@ -8,7 +8,7 @@ from tests.processes import descendants, is_running
 def test_the_first_connection_takes_it_and_the_second_starts_its_own():
     before = set(descendants())
     with agent_started_early():
-        early = min(set(descendants()) - before)
+        early = next(pid for pid in descendants() if pid not in before)
         with local_agent("the first") as link:
             link.await_ready(120, SILENT)
             assert link.server == "the first"

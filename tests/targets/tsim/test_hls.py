@@ -32,6 +32,7 @@ TUNED_CYCLES = {
 
 pytestmark = [
     pytest.mark.slow,
+    pytest.mark.timeout(3000),
     pytest.mark.skipif(not FOLDERS, reason="set VTA_HARNESS_HLS_RTL to folders of HLS's Verilog"),
 ]
 each_build = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)

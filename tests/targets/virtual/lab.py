@@ -9,7 +9,7 @@ from harness.commands.replay import replay
 from harness.isa.program_file import save_program
 from harness.programs.known_answer import known_answer
 from harness.targets.options import DeviceOptions
-from tests.processes import eventually
+from tests.processes import eventually, start_tick
 from tests.support import COMMAND, Outcome, cli
 
 PATIENCE_SECONDS = 120
@@ -64,7 +64,7 @@ class Lab:
         """The hold, the supervisor, then its children in the order in which they started."""
         processes = self.board.state().processes.items()
         python = str(self.board.python)
-        return [pid for pid, command in processes if command.startswith(python)]
+        return sorted((pid for pid, line in processes if line.startswith(python)), key=start_tick)
 
     def as_root(self, code):
         """Run Python on the board, as its owner might in a notebook."""
