@@ -83,9 +83,11 @@ def each_release(*versions):
 def install(release):
     """The Python to run, and the folders to put on its path."""
     python = find_python(release.python)
-    needs = pip_folder(release.needs, python)
-    with mock.patch.dict(os.environ, PYTHONPATH=str(needs)):  # Some setup.py files import NumPy.
+    with mock.patch.dict(os.environ):
+        os.environ.pop("PIP_NO_CACHE_DIR", None)  # Many images set it, and 3.6's pip crashes on it.
         os.environ.pop("BOARD", None)  # With it, setup.py downloads that board's overlays.
+        needs = pip_folder(release.needs, python)
+        os.environ["PYTHONPATH"] = str(needs)  # Some setup.py files import NumPy.
         return python, [pip_folder([f"pynq=={release.version}"], python), needs]
 
 
