@@ -28,7 +28,7 @@ from harness.isa.instructions import (
     Transfer,
 )
 from harness.isa.program import Program
-from harness.isa.registers import REGISTER_LAYOUTS
+from harness.isa.registers import COUNT_BITS, REGISTER_LAYOUTS
 from harness.targets.tsim.options import ShellCheck
 
 KINDS = (*TRANSFERS, *OPERANDS, "finish")
@@ -38,6 +38,7 @@ LEFT_TO_SHELL_CHECKS: dict[str, str] = {
     ShellCheck.ADDRESSES: BEYOND_SPAN,
     ShellCheck.BASES: "the driver leaves it 0",
     ShellCheck.COUNTERS: "a counter, which no answer depends on",
+    ShellCheck.LONG_PROGRAMS: f"the longest test has {LONGEST_PROGRAM:,} instructions",
 }
 """For each, why no program reaches the bits that it does."""
 _TOKEN_FLAGS = ("pop_prev", "pop_next", "push_prev", "push_next")
@@ -65,6 +66,7 @@ def unreachable_bits(capabilities: Capabilities) -> dict[str, str]:
         elif first < width:
             bits = f"{first}-{width - 1}" if first < width - 1 else first
             reasons[f"{name}[{bits}]"] = limit.reason
+    reasons[f"register.count[{COUNT_BITS}-{_REGISTER_BITS - 1}]"] = "no such program fits in 4 GiB"
     layout = REGISTER_LAYOUTS["hls" if capabilities.dialect.is_hls else "chisel"]
     for register in layout.offsets:
         if register.endswith("_base"):
@@ -84,8 +86,8 @@ def _limits(capabilities: Capabilities) -> Iterator[tuple[str, int, Limit]]:
         if kind in OPERANDS:
             width = capabilities.config.log_depth(Memory.ACC)
             yield f"{kind}.pair", width, limit_of(capabilities, kind, "uop.dst")
-    longest = Limit(LONGEST_PROGRAM, f"the longest test has {LONGEST_PROGRAM:,} instructions")
-    yield "register.count", _REGISTER_BITS, longest
+    longest = Limit(LONGEST_PROGRAM, LEFT_TO_SHELL_CHECKS[ShellCheck.LONG_PROGRAMS])
+    yield "register.count", COUNT_BITS, longest
     yield "register.address", _REGISTER_BITS, Limit(ADDRESS_SPAN - 1, BEYOND_SPAN)
 
 

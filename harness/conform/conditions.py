@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from harness.targets.request import Request
-from harness.targets.tsim.options import ShellCheck
+from harness.targets.tsim.options import OWN_PROGRAMS, ShellCheck
 
 STALLED, FAST_MEMORY, SLOW_MEMORY = "-stalled", "-fast-memory", "-slow-memory"
 POWER_UPS = ("-ones", "-zeros", *(f"-power-up-{number}" for number in range(1, 5)))
@@ -28,8 +28,8 @@ def conditions(
     if not (request.can_stall and request.bench):
         return
     checks = tuple(name for name, skipped in shell_checks(request, without).items() if not skipped)
-    # An early start's programs come first, and could hide what a power-up left.
-    plain = tuple(name for name in checks if name != ShellCheck.EARLY_START)
+    # The bench's own programs come first, and could hide what a power-up left.
+    plain = tuple(name for name in checks if name not in OWN_PROGRAMS)
     changes: dict[str, dict[str, object]] = {
         **{suffix: {"shell_check": plain} for suffix in POWER_UPS},
         POWER_UPS[-1]: {"shell_check": checks},

@@ -7,7 +7,7 @@ from harness.conform.seeded_builder import Recipes, SeededBuilder
 from harness.isa.instructions import Memory
 from harness.programs.builder import Repeat
 
-_SCATTERED = 8
+_SCATTERED, _TRIP = 8, 40
 _LONG_SUM = Repeat(511), Repeat(511)
 """Nearly 2**18 micro-ops."""
 
@@ -19,6 +19,7 @@ def shell_programs(power_up: int) -> Recipes:
     for number in range(power_up * _SCATTERED, (power_up + 1) * _SCATTERED):
         yield f"scattered-{number}", _scattered
     if not power_up:
+        yield "round-trip", _round_trip
         yield "long-count", _long_count
 
 
@@ -32,6 +33,16 @@ def _scattered(builder: SeededBuilder) -> None:
         builder.fill(memory, 1, skew=skew(memory))
     builder.gemm(builder.load_micro_ops([(0, 0, 0)], skew=skew(Memory.UOP)))
     builder.store(range(1), skew=skew(Memory.OUT))
+
+
+def _round_trip(builder: SeededBuilder) -> None:
+    """Long bursts that write a page and read it back, as one layer feeds the next."""
+    builder.fill(Memory.WGT, 1)
+    entries = builder.fill(Memory.ACC, min(_TRIP, builder.depth(Memory.INP), builder.alu_depth))
+    builder.sweep("ADD", entries, 1)
+    builder.load_stored(builder.store(entries))
+    builder.gemm([(0, 0, 0)])
+    builder.store(range(1))
 
 
 def _long_count(builder: SeededBuilder) -> None:

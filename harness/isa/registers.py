@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+COUNT_BITS = 28
+"""Of the instruction count, that a program in 4 GiB can set."""
+
 
 @dataclass(frozen=True)
 class RegisterLayout:

@@ -26,6 +26,7 @@ class Design:
     slaves: list[int]
     masters: dict[str, int]
     data_bits: int
+    wrong_widths: list[str]
     shows_queues: bool
     instance: str
     """The text of `vta_bench_design.svh`."""
@@ -83,6 +84,7 @@ def _inspect_top(
         slaves=wiring.slaves,
         masters=wiring.masters,
         data_bits=data_bits or wiring.data_bits,
+        wrong_widths=wiring.wrong_widths,
         shows_queues=shows_queues,
         instance=_instantiate(netlist.top, parameters, wiring, probes),
         files=[str(path) for path in netlist.files],
@@ -106,6 +108,7 @@ def _inspect_cores(
         slaves=wiring.slaves,
         masters=wiring.masters,
         data_bits=data_bits or wiring.data_bits,
+        wrong_widths=wiring.wrong_widths,
         shows_queues=bool(shell.probes),
         instance=_instantiate(hls_shell.TOP, {}, wiring, probes),
         shell=shell.text,

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from harness.core.errors import InputError
 from harness.isa.registers import REGISTER_LAYOUTS
 from harness.rtl.design import BUS_WIDTHS, Port
+from harness.rtl.widths import wrong_widths
 
 _SUFFIX = r"(?:_[io]|_in|_out)?"
 _CLOCK = re.compile(rf"(?:.*_)?(?:a?clk|clock){_SUFFIX}", re.IGNORECASE)
@@ -17,13 +18,14 @@ _RESET = re.compile(
 )
 _AXI = re.compile(
     r"(?P<prefix>(?:.*?_)??)(?P<channel>aw|ar|w|r|b)(?P<style>_bits_|_|)"
-    rf"(?P<field>valid|ready|addr|data|strb|last|resp|id|len|size|burst|lock|cache|prot|qos){_SUFFIX}",
+    r"(?P<field>valid|ready|addr|data|strb|last|resp|id|len|size|burst|lock|cache|prot|qos|region"
+    rf"|user){_SUFFIX}",
     re.IGNORECASE,
 )
 _CHANNELS = ("aw", "w", "b", "ar", "r")
 _HANDSHAKES = [f"{channel}_{field}" for channel in _CHANNELS for field in ("valid", "ready")]
 _REQUIRED = [*_HANDSHAKES, "aw_addr", "w_data", "ar_addr", "r_data"]
-_ATTRIBUTES = {"lock": "0", "cache": "0", "prot": "0", "qos": "0"}
+_ATTRIBUTES = dict.fromkeys(("lock", "cache", "prot", "qos", "region", "user"), "0")
 _ADDRESS_DEFAULTS = {"id": "0", "size": "{size}", "burst": "1", **_ATTRIBUTES}
 _MAX_MASTERS = 32
 _HLS = REGISTER_LAYOUTS["hls"]
@@ -68,6 +70,7 @@ _MEMORY = _Role(
             for name, value in _ADDRESS_DEFAULTS.items()
         },
         "w_strb": "'1",
+        "w_id": "'1",
         "r_last": None,
         "r_id": None,
         "b_id": None,
@@ -112,6 +115,7 @@ class Wiring:
     """The data bits of each AXI master, by name."""
     connections: dict[str, str]
     ties: dict[str, str]
+    wrong_widths: list[str]
 
     @property
     def data_bits(self) -> int:
@@ -146,7 +150,9 @@ def wire(top: str, ports: Sequence[Port], layout: str = "chisel") -> Wiring:
             "check --top, or wrap the design in a module with the ports that docs/tsim.md lists",
             kind="rtl-ports",
         )
-    return Wiring(offsets, {bus.name: bus.bits("r_data") for bus in masters}, connections, ties)
+    data_bits = {bus.name: bus.bits("r_data") for bus in masters}
+    widths = [problem for bus in buses for problem in wrong_widths(bus.ports)]
+    return Wiring(offsets, data_bits, connections, ties, widths)
 
 
 def _wire_clock_and_reset(ports: Sequence[Port], connections: dict[str, str]) -> list[str]:

@@ -2,17 +2,11 @@
 
 #include <algorithm>
 #include <cinttypes>
+#include <cstring>
 
 #include "failure.h"
 
 namespace {
-
-constexpr uint64_t PAGE = 4096;
-
-bool reject(const Burst &burst, const char *kind, const std::string &what) {
-  fail(kind, burst.describe() + " " + what, burst.address);
-  return false;
-}
 
 std::string hex(const uint8_t *bytes, unsigned count) {
   std::string digits = "0x";
@@ -35,6 +29,11 @@ std::string Burst::describe() const {
               master);
 }
 
+bool reject(const Burst &burst, const char *kind, const std::string &what) {
+  fail(kind, burst.describe() + " " + what, burst.address);
+  return false;
+}
+
 bool check_burst(const Burst &burst, unsigned bus_bytes, unsigned max_beats) {
   if (burst.type > Burst::WRAP) return reject(burst, "axi-burst", "has the reserved burst type 3");
   if (burst.beat_bytes > bus_bytes)
@@ -45,10 +44,10 @@ bool check_burst(const Burst &burst, unsigned bus_bytes, unsigned max_beats) {
   bool wrap_length = burst.beats == 2 || burst.beats == 4 || burst.beats == 8 || burst.beats == 16;
   if (burst.type == Burst::WRAP && (!wrap_length || burst.address % burst.beat_bytes != 0))
     return reject(burst, "axi-burst", "wraps, so it must be aligned and of 2, 4, 8 or 16 beats");
-  uint64_t last_page = (burst.beat_end(burst.beats - 1) - 1) / PAGE;
-  if (last_page != burst.address / PAGE)
+  uint64_t last_page = (burst.beat_end(burst.beats - 1) - 1) / PAGE_BYTES;
+  if (last_page != burst.address / PAGE_BYTES)
     return reject(burst, "axi-boundary",
-                  text("crosses the 4 KiB boundary at 0x%08" PRIx64, last_page * PAGE));
+                  text("crosses the 4 KiB boundary at 0x%08" PRIx64, last_page * PAGE_BYTES));
   return true;
 }
 
@@ -74,7 +73,8 @@ std::string describe_change(const Burst &held, const std::optional<Burst> &now) 
   if (now->beats != held.beats) return "len changed";
   if (now->beat_bytes != held.beat_bytes) return "size changed";
   if (now->type != held.type) return "burst changed";
-  return now->attributes != held.attributes ? "lock, cache, prot or qos changed" : "";
+  bool differs = memcmp(&now->attributes, &held.attributes, sizeof(Attributes));
+  return differs ? "lock, cache, prot, qos, region or user changed" : "";
 }
 
 std::string describe_change(const WriteBeat &held, const std::optional<WriteBeat> &now,

@@ -7,13 +7,19 @@
 #include <string>
 
 constexpr unsigned MAX_BUS_BYTES = 128;
+constexpr uint64_t PAGE_BYTES = 4096;
+
+struct Attributes {
+  uint8_t lock, cache, prot, qos, region, user;
+};
 
 struct Burst {
   enum Type { FIXED, INCR, WRAP };
 
   bool write;
   uint64_t address;
-  uint32_t id, beats, beat_bytes, type, attributes;
+  uint32_t id, beats, beat_bytes, type;
+  Attributes attributes;
   const char *master;  // Empty if the design has only one.
 
   // Where the bytes of a beat begin and end. Only a first or FIXED beat can be unaligned.
@@ -26,11 +32,13 @@ struct WriteBeat {
   std::array<uint8_t, MAX_BUS_BYTES> data;
   std::array<uint8_t, MAX_BUS_BYTES / 8> strobes;
   bool last;
+  std::optional<uint32_t> id;  // Only AXI3 has one.
 
   bool writes(unsigned lane) const { return strobes[lane / 8] >> lane % 8 & 1; }
 };
 
-// Both record a broken rule with fail(), and then return false.
+// These record a broken rule with fail(), and then return false.
+bool reject(const Burst &burst, const char *kind, const std::string &what);
 bool check_burst(const Burst &burst, unsigned bus_bytes, unsigned max_beats);
 bool check_beat(const WriteBeat &beat, const Burst &burst, uint32_t index, unsigned bus_bytes);
 

@@ -71,9 +71,12 @@ class BenchDevice:
             self._begin_run(value)
             self._memory.restart_stalls(self._settings.stall_seed)
         elif name == "address":
-            self._watchdog.address = value
+            address, count = value, self._watchdog.count
             if self._checks:
-                value = await self._checks.before_run(value, self._watchdog.count)
+                value = await self._checks.before_run(address, count)
+                self._watchdog = self._watching(count)
+                self._memory.restart_stalls(self._settings.stall_seed)
+            self._watchdog.address = address
         optional = self._settings.layout == "chisel" and name not in _NEEDED_WRITES
         await self._shell.write(offset, value, may_refuse=optional)
         if name == "control":
@@ -84,19 +87,16 @@ class BenchDevice:
         await self._poll(offset, mask, value)
         cycles = self._shell.cycle - self._started
         if self._checks:
-            await self._checks.after_run(cycles)
+            await self._checks.after_run(cycles, self._watchdog)
         return cycles
 
     async def _run_own(self, address: int, count: int) -> None:
         """A program of the bench's, in the chisel layout, before that of the driver."""
-        layout, drivers = REGISTER_LAYOUTS["chisel"], self._watchdog
-        control, done = layout.offsets["control"], layout.control_bits["done"]
+        layout = REGISTER_LAYOUTS["chisel"]
+        done = layout.control_bits["done"]
         self._watchdog = self._watching(count, address)
-        await self._shell.write(layout.offsets["count"], count)
-        await self._shell.write(layout.offsets["address"], address)
-        await self._shell.write(control, layout.control_bits["start"])
-        await self._poll(control, done, done)
-        self._watchdog = self._watching(drivers.count, drivers.address)
+        await self._shell.start(address, count)
+        await self._poll(layout.offsets["control"], done, done)
 
     async def _poll(self, offset: int, mask: int, value: int) -> None:
         shell = self._shell
@@ -117,7 +117,8 @@ class BenchDevice:
             return error
         watchdog = self._watchdog
         error.add(self._log.new_assertion())
-        error.add(self._checks.abandon_run() if self._checks else [])
+        if self._checks:
+            self._checks.abandon_run(error)
         if error.kind == "stray-access" and not self._checks:
             first_read = None if self._has_fetched() else watchdog.address
             error = with_address_offset(error, self._memory, self._settings, first_read)

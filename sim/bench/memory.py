@@ -34,6 +34,9 @@ class Memory:
     def restart_stalls(self, seed: int | None) -> None:
         self._model.vta_memory_restart_stalls(seed is not None, seed or 0)
 
+    def check_attributes(self) -> None:
+        self._model.vta_memory_check_attributes()
+
     def set_address_offset(self, offset: int) -> None:
         self._model.vta_memory_set_address_offset(offset)
 

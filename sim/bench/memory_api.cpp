@@ -5,6 +5,7 @@
 #include <cstring>
 #include <memory>
 
+#include "attribute_rules.h"
 #include "failure.h"
 #include "memory_model.h"
 #include "verilated.h"
@@ -16,15 +17,18 @@ extern "C" {
 
 void vta_memory_offer_address(unsigned master, uint8_t write, unsigned long long address,
                               unsigned id, unsigned length, unsigned size, unsigned burst,
-                              unsigned attributes) {
+                              uint8_t lock, uint8_t cache, uint8_t prot, uint8_t qos,
+                              uint8_t region, uint8_t user) {
   MemoryPort &port = model->ports[master];
+  Attributes attributes = {lock, cache, prot, qos, region, user};
   port.offer(Burst{write != 0, address, id, length + 1, 1u << size, burst, attributes, port.name()});
 }
 
 void vta_memory_offer_data(unsigned master, const uint32_t *data, const uint32_t *strobes,
-                           uint8_t last) {
+                           uint8_t last, uint8_t has_id, unsigned id) {
   MemoryPort &port = model->ports[master];
-  WriteBeat beat = {{}, {}, last != 0};
+  WriteBeat beat = {{}, {}, last != 0, {}};
+  if (has_id) beat.id = id;
   memcpy(beat.data.data(), data, port.bus_bytes());
   memcpy(beat.strobes.data(), strobes, (port.bus_bytes() + 7) / 8);
   port.offer(beat);
@@ -78,6 +82,8 @@ void vta_memory_restart_stalls(int enabled, uint64_t seed) {
     seed += uint64_t(1) << 58;
   }
 }
+
+void vta_memory_check_attributes() { checks_attributes = true; }
 
 void vta_memory_set_address_offset(int64_t offset) {
   for (MemoryPort &port : model->ports) port.set_address_offset(offset);

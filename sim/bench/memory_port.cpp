@@ -4,6 +4,8 @@
 #include <cinttypes>
 #include <cstring>
 
+#include "attribute_rules.h"
+
 void MemoryPort::sample() {
   if (ar_.held) check_stable(ar_);
   if (aw_.held) check_stable(aw_);
@@ -63,6 +65,7 @@ void MemoryPort::check_stable(const Offer<WriteBeat> &offer) {
 void MemoryPort::accept(const Burst &burst) {
   // Allocations are whole pages, and a legal burst stays within one.
   if (!locate(burst, 0) || !check_burst(burst, settings_.bus_bytes, settings_.max_beats)) return;
+  if (checks_attributes && !check_attributes(burst)) return;
   record(burst.write ? AW : AR, burst);
   bytes_asked_[burst.write] += burst.beats * burst.beat_bytes;
   if (burst.write) writes_.push_back({burst, UINT64_MAX, {}});
@@ -73,6 +76,7 @@ void MemoryPort::accept(const WriteBeat &beat) {
   Write &write = writes_[first_incomplete_write()];
   uint32_t index = write.beats.size();
   if (!check_beat(beat, write.burst, index, settings_.bus_bytes)) return;
+  if (checks_attributes && !check_write_id(beat, write.burst)) return;
   record(W, write.burst, index);
   write.beats.push_back(beat);
   if (write.complete()) write.due = current_cycle + settings_.latency;

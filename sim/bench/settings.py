@@ -21,6 +21,8 @@ class BenchSettings:
     """The data bits of each of its AXI masters, by name."""
     data_bits: int
     """Of the bus that they share."""
+    wrong_widths: list[str]
+    """Its ports that AXI gives another width."""
     address_offset: int
     latency: int
     outstanding: int

@@ -4,9 +4,13 @@ import random
 from enum import IntEnum
 from typing import Any
 
+from harness.isa.registers import REGISTER_LAYOUTS
+
 from .fault import DesignError
 from .memory import Memory
 
+LOOK_CYCLES = 64
+"""How often the bench looks at something that it is waiting for."""
 _RESET_CYCLES = 16
 _ACCESS_CYCLES = 1000
 _DELAYS = (0, 0, 1, 2, 3, 6, 11)
@@ -49,11 +53,11 @@ class Shell:
 
     async def reset(self, *, forget_failure: bool) -> None:
         self._pins.hold_reset.value = 1
-        await self._idle(_RESET_CYCLES)
+        await self.idle(_RESET_CYCLES)
         if forget_failure:
             self._memory.clear_failure()
         self._pins.hold_reset.value = 0
-        await self._idle(2)
+        await self.idle(2)
 
     async def write(
         self,
@@ -77,6 +81,13 @@ class Shell:
         await self._complete()
         return int(self._pins.host_result.value)
 
+    async def start(self, address: int, count: int) -> None:
+        """A program of the bench's own, in the chisel layout."""
+        layout = REGISTER_LAYOUTS["chisel"]
+        await self.write(layout.offsets["count"], count)
+        await self.write(layout.offsets["address"], address)
+        await self.write(layout.offsets["control"], layout.control_bits["start"])
+
     def begin_polling(self, register: int, mask: int, value: int) -> None:
         """Read back to back, so that the run ends on time, until the masked bits equal `value`."""
         self._pins.host_mask.value = mask
@@ -92,6 +103,11 @@ class Shell:
         if (response := int(self._pins.host_response.value)) and not self._may_refuse:
             raise self._access_error(f"got the error response {response}")
         return True
+
+    async def idle(self, cycles: int) -> None:
+        end = self.cycle + cycles
+        while self.cycle < end:
+            await self._run_until(end)
 
     def _begin(
         self, operation: _Operation, register: int, data: int, *, may_repeat: bool = False
@@ -119,11 +135,6 @@ class Shell:
 
     def _access_error(self, what: str) -> DesignError:
         return self.error("register-access", f"{self._access} {what}")
-
-    async def _idle(self, cycles: int) -> None:
-        end = self.cycle + cycles
-        while self.cycle < end:
-            await self._run_until(end)
 
     async def _run_until(self, cycle: int) -> None:
         self._pins.alarm.value = cycle

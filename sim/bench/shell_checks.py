@@ -2,23 +2,29 @@
 
 import random
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 
-from harness.isa.instructions import INSTRUCTION_BYTES, Finish, Opcode, Queue, no_op
+from harness.isa.instructions import INSTRUCTION_BYTES, Opcode
 from harness.isa.registers import REGISTER_LAYOUTS
 from harness.isa.survey import Stream
 from harness.targets.tsim.options import ShellCheck
 
+from .fault import DesignError
 from .memory import Memory
+from .own_programs import EARLY_START, LONG_PROGRAMS, OwnPrograms
 from .placement import BASES, place
 from .settings import BenchSettings
-from .shell import Shell
+from .shell import LOOK_CYCLES, Shell
+from .watchdog import Watchdog
 
 # Where upstream's shell has a register only if its pointers are 64-bit, which moves the others.
 _PAST_MAP = 0x28
 _PATTERN = 0x5A5A_5A50
 _CYCLE_SLACK = 64  # As in tsim_driver.c.
-_TRAILING = 200
+_OWN_FAILURES = {
+    "axi-width": ShellCheck.WIDTHS,
+    "axi-attributes": ShellCheck.ATTRIBUTES,
+    "debug-pins": ShellCheck.DEBUG_PINS,
+}
 
 
 class ShellChecks:
@@ -31,8 +37,8 @@ class ShellChecks:
         settings: BenchSettings,
         run: Callable[[int, int], Awaitable[None]],
     ) -> None:
-        """`run` takes the address and count of a program, and returns when it is done."""
-        self._shell, self._memory, self._settings, self._run = shell, memory, settings, run
+        self._shell, self._memory, self._settings = shell, memory, settings
+        self._own = OwnPrograms(shell, memory, settings, run)
         self._wanted, self._layout = settings.shell_checks, REGISTER_LAYOUTS[settings.layout]
         self._config = settings.parsed_config
         self._chooser = random.Random(settings.init_seed)
@@ -43,11 +49,16 @@ class ShellChecks:
         self._running: Stream | None = None
         self._original = 0, b""
         self._doing = ""
+        self._provoking: ShellCheck | None = None
+        self._began_idle = True
+        """False after a run with instructions behind its FINISH, which may go on into the next."""
         if ShellCheck.HANDSHAKES in self._wanted:
             shell.be_strict(self._chooser)
+        if ShellCheck.ATTRIBUTES in self._wanted:
+            memory.check_attributes()
 
     def forget_design(self) -> None:
-        self._at_rest, self._writable = {}, set()
+        self._at_rest, self._writable, self._began_idle = {}, set(), True
 
     async def before_run(self, address: int, count: int) -> int:
         """Returns the address that the design is to be given."""
@@ -55,12 +66,13 @@ class ShellChecks:
         self._written = {"count": count, "address": address}
         code = self._memory.read(address, count * INSTRUCTION_BYTES)
         self._chooser.seed(b"%d %b" % (self._settings.init_seed, code))
+        if ShellCheck.WIDTHS in self._wanted:
+            self._check_widths()
         if not self._at_rest:
             await self._find_registers()
             if ShellCheck.READ_BACK in self._wanted and "address" in self._writable:
                 await self._check_strobes()
-            if ShellCheck.EARLY_START in self._wanted:
-                await self._start_early()
+            await self._run_own_programs()
         stream = Stream(self._config, code)
         self._written |= dict.fromkeys(BASES if self._has_bases else (), 0)
         # What follows a FINISH would still be running when its instructions were put back.
@@ -71,21 +83,29 @@ class ShellChecks:
             await self._shell.write(self._layout.offsets[name], value, may_repeat=True)
         return self._written["address"]
 
-    async def after_run(self, cycles: int) -> None:
+    async def after_run(self, cycles: int, watchdog: Watchdog) -> None:
         stream = self._running
-        self.abandon_run()
+        self._end_run()
         if stream and ShellCheck.COUNTERS in self._wanted:
             await self._check_counter("cycles", cycles, _CYCLE_SLACK)
             await self._check_counter("acc_writes", stream.accumulator_writes())
         if stream and ShellCheck.READ_BACK in self._wanted:
             await self._read_back()
+        if stream and self._began_idle and ShellCheck.DEBUG_PINS in self._wanted:
+            await self._check_debug_pins(watchdog)
+        self._began_idle = stream is not None
 
-    def abandon_run(self) -> list[str]:
-        """Put the instructions back. Returns what a failure needs to be understood."""
+    def abandon_run(self, error: DesignError) -> None:
+        """Adds what the failure needs to be understood."""
+        error.add([self._doing] if self._doing else [])
+        if check := self._provoking or _OWN_FAILURES.get(error.kind):
+            error.add([f"`conform --without {check}` leaves this check out"])
+        self._end_run()
+
+    def _end_run(self) -> None:
         if self._running:
             self._memory.write(*self._original)
-        doing, self._doing, self._running = self._doing, "", None
-        return [doing] if doing else []
+        self._doing, self._provoking, self._running = "", None, None
 
     @property
     def _has_bases(self) -> bool:
@@ -120,21 +140,21 @@ class ShellChecks:
                 given = f"{_PATTERN:#x} with the strobes {strobes:04b}"
                 self._reject(ShellCheck.READ_BACK, "address", f"{value:#x}, and was given {given}")
 
-    async def _start_early(self) -> None:
-        """One run goes on past its FINISH, and the next needs the token of its last instruction."""
-        filler = no_op(Queue.LOAD)
-        trailing = [Finish(), *[filler] * _TRAILING, replace(filler, push_next=True)]
-        waiting = [replace(no_op(Queue.COMPUTE), pop_prev=True), Finish()]
-        self._doing = (
-            f"early-start: the bench first ran a FINISH with {_TRAILING + 1} load no-ops behind "
-            "it, and at done started a program that waits for the last one's token; "
-            "`conform --without early-start` leaves this out"
-        )
-        with self._memory.spare_page() as page:
-            self._memory.write(page, self._config.encoding.encode([*waiting, *trailing]))
-            await self._run(page + len(waiting) * INSTRUCTION_BYTES, len(trailing))
-            await self._run(page, len(waiting))
-        self._doing = ""
+    def _check_widths(self) -> None:
+        if problems := self._settings.wrong_widths:
+            error = self._shell.error("axi-width", "the ports' widths are not those of AXI")
+            error.add(problems)
+            raise error
+
+    async def _run_own_programs(self) -> None:
+        for check, run, doing in (
+            (ShellCheck.LONG_PROGRAMS, self._own.begin_long_programs, LONG_PROGRAMS),
+            (ShellCheck.EARLY_START, self._own.start_early, EARLY_START),
+        ):
+            if check in self._wanted:
+                self._doing, self._provoking = doing, check
+                await run()
+        self._doing, self._provoking = "", None
 
     def _place(self, stream: Stream, code: range) -> None:
         moved = ShellCheck.ADDRESSES in self._wanted
@@ -154,6 +174,18 @@ class ShellChecks:
         is_there = name in self._writable or value != self._at_rest[name]
         if is_there and abs(value - expected) > slack:
             self._reject(ShellCheck.COUNTERS, name, f"{value}, and the run had {expected}")
+
+    async def _check_debug_pins(self, watchdog: Watchdog) -> None:
+        """A load or store that FINISH did not wait for is given time to start."""
+        shell = self._shell
+        while untrue := watchdog.unfinished_queues():
+            try:
+                watchdog.check(shell.cycle)
+            except DesignError:
+                error = shell.error("debug-pins", "the run is over, but the debug pins disagree")
+                error.add(untrue)
+                raise error from None
+            await shell.idle(LOOK_CYCLES)
 
     async def _read_back(self) -> None:
         for name, written in self._written.items():

@@ -1,4 +1,4 @@
-// What `--shell-check handshakes` adds to AXI's rules: the register bus, reset and side signals.
+// What `--shell-check handshakes` adds to AXI's rules: the register bus and reset.
 #include "failure.h"
 
 namespace {
@@ -47,14 +47,6 @@ void vta_check_registers(uint8_t aw, uint8_t w, uint8_t ar, uint8_t b_valid, uin
   write_addresses += aw - (b_valid && b_ready);
   write_data += w - (b_valid && b_ready);
   read_addresses += ar - (r_valid && r_ready);
-}
-
-void vta_check_attributes(uint8_t write, unsigned lock, unsigned cache) {
-  constexpr unsigned RESERVED_LOCK = 3, MODIFIABLE = 2, ALLOCATE = 12;
-  const char *channel = write ? "aw" : "ar";
-  if (lock == RESERVED_LOCK) fail("axi-burst", text("%s_lock has the reserved value 3", channel));
-  if (cache & ALLOCATE && !(cache & MODIFIABLE))
-    fail("axi-burst", text("%s_cache has the reserved value 0x%x", channel, cache));
 }
 
 }  // extern "C"

@@ -66,8 +66,11 @@ module vta_bench #(
   wire [7:0] mem_ar_len[MASTERS], mem_aw_len[MASTERS];
   wire [2:0] mem_ar_size[MASTERS], mem_aw_size[MASTERS];
   wire [1:0] mem_ar_burst[MASTERS], mem_aw_burst[MASTERS];
-  wire [3:0] mem_ar_lock[MASTERS], mem_ar_cache[MASTERS], mem_ar_prot[MASTERS], mem_ar_qos[MASTERS];
-  wire [3:0] mem_aw_lock[MASTERS], mem_aw_cache[MASTERS], mem_aw_prot[MASTERS], mem_aw_qos[MASTERS];
+  wire [7:0] mem_ar_lock[MASTERS], mem_ar_cache[MASTERS], mem_ar_prot[MASTERS], mem_ar_qos[MASTERS];
+  wire [7:0] mem_aw_lock[MASTERS], mem_aw_cache[MASTERS], mem_aw_prot[MASTERS], mem_aw_qos[MASTERS];
+  wire [7:0] mem_ar_region[MASTERS], mem_ar_user[MASTERS];
+  wire [7:0] mem_aw_region[MASTERS], mem_aw_user[MASTERS];
+  wire [31:0] mem_w_id[MASTERS];  // All ones if the design has none.
   wire [DATA_BITS-1:0] mem_w_data[MASTERS];
   wire [DATA_BITS/8-1:0] mem_w_strb[MASTERS];
 
@@ -79,9 +82,12 @@ module vta_bench #(
 
   import "DPI-C" function void vta_memory_offer_address(
     int unsigned master, bit write, longint unsigned address, int unsigned id,
-    int unsigned length, int unsigned size, int unsigned burst, int unsigned attributes);
+    int unsigned length, int unsigned size, int unsigned burst, byte unsigned lock,
+    byte unsigned cache, byte unsigned prot, byte unsigned qos, byte unsigned region,
+    byte unsigned user);
   import "DPI-C" function void vta_memory_offer_data(
-    int unsigned master, bit [DATA_BITS-1:0] data, bit [DATA_BITS/8-1:0] strobes, bit last);
+    int unsigned master, bit [DATA_BITS-1:0] data, bit [DATA_BITS/8-1:0] strobes, bit last,
+    bit has_id, int unsigned id);
   import "DPI-C" function bit vta_memory_tick(
     longint unsigned cycle, longint unsigned run_start, bit reset, int unsigned r_ready,
     int unsigned b_ready);
@@ -95,8 +101,6 @@ module vta_bench #(
   import "DPI-C" function void vta_check_reset(int unsigned valids);
   import "DPI-C" function void vta_check_registers(
     bit aw, bit w, bit ar, bit b_valid, bit b_ready, bit r_valid, bit r_ready, int unsigned r_data);
-  import "DPI-C" function void vta_check_attributes(
-    bit write, int unsigned lock, int unsigned cache);
 
   bit faulted, was_faulted, host_accepted, polling, paced;
   bit [1:0] addresses_left, data_left, repeats_left;
@@ -129,13 +133,15 @@ module vta_bench #(
     for (int i = 0; i < MASTERS; i++) begin
       if (mem_ar_valid[i])
         vta_memory_offer_address(i, 0, mem_ar_addr[i], mem_ar_id[i], 32'(mem_ar_len[i]),
-            32'(mem_ar_size[i]), 32'(mem_ar_burst[i]),
-            32'({mem_ar_lock[i], mem_ar_cache[i], mem_ar_prot[i], mem_ar_qos[i]}));
+            32'(mem_ar_size[i]), 32'(mem_ar_burst[i]), mem_ar_lock[i], mem_ar_cache[i],
+            mem_ar_prot[i], mem_ar_qos[i], mem_ar_region[i], mem_ar_user[i]);
       if (mem_aw_valid[i])
         vta_memory_offer_address(i, 1, mem_aw_addr[i], mem_aw_id[i], 32'(mem_aw_len[i]),
-            32'(mem_aw_size[i]), 32'(mem_aw_burst[i]),
-            32'({mem_aw_lock[i], mem_aw_cache[i], mem_aw_prot[i], mem_aw_qos[i]}));
-      if (mem_w_valid[i]) vta_memory_offer_data(i, mem_w_data[i], mem_w_strb[i], mem_w_last[i]);
+            32'(mem_aw_size[i]), 32'(mem_aw_burst[i]), mem_aw_lock[i], mem_aw_cache[i],
+            mem_aw_prot[i], mem_aw_qos[i], mem_aw_region[i], mem_aw_user[i]);
+      if (mem_w_valid[i])
+        vta_memory_offer_data(i, mem_w_data[i], mem_w_strb[i], mem_w_last[i], mem_w_id[i] != '1,
+            mem_w_id[i]);
     end
     faulted <= vta_memory_tick(cycle, run_start, reset, 32'(mem_r_ready), 32'(mem_b_ready));
     for (int i = 0; i < MASTERS; i++) begin
@@ -197,14 +203,9 @@ module vta_bench #(
     if (strict && reset && !hold_reset)
       vta_check_reset(
           32'({|host_b_valid, |host_r_valid, |mem_w_valid, |mem_aw_valid, |mem_ar_valid}));
-    if (strict && !reset) begin
+    if (strict && !reset)
       vta_check_registers(aw_taken, w_taken, ar_taken, |host_b_valid, |host_b_ready,
                           |host_r_valid, |host_r_ready, host_r_data[slave]);
-      for (int i = 0; i < MASTERS; i++) begin
-        if (mem_ar_valid[i]) vta_check_attributes(0, 32'(mem_ar_lock[i]), 32'(mem_ar_cache[i]));
-        if (mem_aw_valid[i]) vta_check_attributes(1, 32'(mem_aw_lock[i]), 32'(mem_aw_cache[i]));
-      end
-    end
   end
 
   bit [9:0] last_pins;

@@ -60,6 +60,17 @@ class Watchdog:
             return []
         return [self._describe(queue, hung) for queue in Queue if self._indices(queue)]
 
+    def unfinished_queues(self) -> list[str]:
+        """What the design shows that is untrue once it has run every instruction."""
+        lines = []
+        for queue in Queue if self._settings.shows_queues else ():
+            name, started = queue.name.lower(), self._progress(queue)
+            if started != (given := len(self._indices(queue))):
+                lines.append(f"debug_{name}_started pulsed {started} times, not {given}")
+            if self._awaited(queue):
+                lines.append(f"debug_waiting says that the {name} queue still waits")
+        return lines
+
     def _excess_work(self) -> str | None:
         moved, count = self._memory.bytes_moved() - self._moved_before, len(self.instructions)
         if moved > self._most_bytes:

@@ -2,7 +2,10 @@
 
 import itertools
 import random
+import re
 import shlex
+import shutil
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -24,6 +27,8 @@ from tests.support import cli
 
 CLAIMS = Capabilities(api.Config(), Dialect.CHISEL)
 PROGRAMS = [case.program for case in cases_of(shell_programs(1), CLAIMS, 0)]
+ROUND_TRIP = [c.program for c in cases_of(shell_programs(0), CLAIMS, 0) if "trip" in c.program.name]
+DRY, WAITING = "buffered == '0", "{store_waiting.prev, compute_waiting, load_waiting.next};"
 # By name: the module, the text that leads to an expression, that expression, and another for it.
 EDITS = {
     "valid-in-reset": ("registers", "r_valid_o <= ", "1'b0;", "r_valid_o"),
@@ -31,6 +36,21 @@ EDITS = {
     "second-address": ("registers", "aw_ready_o = ", "!w_ready_o && !b_valid_o;", "1'b1"),
     "one-strobe": ("registers", "if (", "w_strb_i[lane])", "w_strb_i[lane] || lane == 1"),
     "reserved-cache": ("shell", "ar_bits_cache  = ", "Cacheable;", "4'b1100"),
+    "uncached-read": ("shell", "ar_bits_cache  = ", "Cacheable;", "4'b0011"),
+    "unshared-write": ("shell", "aw_bits_user   = ", "1'b1;", "1'b0"),
+    "non-secure-read": ("shell", "ar_bits_prot   = ", "'0;", "3'b010"),
+    "other-region": ("shell", "aw_bits_region = ", "'0;", "4'd8"),
+    "exclusive": ("shell", "aw_bits_lock   = ", "'0;", "2'd1"),
+    "locked": ("shell", "ar_bits_lock   = ", "'0;", "2'd2"),
+    "other-write-id": ("shell", "w_bits_id    = ", "'0;", "8'd3"),
+    "restless-user": ("shell", "ar_bits_user   = ", "1'b1;", "io_mem_ar_ready"),
+    "no-allocate": ("shell", "aw_bits_cache  = ", "Cacheable;", "4'b0110"),
+    "privileged": ("shell", "aw_bits_prot   = ", "'0;", "3'b101"),
+    "fetch-apart": ("shell", "ar_bits_region = ", "'0;", "4'(io_mem_ar_bits_id == 8'd4)"),
+    "count-bit": ("fetch", "left_q <= ", "count_i;", "count_i & ~(32'd1 << 27)"),
+    "count-left": ("fetch", "left_q  <= ", "left_q - group;", "32'(20'(left_q - group))"),
+    "dry-start": ("fetch", "idle_o  = ", "left_q == '0 && reader_idle && buffered == '0;", DRY),
+    "stuck-waiting": ("core", "assign waiting_o = ", WAITING, "4'b1000"),
     "other-qos": ("shell", "ar_bits_qos    = ", "'0;", "4'd9"),
     "slow-cycles": ("registers", "values_q[RegCycles]    <= ", "cycles_q;", "cycles_q / 2"),
     "lost-write": ("registers", "[RegAccWrites] <= ", "acc_writes_q;", "acc_writes_q - 1"),
@@ -46,11 +66,14 @@ EDITS = {
 def edited_rtl(tmp_path_factory):
     folder = tmp_path_factory.mktemp("edited")
     write_together([], folder)
+    choices = defaultdict(str)
     for number, (module, lead, old, new) in enumerate(EDITS.values(), 1):
+        choices[module, lead, old] += f"vta_pkg::mutant == {number} ? ({new}) : "
+    for (module, lead, old), choice in choices.items():
         path = folder / f"vta_{module}.sv"
-        choice = f"{lead}vta_pkg::mutant == {number} ? ({new}) : ({old[:-1]}){old[-1]}"
         assert lead + old in path.read_text()
-        path.write_text(path.read_text().replace(lead + old, choice, 1))
+        edited = f"{lead}{choice}({old[:-1]}){old[-1]}"
+        path.write_text(path.read_text().replace(lead + old, edited, 1))
     return folder
 
 
@@ -70,7 +93,18 @@ def edited(edited_rtl, monkeypatch):
         ("valid-in-reset", "handshakes", "r_valid is high in reset"),
         ("hasty-response", "handshakes", "b_valid dropped"),
         ("second-address", "handshakes", "saw no b_valid"),
-        ("reserved-cache", "handshakes", "ar_cache has the reserved value 0xc"),
+        ("reserved-cache", "attributes", "has the reserved cache 0xc"),
+        ("uncached-read", "attributes", "only one is cacheable"),
+        ("unshared-write", "attributes", "only one is coherent on a Zynq's ACP"),
+        ("non-secure-read", "attributes", "only one is secure"),
+        ("other-region", "attributes", "different regions"),
+        ("exclusive", "attributes", "is exclusive, so it must be"),
+        ("locked", "attributes", "is locked"),
+        ("other-write-id", "attributes", "has data with w_id 3"),
+        ("stuck-waiting", "debug-pins", "the store queue still waits"),
+        ("count-bit", "long-programs", "after 160 of 134217888 (0x80000a0) instructions"),
+        ("count-left", "long-programs", "after 160 of 1048736"),
+        ("dry-start", "early-start", "--without early-start"),
         ("one-strobe", "read-back", "with the strobes 0101"),
         ("still-busy", "read-back", "(control) reads as 0xa"),
         ("slow-cycles", "counters", "(cycles) reads as"),
@@ -81,14 +115,48 @@ def edited(edited_rtl, monkeypatch):
     ],
 )
 def test_a_check_finds_its_fault(edited, name, check, words):
-    report = api.replay(PROGRAMS[:6], edited(name, init_bit=1, shell_check=[check]))
+    report = api.replay(PROGRAMS[:6] + ROUND_TRIP, edited(name, init_bit=1, shell_check=[check]))
     assert report.exit_code == 1
     assert words in report.findings[0].message
 
 
-def test_a_legal_difference_passes_every_check(edited):
-    report = api.replay(PROGRAMS, edited("other-qos", shell_check=list(ShellCheck)))
+@pytest.mark.parametrize("name", ["other-qos", "no-allocate", "privileged", "fetch-apart"])
+def test_a_legal_difference_passes_every_check(edited, name):
+    report = api.replay(PROGRAMS + ROUND_TRIP, edited(name, shell_check=list(ShellCheck)))
     assert report.ok, report.findings
+
+
+def test_attributes_that_disagree_fail_only_with_their_check(edited):
+    assert api.replay(ROUND_TRIP, edited("unshared-write")).ok
+
+
+def test_a_user_signal_is_held_stable_like_the_rest(edited):
+    report = api.replay(ROUND_TRIP, edited("restless-user", stall_seed=1))
+    assert "region or user changed" in report.findings[0].message
+
+
+def test_the_benchs_own_programs_leave_the_stalls_as_they_were(edited):
+    def cycles(*checks):
+        device = edited("other-qos", stall_seed=3, shell_check=checks)
+        return api.replay(ROUND_TRIP, device).results[0].cycles
+
+    assert cycles("long-programs") == cycles("early-start") == cycles("widths")
+
+
+@pytest.mark.slow
+def test_a_narrow_port_runs_but_fails_its_check(tmp_path):
+    shell = shutil.copytree(REFERENCE, tmp_path / "rtl") / "vta_shell.sv"
+    shell.write_text(re.sub(r"\[3:0\]( +io_mem_ar_bits_qos)", r"[1:0]\1", shell.read_text()))
+
+    def replay(*checks):
+        tsim = api.TsimOptions(rtl=[shell.parent], top=TOP, shell_check=checks)
+        return api.replay(PROGRAMS[:1], api.DeviceOptions(board="tsim", tsim=tsim))
+
+    assert replay().ok
+    report = replay("widths")
+    assert report.exit_code == 1
+    assert "io_mem_ar_bits_qos has a width of 2, and AXI gives it 4" in report.findings[0].message
+    assert "--without widths" in report.findings[0].message
 
 
 def test_a_register_that_drives_part_of_a_signal_powers_up_like_any_other(edited):
@@ -139,7 +207,7 @@ def test_a_check_that_is_left_out_is_not_made_and_is_listed():
 @pytest.mark.parametrize(
     ("words", "complaint"),
     [
-        (["--shell-check", "base"], "use handshakes, read-back"),
+        (["--shell-check", "base"], "use handshakes, widths"),
         (["--shell-check", "bases", "--rtl", REFERENCE, "--registers", "hls"], "needs the chisel"),
         (["--init-bit", "2"], "from 0 to 1"),
     ],

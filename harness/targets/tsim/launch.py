@@ -38,6 +38,7 @@ def library_options(
         "masters": simulator.design.masters,
         "address_offset": settings.address_offset,
         "data_bits": simulator.design.data_bits,
+        "wrong_widths": simulator.design.wrong_widths,
         "latency": settings.mem_latency,
         "outstanding": settings.mem_outstanding,
         "max_burst": settings.max_burst,

@@ -10,11 +10,19 @@ class ShellCheck(StrEnum):
     """What the bench can do round a run that the driver does not."""
 
     HANDSHAKES = "handshakes"
+    WIDTHS = "widths"
+    ATTRIBUTES = "attributes"
     READ_BACK = "read-back"
     ADDRESSES = "addresses"
     BASES = "bases"
     COUNTERS = "counters"
+    DEBUG_PINS = "debug-pins"
     EARLY_START = "early-start"
+    LONG_PROGRAMS = "long-programs"
+
+
+OWN_PROGRAMS = (ShellCheck.LONG_PROGRAMS, ShellCheck.EARLY_START)
+"""These run programs of the bench's own, before the first of the driver's."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,11 +9,11 @@ from typing import Self
 from harness.core.errors import InputError
 from harness.core.tomlfile import Table
 from harness.rtl.design import BUS_WIDTHS
-from harness.targets.tsim.options import ShellCheck, TsimOptions
+from harness.targets.tsim.options import OWN_PROGRAMS, ShellCheck, TsimOptions
 
 _LARGEST = (1 << 63) - 1
 _PAGE = 4096
-_CHISEL_CHECKS = (ShellCheck.BASES, ShellCheck.COUNTERS, ShellCheck.EARLY_START)
+_CHISEL_CHECKS = (ShellCheck.BASES, ShellCheck.COUNTERS, ShellCheck.DEBUG_PINS, *OWN_PROGRAMS)
 _RANGES = {
     "stall_seed": (0, _LARGEST),
     "init_seed": (0, _LARGEST),

@@ -100,3 +100,40 @@ def test_names_that_verilator_spells_differently(tmp_path):
     source.write_text(text.replace("m_axi_", "m__axi_").replace("unrelated_input", "\\spare[0] "))
     with open_puppet(source) as puppet:
         assert puppet.run(Action.READ).cycles
+
+
+def with_widths(**widths):
+    """The master's signals, such as `arlen`, at these widths."""
+    widths = {"arlen": 8, "awlen": 8, **widths}
+    ports = [port for port in design() if port.name.removeprefix("m_axi_") not in widths]
+    for name, bits in widths.items():
+        ports.append(Port(f"m_axi_{name}", "input" if name[0] in "rb" else "output", bits))
+    return wire("top", ports).wrong_widths
+
+
+@pytest.mark.parametrize(
+    "widths",
+    [
+        {},
+        {"arlen": 4, "awlen": 4, "arlock": 2, "awid": 6, "wid": 6, "bid": 6},
+        {"arlock": 1, "arsize": 4, "aruser": 5, "awuser": 1},
+        {"arid": 3, "rid": 3, "awid": 1},
+    ],
+    ids=["axi4", "axi3", "spare-bits", "ids-by-direction"],
+)
+def test_widths_that_axi_allows_pass(widths):
+    assert with_widths(**widths) == []
+
+
+@pytest.mark.parametrize(
+    ("widths", "problem"),
+    [
+        ({"arlen": 6}, "m_axi_arlen has a width of 6, and AXI gives it 8"),
+        ({"awcache": 1}, "m_axi_awcache has a width of 1, and AXI gives it 4"),
+        ({"bresp": 1}, "m_axi_bresp has a width of 1, and AXI gives it 2"),
+        ({"arid": 8, "rid": 4}, "m_axi_arid has a width of 8, but m_axi_rid of 4"),
+        ({"araddr": 40}, "m_axi_awaddr has a width of 32, but m_axi_araddr of 40"),
+    ],
+)
+def test_a_width_that_axi_does_not_allow_is_named(widths, problem):
+    assert with_widths(**widths) == [problem]

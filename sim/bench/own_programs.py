@@ -1,0 +1,76 @@
+"""The shell checks that run programs of the bench's own, in the chisel layout."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from harness.isa.instructions import INSTRUCTION_BYTES, Finish, Queue, no_op
+from harness.isa.registers import COUNT_BITS, REGISTER_LAYOUTS
+
+from .memory import Memory
+from .placement import BASES
+from .settings import BenchSettings
+from .shell import LOOK_CYCLES, Shell
+
+_TRAILING, _STALLED_STARTS = 200, 8
+_PAGE_INSTRUCTIONS = 256
+# More than upstream fetches at once, so that what is left of the count is used too.
+_LOW_COUNT = 160
+
+EARLY_START = (
+    f"the bench first ran a FINISH with {_TRAILING + 1} load no-ops behind it, and at done "
+    "started a program that waits for the last one's token"
+)
+LONG_PROGRAMS = "the bench first started very long programs of no-ops, and cut each off by a reset"
+
+
+class OwnPrograms:
+    def __init__(
+        self,
+        shell: Shell,
+        memory: Memory,
+        settings: BenchSettings,
+        run: Callable[[int, int], Awaitable[None]],
+    ) -> None:
+        """`run` takes the address and count of a program, and returns when it is done."""
+        self._shell, self._memory, self._settings, self._run = shell, memory, settings, run
+        self._encode = settings.parsed_config.encoding.encode
+
+    async def start_early(self) -> None:
+        """One run goes on past its FINISH, and the next needs the token of its last instruction."""
+        filler = no_op(Queue.LOAD)
+        trailing = [Finish(), *[filler] * _TRAILING, replace(filler, push_next=True)]
+        waiting = [replace(no_op(Queue.COMPUTE), pop_prev=True), Finish()]
+        with self._memory.spare_page() as page:
+            self._memory.write(page, self._encode([*waiting, *trailing]))
+            # Under stalls, the second start also meets a fetch that has run dry.
+            for stall_seed in (None, *range(_STALLED_STARTS)):
+                self._memory.restart_stalls(stall_seed)
+                await self._run(page + len(waiting) * INSTRUCTION_BYTES, len(trailing))
+                await self._run(page, len(waiting))
+
+    async def begin_long_programs(self) -> None:
+        """None could be run to its end, but a design that loses the count's top bit stops early."""
+        with self._memory.spare_page() as page:
+            self._memory.write(page, self._encode([no_op(Queue.COMPUTE)] * _PAGE_INSTRUCTIONS))
+            for bit in range(_PAGE_INSTRUCTIONS.bit_length(), COUNT_BITS):
+                await self._fetch_past_low_count(page, 1 << bit | _LOW_COUNT)
+                await self._reset()
+
+    async def _fetch_past_low_count(self, address: int, count: int) -> None:
+        shell, memory = self._shell, self._memory
+        before = memory.bytes_read()
+        await shell.start(address, count)
+        started = shell.cycle
+        while (fetched := (memory.bytes_read() - before) // INSTRUCTION_BYTES) <= _LOW_COUNT:
+            if failure := memory.failure():
+                raise failure
+            if shell.cycle - max(started, memory.last_activity()) > self._settings.hang_cycles:
+                what = f"the design stopped fetching after {fetched} of {count} ({count:#x})"
+                raise shell.error("instruction-count", f"{what} instructions")
+            await shell.idle(LOOK_CYCLES)
+
+    async def _reset(self) -> None:
+        """The failure to forget is a fetch beyond the page. The driver zeroes the bases too."""
+        await self._shell.reset(forget_failure=True)
+        for name in BASES:
+            await self._shell.write(REGISTER_LAYOUTS["chisel"].offsets[name], 0, may_refuse=True)
