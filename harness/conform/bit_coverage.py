@@ -66,7 +66,7 @@ def unreachable_bits(capabilities: Capabilities) -> dict[str, str]:
         elif first < width:
             bits = f"{first}-{width - 1}" if first < width - 1 else first
             reasons[f"{name}[{bits}]"] = limit.reason
-    reasons[f"register.count[{COUNT_BITS}-{_REGISTER_BITS - 1}]"] = "no such program fits in 4 GiB"
+    reasons[f"register.count[{COUNT_BITS}-{_REGISTER_BITS - 1}]"] = "needs 2 GiB of instructions"
     layout = REGISTER_LAYOUTS["hls" if capabilities.dialect.is_hls else "chisel"]
     for register in layout.offsets:
         if register.endswith("_base"):

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-COUNT_BITS = 28
-"""Of the instruction count, that a program in 4 GiB can set."""
+COUNT_BITS = 27
+"""Of the instruction count, that a program of under 2 GiB can set."""
 
 
 @dataclass(frozen=True)

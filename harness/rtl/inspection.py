@@ -11,7 +11,7 @@ from harness.rtl.design import Rtl
 from harness.rtl.elaborate import elaborate
 from harness.rtl.hls_cores import find_cores, separate
 from harness.rtl.ports import Wiring, wire
-from harness.rtl.probes import NO_PROBES, find_probes
+from harness.rtl.probes import NO_PROBES, debug_ports, find_probes
 from harness.rtl.verilator import Verilator
 
 WIDTH_PARAMETER = "MEM_DATA_BITS"
@@ -28,6 +28,8 @@ class Design:
     data_bits: int
     wrong_widths: list[str]
     shows_queues: bool
+    has_debug_ports: bool = False
+    """False where the bench reads the queues from inside the design."""
     instance: str
     """The text of `vta_bench_design.svh`."""
     shell: str = ""
@@ -86,6 +88,7 @@ def _inspect_top(
         data_bits=data_bits or wiring.data_bits,
         wrong_widths=wiring.wrong_widths,
         shows_queues=shows_queues,
+        has_debug_ports=bool(debug_ports(netlist)),
         instance=_instantiate(netlist.top, parameters, wiring, probes),
         files=[str(path) for path in netlist.files],
         memory_files=netlist.memory_files,

@@ -70,7 +70,6 @@ _MEMORY = _Role(
             for name, value in _ADDRESS_DEFAULTS.items()
         },
         "w_strb": "'1",
-        "w_id": "'1",
         "r_last": None,
         "r_id": None,
         "b_id": None,
@@ -204,7 +203,7 @@ def _wire_bus(
     size = 0 if missing else (bus.bits("r_data") // 8).bit_length() - 1
     for signal in (*role.required, *role.optional):
         pin = f"{role.pins}_{signal}[{index}]"
-        if port := bus.ports.get(signal):
+        if (port := bus.ports.get(signal)) and (port.bits or signal in required):
             connections[port.name] = pin
             if port.direction != role.direction(signal):
                 problems.append(f"{port.name} must be an {role.direction(signal)}")

@@ -24,17 +24,23 @@ _UNITS = ("load", "compute", "store")
 
 def find_probes(netlist: Netlist, instance: str) -> tuple[dict[str, str], bool]:
     """An expression for each of the bench's debug pins, and whether they show anything."""
-    outputs = {
-        pin: rf"{instance}.\{port.name} "
-        for pin in DEBUG_PINS
-        for port in netlist.ports
-        if port.direction == "output" and re.search(rf"{pin}(_o|_out)?$", port.name.lower())
-    }
-    if len(outputs) == len(DEBUG_PINS):
+    if ports := debug_ports(netlist):
+        outputs = {pin: rf"{instance}.\{name} " for pin, name in ports.items()}
         return outputs | {"debug_running": _reference_running(netlist, instance)}, True
     if all(netlist.has(f"core.{signal}") for signal in _chisel_signals()):
         return _chisel_probes(f"{instance}.core"), True
     return NO_PROBES, False
+
+
+def debug_ports(netlist: Netlist) -> dict[str, str]:
+    """The design's own output for each debug pin. Empty unless it has them all."""
+    ports = {
+        pin: port.name
+        for pin in DEBUG_PINS
+        for port in netlist.ports
+        if port.direction == "output" and re.search(rf"{pin}(_o|_out)?$", port.name.lower())
+    }
+    return ports if len(ports) == len(DEBUG_PINS) else {}
 
 
 def _reference_running(netlist: Netlist, instance: str) -> str:

@@ -6,7 +6,7 @@ from harness.rtl.design import Port
 
 _FIELD_BITS = {"size": 3, "burst": 2, "cache": 4, "prot": 3, "qos": 4, "region": 4, "resp": 2}
 _AXI3_LEN_BITS, _AXI4_LEN_BITS = 4, 8
-_ALIKE = (("aw_addr", "ar_addr"), ("ar_id", "r_id"), ("aw_id", "b_id"), ("aw_id", "w_id"))
+_ALIKE = (("aw_addr", "ar_addr"), ("ar_id", "r_id"), ("aw_id", "b_id"))
 
 
 def wrong_widths(bus: Mapping[str, Port]) -> Iterator[str]:

@@ -78,8 +78,3 @@ bool check_attributes(const Burst &burst) {
     return wrong(burst, text("has the reserved cache 0x%x", cache));
   return check_lock(burst) && check_agreement(burst);
 }
-
-bool check_write_id(const WriteBeat &beat, const Burst &burst) {
-  return beat.id.value_or(burst.id) == burst.id ||
-         wrong(burst, text("has data with w_id %u", *beat.id));
-}

@@ -5,6 +5,5 @@
 
 extern bool checks_attributes;
 
-// Both record a broken rule with fail(), and then return false.
+// Records a broken rule with fail(), and then returns false.
 bool check_attributes(const Burst &burst);
-bool check_write_id(const WriteBeat &beat, const Burst &burst);

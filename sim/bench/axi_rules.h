@@ -32,7 +32,6 @@ struct WriteBeat {
   std::array<uint8_t, MAX_BUS_BYTES> data;
   std::array<uint8_t, MAX_BUS_BYTES / 8> strobes;
   bool last;
-  std::optional<uint32_t> id;  // Only AXI3 has one.
 
   bool writes(unsigned lane) const { return strobes[lane / 8] >> lane % 8 & 1; }
 };

@@ -36,7 +36,7 @@ class BenchDevice:
         if settings.shell_checks:
             from .shell_checks import ShellChecks  # It brings NumPy, which is slow to import.
 
-            self._checks = ShellChecks(self._shell, self._memory, settings, self._run_own)
+            self._checks = ShellChecks(self._shell, self._memory, settings, self)
 
     async def power_up(self) -> None:
         await self._shell.reset(forget_failure=False)
@@ -69,13 +69,11 @@ class BenchDevice:
         name = self._names.get(offset)
         if name == "count":
             self._begin_run(value)
-            self._memory.restart_stalls(self._settings.stall_seed)
         elif name == "address":
             address, count = value, self._watchdog.count
             if self._checks:
                 value = await self._checks.before_run(address, count)
-                self._watchdog = self._watching(count)
-                self._memory.restart_stalls(self._settings.stall_seed)
+                self._begin_run(count)  # Again, so that what the checks did is no part of it.
             self._watchdog.address = address
         optional = self._settings.layout == "chisel" and name not in _NEEDED_WRITES
         await self._shell.write(offset, value, may_refuse=optional)
@@ -90,7 +88,7 @@ class BenchDevice:
             await self._checks.after_run(cycles, self._watchdog)
         return cycles
 
-    async def _run_own(self, address: int, count: int) -> None:
+    async def run_own(self, address: int, count: int) -> None:
         """A program of the bench's, in the chisel layout, before that of the driver."""
         layout = REGISTER_LAYOUTS["chisel"]
         done = layout.control_bits["done"]
@@ -98,15 +96,18 @@ class BenchDevice:
         await self._shell.start(address, count)
         await self._poll(layout.offsets["control"], done, done)
 
+    def check_deadline(self) -> None:
+        self._check_driver()
+        if time.monotonic() > self._deadline:
+            raise self._watchdog.timed_out(self._shell.cycle, self._seconds)
+
     async def _poll(self, offset: int, mask: int, value: int) -> None:
         shell = self._shell
         shell.begin_polling(offset, mask, value)
         while not await shell.answered_within(min(_WATCH_CYCLES, self._settings.hang_cycles)):
-            self._check_driver()
             self._check_log()
             self._watchdog.check(shell.cycle)
-            if time.monotonic() > self._deadline:
-                raise self._watchdog.timed_out(shell.cycle, self._seconds)
+            self.check_deadline()
         self._check_log()
         if not self._has_fetched() and self._watchdog.instructions:
             raise never_fetched(shell.error("hang", "the design says that it is done"))
@@ -132,6 +133,7 @@ class BenchDevice:
     def _begin_run(self, count: int) -> None:
         self._run_start = self._shell.begin_run()
         self._watchdog = self._watching(count)
+        self._memory.restart_stalls(self._settings.stall_seed)
 
     def _watching(self, count: int, address: int = 0) -> Watchdog:
         watchdog = Watchdog(

@@ -8,7 +8,7 @@ _FIXES = {
     "axi-handshake": "hold every valid low in reset, and answer an access only once it is taken",
     "axi-width": "declare each port at the width that AXI gives it",
     "axi-attributes": "drive lock as 0, and give reads and writes one cache, user, prot and region",
-    "instruction-count": "keep every bit of the count, from its register to fetch's counter",
+    "fetch-stopped": "keep every bit of the count, from its register to fetch's counter",
     "debug-pins": "correct those outputs or remove them: hang reports and timelines rely on them",
     "register-value": "correct that register; if your map differs, leave out that shell check",
     "axi-boundary": "split bursts at every multiple of 4096 bytes",

@@ -25,10 +25,9 @@ void vta_memory_offer_address(unsigned master, uint8_t write, unsigned long long
 }
 
 void vta_memory_offer_data(unsigned master, const uint32_t *data, const uint32_t *strobes,
-                           uint8_t last, uint8_t has_id, unsigned id) {
+                           uint8_t last) {
   MemoryPort &port = model->ports[master];
-  WriteBeat beat = {{}, {}, last != 0, {}};
-  if (has_id) beat.id = id;
+  WriteBeat beat = {{}, {}, last != 0};
   memcpy(beat.data.data(), data, port.bus_bytes());
   memcpy(beat.strobes.data(), strobes, (port.bus_bytes() + 7) / 8);
   port.offer(beat);

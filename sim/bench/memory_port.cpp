@@ -76,7 +76,6 @@ void MemoryPort::accept(const WriteBeat &beat) {
   Write &write = writes_[first_incomplete_write()];
   uint32_t index = write.beats.size();
   if (!check_beat(beat, write.burst, index, settings_.bus_bytes)) return;
-  if (checks_attributes && !check_write_id(beat, write.burst)) return;
   record(W, write.burst, index);
   write.beats.push_back(beat);
   if (write.complete()) write.due = current_cycle + settings_.latency;

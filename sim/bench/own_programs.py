@@ -1,7 +1,7 @@
 """The shell checks that run programs of the bench's own, in the chisel layout."""
 
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from typing import Protocol
 
 from harness.isa.instructions import INSTRUCTION_BYTES, Finish, Queue, no_op
 from harness.isa.registers import COUNT_BITS, REGISTER_LAYOUTS
@@ -16,24 +16,20 @@ _PAGE_INSTRUCTIONS = 256
 # More than upstream fetches at once, so that what is left of the count is used too.
 _LOW_COUNT = 160
 
-EARLY_START = (
-    f"the bench first ran a FINISH with {_TRAILING + 1} load no-ops behind it, and at done "
-    "started a program that waits for the last one's token"
-)
-LONG_PROGRAMS = "the bench first started very long programs of no-ops, and cut each off by a reset"
+
+class Runs(Protocol):
+    async def run_own(self, address: int, count: int) -> None:
+        """Returns when that program is done."""
+
+    def check_deadline(self) -> None: ...
 
 
 class OwnPrograms:
-    def __init__(
-        self,
-        shell: Shell,
-        memory: Memory,
-        settings: BenchSettings,
-        run: Callable[[int, int], Awaitable[None]],
-    ) -> None:
-        """`run` takes the address and count of a program, and returns when it is done."""
-        self._shell, self._memory, self._settings, self._run = shell, memory, settings, run
+    def __init__(self, shell: Shell, memory: Memory, settings: BenchSettings, runs: Runs) -> None:
+        self._shell, self._memory, self._settings, self._runs = shell, memory, settings, runs
         self._encode = settings.parsed_config.encoding.encode
+        self.doing = ""
+        """What a failure needs to be understood."""
 
     async def start_early(self) -> None:
         """One run goes on past its FINISH, and the next needs the token of its last instruction."""
@@ -44,12 +40,18 @@ class OwnPrograms:
             self._memory.write(page, self._encode([*waiting, *trailing]))
             # Under stalls, the second start also meets a fetch that has run dry.
             for stall_seed in (None, *range(_STALLED_STARTS)):
+                bus = "" if stall_seed is None else ", on a stalling bus,"
+                self.doing = (
+                    f"the bench first ran{bus} a FINISH with {_TRAILING + 1} load no-ops behind "
+                    "it, and at done started a program that waits for the last one's token"
+                )
                 self._memory.restart_stalls(stall_seed)
-                await self._run(page + len(waiting) * INSTRUCTION_BYTES, len(trailing))
-                await self._run(page, len(waiting))
+                await self._runs.run_own(page + len(waiting) * INSTRUCTION_BYTES, len(trailing))
+                await self._runs.run_own(page, len(waiting))
 
     async def begin_long_programs(self) -> None:
         """None could be run to its end, but a design that loses the count's top bit stops early."""
+        self.doing = "the bench first started very long programs of no-ops, and reset after each"
         with self._memory.spare_page() as page:
             self._memory.write(page, self._encode([no_op(Queue.COMPUTE)] * _PAGE_INSTRUCTIONS))
             for bit in range(_PAGE_INSTRUCTIONS.bit_length(), COUNT_BITS):
@@ -66,7 +68,8 @@ class OwnPrograms:
                 raise failure
             if shell.cycle - max(started, memory.last_activity()) > self._settings.hang_cycles:
                 what = f"the design stopped fetching after {fetched} of {count} ({count:#x})"
-                raise shell.error("instruction-count", f"{what} instructions")
+                raise shell.error("fetch-stopped", f"{what} instructions")
+            self._runs.check_deadline()
             await shell.idle(LOOK_CYCLES)
 
     async def _reset(self) -> None:

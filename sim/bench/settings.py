@@ -32,6 +32,7 @@ class BenchSettings:
     init_seed: int
     shell_checks: list[str]
     shows_queues: bool
+    has_debug_ports: bool
 
     @cached_property
     def parsed_config(self) -> "Config":

@@ -1,7 +1,6 @@
 """What `--shell-check` has the bench do before and after each of the driver's runs."""
 
 import random
-from collections.abc import Awaitable, Callable
 
 from harness.isa.instructions import INSTRUCTION_BYTES, Opcode
 from harness.isa.registers import REGISTER_LAYOUTS
@@ -10,7 +9,7 @@ from harness.targets.tsim.options import ShellCheck
 
 from .fault import DesignError
 from .memory import Memory
-from .own_programs import EARLY_START, LONG_PROGRAMS, OwnPrograms
+from .own_programs import OwnPrograms, Runs
 from .placement import BASES, place
 from .settings import BenchSettings
 from .shell import LOOK_CYCLES, Shell
@@ -30,15 +29,9 @@ _OWN_FAILURES = {
 class ShellChecks:
     """Each run's choices follow from its instructions, so a program replayed alone meets them."""
 
-    def __init__(
-        self,
-        shell: Shell,
-        memory: Memory,
-        settings: BenchSettings,
-        run: Callable[[int, int], Awaitable[None]],
-    ) -> None:
-        self._shell, self._memory, self._settings = shell, memory, settings
-        self._own = OwnPrograms(shell, memory, settings, run)
+    def __init__(self, shell: Shell, memory: Memory, settings: BenchSettings, runs: Runs) -> None:
+        self._shell, self._memory, self._settings, self._runs = shell, memory, settings, runs
+        self._own = OwnPrograms(shell, memory, settings, runs)
         self._wanted, self._layout = settings.shell_checks, REGISTER_LAYOUTS[settings.layout]
         self._config = settings.parsed_config
         self._chooser = random.Random(settings.init_seed)
@@ -91,13 +84,15 @@ class ShellChecks:
             await self._check_counter("acc_writes", stream.accumulator_writes())
         if stream and ShellCheck.READ_BACK in self._wanted:
             await self._read_back()
-        if stream and self._began_idle and ShellCheck.DEBUG_PINS in self._wanted:
+        has_pins = self._settings.has_debug_ports
+        if stream and has_pins and self._began_idle and ShellCheck.DEBUG_PINS in self._wanted:
             await self._check_debug_pins(watchdog)
         self._began_idle = stream is not None
 
     def abandon_run(self, error: DesignError) -> None:
         """Adds what the failure needs to be understood."""
-        error.add([self._doing] if self._doing else [])
+        if doing := self._own.doing if self._provoking else self._doing:
+            error.add([doing])
         if check := self._provoking or _OWN_FAILURES.get(error.kind):
             error.add([f"`conform --without {check}` leaves this check out"])
         self._end_run()
@@ -147,14 +142,14 @@ class ShellChecks:
             raise error
 
     async def _run_own_programs(self) -> None:
-        for check, run, doing in (
-            (ShellCheck.LONG_PROGRAMS, self._own.begin_long_programs, LONG_PROGRAMS),
-            (ShellCheck.EARLY_START, self._own.start_early, EARLY_START),
+        for check, run in (
+            (ShellCheck.LONG_PROGRAMS, self._own.begin_long_programs),
+            (ShellCheck.EARLY_START, self._own.start_early),
         ):
             if check in self._wanted:
-                self._doing, self._provoking = doing, check
+                self._provoking = check
                 await run()
-        self._doing, self._provoking = "", None
+        self._provoking = None
 
     def _place(self, stream: Stream, code: range) -> None:
         moved = ShellCheck.ADDRESSES in self._wanted
@@ -179,12 +174,11 @@ class ShellChecks:
         """A load or store that FINISH did not wait for is given time to start."""
         shell = self._shell
         while untrue := watchdog.unfinished_queues():
-            try:
-                watchdog.check(shell.cycle)
-            except DesignError:
+            if watchdog.started_too_many() or watchdog.sees_hang(shell.cycle):
                 error = shell.error("debug-pins", "the run is over, but the debug pins disagree")
                 error.add(untrue)
-                raise error from None
+                raise error
+            self._runs.check_deadline()
             await shell.idle(LOOK_CYCLES)
 
     async def _read_back(self) -> None:

@@ -70,7 +70,6 @@ module vta_bench #(
   wire [7:0] mem_aw_lock[MASTERS], mem_aw_cache[MASTERS], mem_aw_prot[MASTERS], mem_aw_qos[MASTERS];
   wire [7:0] mem_ar_region[MASTERS], mem_ar_user[MASTERS];
   wire [7:0] mem_aw_region[MASTERS], mem_aw_user[MASTERS];
-  wire [31:0] mem_w_id[MASTERS];  // All ones if the design has none.
   wire [DATA_BITS-1:0] mem_w_data[MASTERS];
   wire [DATA_BITS/8-1:0] mem_w_strb[MASTERS];
 
@@ -86,8 +85,7 @@ module vta_bench #(
     byte unsigned cache, byte unsigned prot, byte unsigned qos, byte unsigned region,
     byte unsigned user);
   import "DPI-C" function void vta_memory_offer_data(
-    int unsigned master, bit [DATA_BITS-1:0] data, bit [DATA_BITS/8-1:0] strobes, bit last,
-    bit has_id, int unsigned id);
+    int unsigned master, bit [DATA_BITS-1:0] data, bit [DATA_BITS/8-1:0] strobes, bit last);
   import "DPI-C" function bit vta_memory_tick(
     longint unsigned cycle, longint unsigned run_start, bit reset, int unsigned r_ready,
     int unsigned b_ready);
@@ -139,9 +137,7 @@ module vta_bench #(
         vta_memory_offer_address(i, 1, mem_aw_addr[i], mem_aw_id[i], 32'(mem_aw_len[i]),
             32'(mem_aw_size[i]), 32'(mem_aw_burst[i]), mem_aw_lock[i], mem_aw_cache[i],
             mem_aw_prot[i], mem_aw_qos[i], mem_aw_region[i], mem_aw_user[i]);
-      if (mem_w_valid[i])
-        vta_memory_offer_data(i, mem_w_data[i], mem_w_strb[i], mem_w_last[i], mem_w_id[i] != '1,
-            mem_w_id[i]);
+      if (mem_w_valid[i]) vta_memory_offer_data(i, mem_w_data[i], mem_w_strb[i], mem_w_last[i]);
     end
     faulted <= vta_memory_tick(cycle, run_start, reset, 32'(mem_r_ready), 32'(mem_b_ready));
     for (int i = 0; i < MASTERS; i++) begin

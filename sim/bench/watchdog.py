@@ -51,6 +51,13 @@ class Watchdog:
         ):
             raise self._report("hang", f"the design runs on without end: {excess}", cycle)
 
+    def sees_hang(self, cycle: int) -> bool:
+        try:
+            self.check(cycle)
+        except DesignError:
+            return True
+        return False
+
     def timed_out(self, cycle: int, seconds: float) -> DesignError:
         what = f"the run was still going at its deadline of {seconds:g} s"
         return self._report("timeout", what, cycle)
@@ -63,13 +70,16 @@ class Watchdog:
     def unfinished_queues(self) -> list[str]:
         """What the design shows that is untrue once it has run every instruction."""
         lines = []
-        for queue in Queue if self._settings.shows_queues else ():
+        for queue in Queue:
             name, started = queue.name.lower(), self._progress(queue)
             if started != (given := len(self._indices(queue))):
                 lines.append(f"debug_{name}_started pulsed {started} times, not {given}")
             if self._awaited(queue):
                 lines.append(f"debug_waiting says that the {name} queue still waits")
         return lines
+
+    def started_too_many(self) -> bool:
+        return any(self._progress(queue) > len(self._indices(queue)) for queue in Queue)
 
     def _excess_work(self) -> str | None:
         moved, count = self._memory.bytes_moved() - self._moved_before, len(self.instructions)

@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -42,12 +43,12 @@ EDITS = {
     "other-region": ("shell", "aw_bits_region = ", "'0;", "4'd8"),
     "exclusive": ("shell", "aw_bits_lock   = ", "'0;", "2'd1"),
     "locked": ("shell", "ar_bits_lock   = ", "'0;", "2'd2"),
-    "other-write-id": ("shell", "w_bits_id    = ", "'0;", "8'd3"),
+    "other-write-id": ("shell", "aw_bits_id   = ", "'0;", "8'd3"),
     "restless-user": ("shell", "ar_bits_user   = ", "1'b1;", "io_mem_ar_ready"),
     "no-allocate": ("shell", "aw_bits_cache  = ", "Cacheable;", "4'b0110"),
     "privileged": ("shell", "aw_bits_prot   = ", "'0;", "3'b101"),
     "fetch-apart": ("shell", "ar_bits_region = ", "'0;", "4'(io_mem_ar_bits_id == 8'd4)"),
-    "count-bit": ("fetch", "left_q <= ", "count_i;", "count_i & ~(32'd1 << 27)"),
+    "count-bit": ("fetch", "left_q <= ", "count_i;", "count_i & ~(32'd1 << 26)"),
     "count-left": ("fetch", "left_q  <= ", "left_q - group;", "32'(20'(left_q - group))"),
     "dry-start": ("fetch", "idle_o  = ", "left_q == '0 && reader_idle && buffered == '0;", DRY),
     "stuck-waiting": ("core", "assign waiting_o = ", WAITING, "4'b1000"),
@@ -100,11 +101,10 @@ def edited(edited_rtl, monkeypatch):
         ("other-region", "attributes", "different regions"),
         ("exclusive", "attributes", "is exclusive, so it must be"),
         ("locked", "attributes", "is locked"),
-        ("other-write-id", "attributes", "has data with w_id 3"),
         ("stuck-waiting", "debug-pins", "the store queue still waits"),
-        ("count-bit", "long-programs", "after 160 of 134217888 (0x80000a0) instructions"),
+        ("count-bit", "long-programs", "after 160 of 67109024 (0x40000a0) instructions"),
         ("count-left", "long-programs", "after 160 of 1048736"),
-        ("dry-start", "early-start", "--without early-start"),
+        ("dry-start", "early-start", "first ran, on a stalling bus, a FINISH"),
         ("one-strobe", "read-back", "with the strobes 0101"),
         ("still-busy", "read-back", "(control) reads as 0xa"),
         ("slow-cycles", "counters", "(cycles) reads as"),
@@ -120,7 +120,9 @@ def test_a_check_finds_its_fault(edited, name, check, words):
     assert words in report.findings[0].message
 
 
-@pytest.mark.parametrize("name", ["other-qos", "no-allocate", "privileged", "fetch-apart"])
+@pytest.mark.parametrize(
+    "name", ["other-qos", "no-allocate", "privileged", "fetch-apart", "other-write-id"]
+)
 def test_a_legal_difference_passes_every_check(edited, name):
     report = api.replay(PROGRAMS + ROUND_TRIP, edited(name, shell_check=list(ShellCheck)))
     assert report.ok, report.findings
@@ -141,6 +143,20 @@ def test_the_benchs_own_programs_leave_the_stalls_as_they_were(edited):
         return api.replay(ROUND_TRIP, device).results[0].cycles
 
     assert cycles("long-programs") == cycles("early-start") == cycles("widths")
+
+
+def test_the_benchs_own_programs_are_no_part_of_the_runs_cycle_split(edited):
+    def split(*checks):
+        result = api.replay(ROUND_TRIP, edited("other-qos", shell_check=checks)).results[0]
+        return result.details["queue_activity"]
+
+    assert split("long-programs", "early-start") == split("widths")
+
+
+def test_the_benchs_own_programs_keep_to_the_timeout(edited):
+    device = edited("other-qos", shell_check=["long-programs"], mem_latency=1_000_000)
+    report = api.replay(ROUND_TRIP, replace(device, timeout=1))
+    assert "still going at its deadline of 1 s" in report.findings[0].message
 
 
 @pytest.mark.slow

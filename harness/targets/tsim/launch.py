@@ -47,6 +47,7 @@ def library_options(
         "init_seed": settings.init_seed,
         "shell_checks": settings.shell_check,
         "shows_queues": simulator.design.shows_queues,
+        "has_debug_ports": simulator.design.has_debug_ports,
     }
     variables = {
         **_cocotb_variables(scratch),

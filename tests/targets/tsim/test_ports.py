@@ -102,10 +102,16 @@ def test_names_that_verilator_spells_differently(tmp_path):
         assert puppet.run(Action.READ).cycles
 
 
+def test_an_optional_port_that_is_an_unpacked_array_is_left_open():
+    ports = [*design(), Port("m_axi_aruser", "output", 0)]
+    assert wire("top", ports).connections["m_axi_aruser"] == ""
+
+
 def with_widths(**widths):
     """The master's signals, such as `arlen`, at these widths."""
     widths = {"arlen": 8, "awlen": 8, **widths}
-    ports = [port for port in design() if port.name.removeprefix("m_axi_") not in widths]
+    replaced = {"s_axi_arlen", "s_axi_awlen", *(f"m_axi_{name}" for name in widths)}
+    ports = [port for port in design() if port.name not in replaced]
     for name, bits in widths.items():
         ports.append(Port(f"m_axi_{name}", "input" if name[0] in "rb" else "output", bits))
     return wire("top", ports).wrong_widths
