@@ -8,8 +8,8 @@ from harness.isa.instructions import Memory
 from harness.programs.builder import Repeat
 
 _SCATTERED, _TRIP = 8, 40
-_LONG_SUM = Repeat(511), Repeat(511)
-"""Nearly 2**18 micro-ops."""
+_COUNTS = {"short-count": (Repeat(511), Repeat(2)), "long-count": (Repeat(511), Repeat(511))}
+"""With one more micro-op each, they set a counter's bits 0 to 9, and 10 to 17."""
 
 
 def shell_programs(power_up: int) -> Recipes:
@@ -20,7 +20,8 @@ def shell_programs(power_up: int) -> Recipes:
         yield f"scattered-{number}", _scattered
     if not power_up:
         yield "round-trip", _round_trip
-        yield "long-count", _long_count
+        for name, loops in _COUNTS.items():
+            yield name, partial(_count, loops=loops)
 
 
 def _scattered(builder: SeededBuilder) -> None:
@@ -45,9 +46,9 @@ def _round_trip(builder: SeededBuilder) -> None:
     builder.store(range(1))
 
 
-def _long_count(builder: SeededBuilder) -> None:
-    """For the counters' upper bits. A reset is the one loop that may stay on one entry anywhere."""
+def _count(builder: SeededBuilder, loops: tuple[Repeat, Repeat]) -> None:
+    """A reset is the one loop that may stay on one entry anywhere."""
     entries = builder.fill(Memory.ACC, 1)
-    builder.gemm([(0, 0, 0)], *_LONG_SUM, reset=True)
+    builder.gemm([(0, 0, 0)], *loops, reset=True)
     builder.sweep("ADD", entries, 1)
     builder.store(entries)

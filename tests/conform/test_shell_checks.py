@@ -189,6 +189,12 @@ def test_conform_saves_a_command_that_shows_it_again(edited, monkeypatch):
     assert cli(*shlex.split(finding.fix.partition("vta-harness ")[2])).code == 1
 
 
+def test_the_programs_set_every_low_bit_of_the_micro_op_counter():
+    cases = cases_of(shell_programs(0), CLAIMS, 0)
+    counts = [Stream.of(case.program).accumulator_writes() for case in cases]
+    assert np.bitwise_or.reduce(counts) == (1 << 18) - 1
+
+
 def test_a_placement_means_the_same_whether_bases_are_added_or_ored():
     reached = dict.fromkeys(["address", *BASES], 0)
     for seed, program in zip(range(200), itertools.cycle(PROGRAMS)):
