@@ -32,7 +32,9 @@ from harness.lab.resolve import resolve
 
 MUTANTS = Path(__file__).with_name("mutants.toml")
 SURVIVORS = Path(__file__).with_name("survivors.toml")
-SEED = 3
+SEED = 5
+SEEN = {2: 227, 3: 227, 4: 227}
+"""The seeds whose survivors shaped the tests, and how many edits each drew."""
 SMALL_ENOUGH = 10
 TARGET = 0.97
 CAUGHT, REFUSED, SURVIVED = "caught", "refused", "survived"
@@ -159,7 +161,7 @@ class Judge:
 
 def generated_verdicts(judge: Judge, seed: int, count: int) -> dict[str, str]:
     """Those of the first `count` edits that compile."""
-    edits = rtl_edits.sample(REFERENCE, seed)[: count + count // 8 + 2]
+    edits = rtl_edits.sample(REFERENCE, seed, SEEN)[: count + count // 8 + 2]
     together = judge.work / f"seed-{seed}"
     shared = list(mutant_builds.sharing_a_build(edits, together))
     mutant_builds.write_together(shared, together)
@@ -188,12 +190,11 @@ def score_generated(judge: Judge, seed: int, count: int) -> bool:
         tally[labels.get(name, "missed") if verdict == SURVIVED else verdict.partition(":")[0]] += 1
     caught, total = tally[CAUGHT] + tally[REFUSED], tally.total()
     differing = total - tally["equivalent"]
-    wrong = differing - tally["allowed"]
     print(f"seed {seed}: conform caught {caught} of {total} generated mutants (simulated)")
     print(f"  {tally[REFUSED]} of those exit 2; {tally[NO_VERDICT]} more have no verdict")
     print(f"  {tally['equivalent']} survivors are equivalent: {caught / differing:.1%} of the rest")
-    print(f"  {tally['allowed']} more are allowed by the specifications: {caught / wrong:.1%}")
-    return caught >= TARGET * wrong
+    print(f"  of the rest, {tally['allowed']} are allowed and {tally['missed']} are missed")
+    return caught >= TARGET * differing
 
 
 def score_listed(judge: Judge, names: list[str], *, in_full: bool) -> bool:
@@ -216,7 +217,7 @@ def main() -> int:
     add("names", nargs="*", metavar="MUTANT", help="only these listed ones")
     add("--only", choices=("generated", "listed"))
     add("--seed", type=int, default=SEED, help="chooses the generated mutants")
-    add("--count", type=int, default=200, help="how many of them")
+    add("--count", type=int, default=300, help="how many of them")
     add("--in-full", action="store_true", help="shrink the listed ones, and try bench on them")
     add("--jobs", type=int, default=1, metavar="N", help="mutants at a time")
     add("--keep", type=Path, metavar="DIR", help="keep verdicts here, and go on from them")

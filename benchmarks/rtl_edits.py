@@ -1,8 +1,9 @@
 """Every small mechanical edit of the reference RTL's synthesisable code, and a seeded sample."""
 
+import itertools
 import random
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -64,15 +65,27 @@ class Edit:
         return source[first : self.span[0]] + self.text + source[self.span[1] : end]
 
 
-def sample(folder: Path, seed: int) -> list[Edit]:
-    """All the edits, in an order that gives each the same chance of coming first."""
+def sample(folder: Path, seed: int, seen: Mapping[int, int]) -> list[Edit]:
+    """The edits in a random order, without those that the tests may have been fitted to.
+
+    `seen` gives, in their order, earlier seeds and how many edits each drew. A seed also chooses an
+    edit's bit or constant, so an edit is left out whichever it had then.
+    """
+    drawn = set[int]()
+    for earlier, count in itertools.takewhile(lambda each: each[0] != seed, seen.items()):
+        drawn.update(list(_shuffled(folder, earlier, drawn))[:count])
+    return list(_shuffled(folder, seed, drawn).values())
+
+
+def _shuffled(folder: Path, seed: int, without: set[int]) -> dict[int, Edit]:
+    """By their places in the source, which are the same for every seed."""
     chooser = random.Random(seed)
     edits = [
         edit for path in sorted(folder.glob("*.sv")) for edit in _Source(path, chooser).edits()
     ]
-    edits = list({edit.name: edit for edit in edits}.values())
-    chooser.shuffle(edits)
-    return edits
+    placed = list(enumerate({edit.name: edit for edit in edits}.values()))
+    chooser.shuffle(placed)
+    return {place: edit for place, edit in placed if place not in without}
 
 
 class _Source:

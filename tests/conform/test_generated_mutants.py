@@ -1,26 +1,39 @@
 import json
+import re
 import tomllib
+from collections import Counter
 
 import pytest
 
 from benchmarks import mutation_score
 from benchmarks.mutant_builds import REFERENCE
-from benchmarks.mutation_score import SEED, SURVIVORS, Judge, Mutant, verdict_on
+from benchmarks.mutation_score import SEED, SEEN, SURVIVORS, Judge, Mutant, verdict_on
 from benchmarks.rtl_edits import sample
 from harness.core.errors import error_type
 
 
 def test_a_seed_fixes_the_mutants_and_each_changes_the_source():
-    edits = sample(REFERENCE, SEED)
-    assert edits == sample(REFERENCE, SEED) != sample(REFERENCE, SEED + 1)
+    edits = sample(REFERENCE, SEED, {})
+    assert edits == sample(REFERENCE, SEED, {}) != sample(REFERENCE, SEED + 1, {})
     sources = {path.name: path.read_text() for path in REFERENCE.glob("*.sv")}
     assert {edit.file for edit in edits} == sources.keys()
     assert all(edit.applied(sources[edit.file]) != sources[edit.file] for edit in edits)
 
 
+def test_the_published_seed_draws_no_edit_that_an_earlier_one_drew():
+    def place(edit):
+        return edit.file, edit.span, re.sub(r"\d+", "", edit.text)
+
+    draws = [sample(REFERENCE, seed, SEEN)[:count] for seed, count in SEEN.items()]
+    earlier = Counter(place(edit) for draw in draws for edit in draw)
+    fresh = Counter(map(place, sample(REFERENCE, SEED, SEEN)))
+    assert SEED not in SEEN
+    assert earlier + fresh == Counter(map(place, sample(REFERENCE, SEED, {})))
+
+
 def test_each_reason_is_for_a_mutant_of_the_published_seed():
     """After an edit of the RTL, run `make mutation` and judge its survivors again."""
-    names = {edit.name for edit in sample(REFERENCE, SEED)}
+    names = {edit.name for edit in sample(REFERENCE, SEED, SEEN)}
     for reasons in tomllib.loads(SURVIVORS.read_text()).values():
         assert reasons.keys() <= names
         assert all(reasons.values())
