@@ -308,9 +308,9 @@ def _fetch_across_page(builder: SeededBuilder) -> None:
 
 
 def _queue_fills(builder: SeededBuilder) -> None:
-    """A long first operation holds compute up while fetch runs on."""
+    """A long first operation holds compute up, off the bus, until fetch's buffer is full too."""
     entries, loaded = builder.fill(ACC, 4), builder.load_micro_ops([(0, 0)])
-    builder.alu("ADD", loaded, Repeat(4, dst=1), Repeat(801), imm=1)
-    for _ in range(INSTRUCTION_QUEUE_DEPTH + 40):
+    builder.alu("ADD", loaded, Repeat(4, dst=1), Repeat(2001), imm=1)
+    for _ in range(3 * INSTRUCTION_QUEUE_DEPTH):
         builder.alu("ADD", loaded, Repeat(4, dst=1), imm=builder.random.randrange(1, 100))
     builder.store(entries)

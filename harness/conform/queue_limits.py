@@ -19,8 +19,6 @@ LINKS = {
 _ENTRIES = 16
 _TOKEN_STREAM = 120
 _LONG = 2000
-_PAST_FETCH = 400
-"""Enough further instructions to fill a buffer in fetch too."""
 
 
 def queue_limits(capabilities: Capabilities) -> Recipes:
@@ -189,6 +187,6 @@ def _queue_at_limit(builder: SeededBuilder, queue: Queue) -> None:
     builder.add(_pushing(no_op(other), queue))
     work.keep_busy(other, 2 * _LONG)
     work.signal(other, queue)
-    work.count_off(queue, INSTRUCTION_QUEUE_DEPTH + (_PAST_FETCH if queue is COMPUTE else 40))
+    work.count_off(queue, INSTRUCTION_QUEUE_DEPTH + 40)
     work.prove_empty((other, queue))
     builder.aims.add(f"queue-limit-{queue.name.lower()}")
