@@ -32,8 +32,8 @@ from harness.lab.resolve import resolve
 
 MUTANTS = Path(__file__).with_name("mutants.toml")
 SURVIVORS = Path(__file__).with_name("survivors.toml")
-SEED = 5
-SEEN = {2: 227, 3: 227, 4: 227}
+SEED = 6
+SEEN = {2: 227, 3: 227, 4: 227, 5: 304}
 """The seeds whose survivors shaped the tests, and how many edits each drew."""
 SMALL_ENOUGH = 10
 TARGET = 0.97
