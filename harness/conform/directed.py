@@ -227,7 +227,9 @@ def _ordering() -> Recipes:
     yield "tokens-pile-up", _tokens_pile_up
     yield "no-ops", _no_ops
     yield "fetch-across-page", _fetch_across_page
-    yield "queue-fills", _queue_fills
+    # Whether or not it counts the one that is running, a design then stops between two fetches.
+    yield "queue-fills", partial(_queue_fills, before=256)
+    yield "queue-fills-sooner", partial(_queue_fills, before=255)
 
 
 def _long(builder: SeededBuilder, memory: Memory, most: int) -> int:
@@ -307,9 +309,11 @@ def _fetch_across_page(builder: SeededBuilder) -> None:
     _product(builder)
 
 
-def _queue_fills(builder: SeededBuilder) -> None:
-    """A long first operation holds compute up, off the bus, until fetch's buffer is full too."""
+def _queue_fills(builder: SeededBuilder, before: int) -> None:
+    """A long operation holds compute up, off the bus, until fetch's buffer is full too."""
     entries, loaded = builder.fill(ACC, 4), builder.load_micro_ops([(0, 0)])
+    for _ in range(before - 2):
+        builder.no_op(Queue.COMPUTE)
     builder.alu("ADD", loaded, Repeat(4, dst=1), Repeat(2001), imm=1)
     for _ in range(3 * INSTRUCTION_QUEUE_DEPTH):
         builder.alu("ADD", loaded, Repeat(4, dst=1), imm=builder.random.randrange(1, 100))

@@ -10,6 +10,7 @@ from .memory import Memory
 from .placement import BASES
 from .settings import BenchSettings
 from .shell import LOOK_CYCLES, Shell
+from .watchdog import TOKENS
 
 _TRAILING, _STALLED_STARTS = 200, 8
 _PAGE_INSTRUCTIONS = 256
@@ -55,7 +56,26 @@ class OwnPrograms:
         with self._memory.spare_page() as page:
             self._memory.write(page, self._encode([no_op(Queue.COMPUTE)] * _PAGE_INSTRUCTIONS))
             for bit in range(_PAGE_INSTRUCTIONS.bit_length(), COUNT_BITS):
-                await self._fetch_past_low_count(page, 1 << bit | _LOW_COUNT)
+                # Alone, the bit is also all that tells the count from zero.
+                for count in (1 << bit, 1 << bit | _LOW_COUNT):
+                    await self._fetch_past_low_count(page, count)
+                    await self._reset()
+
+    async def wait_for_each_token(self) -> None:
+        """A hang's report is only as good as `debug_waiting`."""
+        self.doing = "the bench first ran one no-op whose token never comes"
+        shell = self._shell
+        for bit, (queue, sender) in enumerate(TOKENS if self._settings.has_debug_ports else ()):
+            starved = replace(no_op(queue), pop_prev=sender < queue, pop_next=sender > queue)
+            with self._memory.spare_page() as page:
+                self._memory.write(page, self._encode([starved]))
+                await shell.start(page, 1)
+                started = shell.cycle
+                while shell.waiting != 1 << bit:
+                    if await self._has_stopped(started):
+                        wait = f"{queue.name} waits for {sender.name}".lower()
+                        what = f"debug_waiting is {shell.waiting:04b}, not {1 << bit:04b}"
+                        raise shell.error("debug-pins", f"{what}, while {wait}")
                 await self._reset()
 
     async def _fetch_past_low_count(self, address: int, count: int) -> None:
@@ -64,13 +84,20 @@ class OwnPrograms:
         await shell.start(address, count)
         started = shell.cycle
         while (fetched := (memory.bytes_read() - before) // INSTRUCTION_BYTES) <= _LOW_COUNT:
-            if failure := memory.failure():
-                raise failure
-            if shell.cycle - max(started, memory.last_activity()) > self._settings.hang_cycles:
+            if await self._has_stopped(started):
                 what = f"the design stopped fetching after {fetched} of {count} ({count:#x})"
                 raise shell.error("fetch-stopped", f"{what} instructions")
-            self._runs.check_deadline()
-            await shell.idle(LOOK_CYCLES)
+
+    async def _has_stopped(self, started: int) -> bool:
+        """If not, the design is given some more cycles."""
+        if failure := self._memory.failure():
+            raise failure
+        quiet = self._shell.cycle - max(started, self._memory.last_activity())
+        if quiet > self._settings.hang_cycles:
+            return True
+        self._runs.check_deadline()
+        await self._shell.idle(LOOK_CYCLES)
+        return False
 
     async def _reset(self) -> None:
         """The failure to forget is a fetch beyond the page. The driver zeroes the bases too."""

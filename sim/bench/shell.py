@@ -44,6 +44,10 @@ class Shell:
     def cycle(self) -> int:
         return int(self._pins.cycle.value)
 
+    @property
+    def waiting(self) -> int:
+        return int(self._pins.waiting.value)
+
     def begin_run(self) -> int:
         self._pins.run_start.value = self._run_start = self.cycle
         return self._run_start

@@ -143,6 +143,7 @@ class ShellChecks:
 
     async def _run_own_programs(self) -> None:
         for check, run in (
+            (ShellCheck.DEBUG_PINS, self._own.wait_for_each_token),
             (ShellCheck.LONG_PROGRAMS, self._own.begin_long_programs),
             (ShellCheck.EARLY_START, self._own.start_early),
         ):

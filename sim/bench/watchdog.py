@@ -10,7 +10,7 @@ from .memory import Memory
 from .settings import BenchSettings
 
 # For each bit of `waiting`: the queue that waits, and the one whose token it waits for.
-_TOKENS = (
+TOKENS = (
     (Queue.LOAD, Queue.COMPUTE),
     (Queue.COMPUTE, Queue.LOAD),
     (Queue.COMPUTE, Queue.STORE),
@@ -121,7 +121,7 @@ class Watchdog:
     def _awaited(self, queue: Queue) -> list[Queue]:
         bits = int(self._pins.waiting.value)
         return [
-            other for bit, (own, other) in enumerate(_TOKENS) if own is queue and bits >> bit & 1
+            other for bit, (own, other) in enumerate(TOKENS) if own is queue and bits >> bit & 1
         ]
 
     def _indices(self, queue: Queue) -> list[int]:

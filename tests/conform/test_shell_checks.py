@@ -18,6 +18,7 @@ from harness.conform.capabilities import Capabilities
 from harness.conform.cases import cases_of
 from harness.conform.conditions import POWER_UPS, conditions, shell_checks
 from harness.conform.coverage import unreachable_features
+from harness.conform.directed import directed_recipes
 from harness.conform.shell_programs import shell_programs
 from harness.isa.dialects import Dialect
 from harness.isa.survey import Stream
@@ -30,6 +31,8 @@ CLAIMS = Capabilities(api.Config(), Dialect.CHISEL)
 PROGRAMS = [case.program for case in cases_of(shell_programs(1), CLAIMS, 0)]
 ROUND_TRIP = [c.program for c in cases_of(shell_programs(0), CLAIMS, 0) if "trip" in c.program.name]
 DRY, WAITING = "buffered == '0", "{store_waiting.prev, compute_waiting, load_waiting.next};"
+STALE = f"insn_count_i > 1 ? 4'b1000 : {WAITING[:-1]}"
+REQUEST = "left_q != '0 && reader_idle && 32'(buffered) <= FifoDepth - GroupInsns;"
 # By name: the module, the text that leads to an expression, that expression, and another for it.
 EDITS = {
     "valid-in-reset": ("registers", "r_valid_o <= ", "1'b0;", "r_valid_o"),
@@ -51,7 +54,10 @@ EDITS = {
     "count-bit": ("fetch", "left_q <= ", "count_i;", "count_i & ~(32'd1 << 26)"),
     "count-left": ("fetch", "left_q  <= ", "left_q - group;", "32'(20'(left_q - group))"),
     "dry-start": ("fetch", "idle_o  = ", "left_q == '0 && reader_idle && buffered == '0;", DRY),
-    "stuck-waiting": ("core", "assign waiting_o = ", WAITING, "4'b1000"),
+    "mute-waiting": ("core", "assign waiting_o = ", WAITING, f"{WAITING[:-1]} & 4'b0111"),
+    "stale-waiting": ("core", "assign waiting_o = ", WAITING, STALE),
+    "count-zero": ("fetch", "assign request = ", REQUEST, f"17'(left_q) != '0 && {REQUEST[:-1]}"),
+    "full-as-empty": ("fetch", "assign request = ", REQUEST, REQUEST[:-1].replace("32'", "8'")),
     "other-qos": ("shell", "ar_bits_qos    = ", "'0;", "4'd9"),
     "slow-cycles": ("registers", "values_q[RegCycles]    <= ", "cycles_q;", "cycles_q / 2"),
     "lost-write": ("registers", "[RegAccWrites] <= ", "acc_writes_q;", "acc_writes_q - 1"),
@@ -101,8 +107,10 @@ def edited(edited_rtl, monkeypatch):
         ("other-region", "attributes", "different regions"),
         ("exclusive", "attributes", "is exclusive, so it must be"),
         ("locked", "attributes", "is locked"),
-        ("stuck-waiting", "debug-pins", "the store queue still waits"),
-        ("count-bit", "long-programs", "after 160 of 67109024 (0x40000a0) instructions"),
+        ("mute-waiting", "debug-pins", "is 0000, not 1000, while store waits for compute"),
+        ("stale-waiting", "debug-pins", "the run is over, but the debug pins disagree"),
+        ("count-zero", "long-programs", "after 0 of 131072"),
+        ("count-bit", "long-programs", "after 0 of 67108864 (0x4000000) instructions"),
         ("count-left", "long-programs", "after 160 of 1048736"),
         ("dry-start", "early-start", "first ran, on a stalling bus, a FINISH"),
         ("one-strobe", "read-back", "with the strobes 0101"),
@@ -126,6 +134,13 @@ def test_a_check_finds_its_fault(edited, name, check, words):
 def test_a_legal_difference_passes_every_check(edited, name):
     report = api.replay(PROGRAMS + ROUND_TRIP, edited(name, shell_check=list(ShellCheck)))
     assert report.ok, report.findings
+
+
+def test_a_blocked_queue_fills_fetchs_buffer_to_its_last_entry(edited):
+    recipes = (each for each in directed_recipes(CLAIMS) if each[0].startswith("queue-fills"))
+    programs = [case.program for case in cases_of(recipes, CLAIMS, 0)]
+    assert api.replay(programs, edited("other-qos")).ok
+    assert api.replay(programs, edited("full-as-empty")).exit_code == 1
 
 
 def test_attributes_that_disagree_fail_only_with_their_check(edited):

@@ -21,7 +21,7 @@ class ShellCheck(StrEnum):
     LONG_PROGRAMS = "long-programs"
 
 
-OWN_PROGRAMS = (ShellCheck.LONG_PROGRAMS, ShellCheck.EARLY_START)
+OWN_PROGRAMS = (ShellCheck.DEBUG_PINS, ShellCheck.LONG_PROGRAMS, ShellCheck.EARLY_START)
 """These run programs of the bench's own, before the first of the driver's."""
 
 

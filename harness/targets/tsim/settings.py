@@ -13,7 +13,7 @@ from harness.targets.tsim.options import OWN_PROGRAMS, ShellCheck, TsimOptions
 
 _LARGEST = (1 << 63) - 1
 _PAGE = 4096
-_CHISEL_CHECKS = (ShellCheck.BASES, ShellCheck.COUNTERS, ShellCheck.DEBUG_PINS, *OWN_PROGRAMS)
+_CHISEL_CHECKS = (ShellCheck.BASES, ShellCheck.COUNTERS, *OWN_PROGRAMS)
 _RANGES = {
     "stall_seed": (0, _LARGEST),
     "init_seed": (0, _LARGEST),
