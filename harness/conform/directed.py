@@ -222,7 +222,7 @@ def _ordering() -> Recipes:
     yield "load-waits-for-compute", _load_waits_for_compute
     yield "store-waits-for-compute", _store_waits_for_compute
     yield "compute-waits-for-store", _compute_waits_for_store
-    yield "load-waits-for-store", _load_waits_for_store
+    yield "load-waits-for-store", load_waits_for_store
     yield "all-queues-read-at-once", _concurrent_reads
     yield "tokens-pile-up", _tokens_pile_up
     yield "no-ops", _no_ops
@@ -265,7 +265,7 @@ def _compute_waits_for_store(builder: SeededBuilder) -> None:
     builder.show(entries[-1:], 8)
 
 
-def _load_waits_for_store(builder: SeededBuilder) -> None:
+def load_waits_for_store(builder: SeededBuilder) -> None:
     entries = builder.fill(ACC, _long(builder, INP, 40))
     loaded = builder.load_micro_ops([(0, 0, 0)])
     builder.fill(WGT, 1)

@@ -2,12 +2,13 @@
 
 from functools import partial
 
+from harness.conform.directed import load_waits_for_store
 from harness.conform.queue_limits import carries_tokens
 from harness.conform.seeded_builder import Recipes, SeededBuilder
 from harness.isa.instructions import Memory
 from harness.programs.builder import Repeat
 
-_SCATTERED, _TRIP = 8, 40
+_SCATTERED = 8
 _COUNTS = {"short-count": (Repeat(511), Repeat(2)), "long-count": (Repeat(511), Repeat(511))}
 """With one more micro-op each, they set a counter's bits 0 to 9, and 10 to 17."""
 
@@ -19,7 +20,8 @@ def shell_programs(power_up: int) -> Recipes:
     for number in range(power_up * _SCATTERED, (power_up + 1) * _SCATTERED):
         yield f"scattered-{number}", _scattered
     if not power_up:
-        yield "round-trip", _round_trip
+        # Long bursts that read back what the run wrote, for the attributes.
+        yield "round-trip", load_waits_for_store
         for name, loops in _COUNTS.items():
             yield name, partial(_count, loops=loops)
 
@@ -34,16 +36,6 @@ def _scattered(builder: SeededBuilder) -> None:
         builder.fill(memory, 1, skew=skew(memory))
     builder.gemm(builder.load_micro_ops([(0, 0, 0)], skew=skew(Memory.UOP)))
     builder.store(range(1), skew=skew(Memory.OUT))
-
-
-def _round_trip(builder: SeededBuilder) -> None:
-    """Long bursts that write a page and read it back, as one layer feeds the next."""
-    builder.fill(Memory.WGT, 1)
-    entries = builder.fill(Memory.ACC, min(_TRIP, builder.depth(Memory.INP), builder.alu_depth))
-    builder.sweep("ADD", entries, 1)
-    builder.load_stored(builder.store(entries))
-    builder.gemm([(0, 0, 0)])
-    builder.store(range(1))
 
 
 def _count(builder: SeededBuilder, loops: tuple[Repeat, Repeat]) -> None:

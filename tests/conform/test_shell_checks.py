@@ -29,7 +29,8 @@ from tests.support import cli
 
 CLAIMS = Capabilities(api.Config(), Dialect.CHISEL)
 PROGRAMS = [case.program for case in cases_of(shell_programs(1), CLAIMS, 0)]
-ROUND_TRIP = [c.program for c in cases_of(shell_programs(0), CLAIMS, 0) if "trip" in c.program.name]
+TRIP_RECIPES = [each for each in shell_programs(0) if each[0] == "round-trip"]
+ROUND_TRIP = [case.program for case in cases_of(TRIP_RECIPES, CLAIMS, 0)]
 DRY, WAITING = "buffered == '0", "{store_waiting.prev, compute_waiting, load_waiting.next};"
 STALE = f"insn_count_i > 1 ? 4'b1000 : {WAITING[:-1]}"
 REQUEST = "left_q != '0 && reader_idle && 32'(buffered) <= FifoDepth - GroupInsns;"
