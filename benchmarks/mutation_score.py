@@ -34,7 +34,7 @@ MUTANTS = Path(__file__).with_name("mutants.toml")
 SURVIVORS = Path(__file__).with_name("survivors.toml")
 SEED = 6
 SEEN = {2: 227, 3: 227, 4: 227, 5: 304}
-"""The seeds whose survivors shaped the tests, and how many edits each drew."""
+"""The seeds before the published one, and how many edits each drew."""
 SMALL_ENOUGH = 10
 TARGET = 0.97
 CAUGHT, REFUSED, SURVIVED = "caught", "refused", "survived"
