@@ -59,7 +59,8 @@ def _fill(pending: bytearray, fd: int) -> bool:
 
 def _drain(pending: bytearray, fd: int) -> bool:
     try:
-        del pending[: os.write(fd, pending[:_CHUNK_BYTES])]
+        written = os.write(fd, memoryview(pending)[:_CHUNK_BYTES])
+        del pending[:written]
     except BlockingIOError:
         pass
     except OSError:

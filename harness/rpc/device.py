@@ -13,7 +13,8 @@ from harness.rpc.client import Client
 
 # The agent's own account of a hang must reach us before we give up on it.
 REPLY_GRACE_SECONDS = 4
-_COPY_BYTES = 4 << 20
+_COPY_BYTES = 1 << 20
+"""A packet is copied several times on its way, and one of this size stays in the CPU's cache."""
 _EXT_DEV = wire.DLDevice(wire.EXT_DEV, 0)
 _UINT8 = wire.DType(1, 8, 1)
 
@@ -96,11 +97,12 @@ class Device:
             self.client.request(Code.COPY_TO, tensor, wire.pack_size(len(part)), part)
 
     def read(self, allocation: Allocation) -> bytearray:
-        data = bytearray()
+        data = bytearray(allocation.size)
         for at in range(0, allocation.size, _COPY_BYTES):
             count = min(_COPY_BYTES, allocation.size - at)
             tensor = wire.pack_tensor(allocation.tensor(at))
-            data += self.client.request(Code.COPY_FROM, tensor, wire.pack_size(count)).take(count)
+            reply = self.client.request(Code.COPY_FROM, tensor, wire.pack_size(count))
+            memoryview(data)[at : at + count] = reply.take(count)
         return data
 
     def run(self, address: int, count: int, timeout: float | None = None) -> Figures:

@@ -21,6 +21,8 @@ enum {
   ALIGNMENT_PAGES = MAX(SIM_MEMORY_PAGE, LARGEST_ENTRY) / SIM_MEMORY_PAGE,
   /* Left unallocated on both sides of a buffer, so that an overrun is a stray access. */
   GAP_PAGES = 16,
+  /* Freed pages below this are cleared and kept, since mapping them again is slower than a run. */
+  KEPT_BYTES = 32 << 20,
 };
 
 static SimMemory *memory;
@@ -114,6 +116,10 @@ void VTAMemFree(void *buffer) {
   uint32_t end = memory->allocation_end[first];
   if (!end || memory->allocation_end[first - 1]) return;
   mark_pages(first, (end - offset) / SIM_MEMORY_PAGE, 0);
+  if (end <= KEPT_BYTES) {
+    memset(buffer, 0, end - offset);
+    return;
+  }
 #ifdef __linux__
   fallocate(memory_fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
             (off_t)(offsetof(SimMemory, bytes) + offset), (off_t)(end - offset));

@@ -133,13 +133,23 @@ def resident_shared_bytes():
 
 def test_freed_memory_goes_back_to_the_system_and_is_stray(device):
     before = resident_shared_bytes()
-    pointer, address, view = device.allocate(16 * MIB)
+    pointer, address, view = device.allocate(48 * MIB)
     view[:] = 1
-    assert resident_shared_bytes() - before > 12 * MIB
+    assert resident_shared_bytes() - before > 44 * MIB
     device.library.VTAMemFree(pointer)
     assert resident_shared_bytes() - before < 4 * MIB
     fault = device.run([load(Memory.INP, (address + MIB - device.address) // 16), Finish()])
     assert fault["kind"] == "stray-access"
+
+
+@pytest.mark.parametrize("size", [1, 16 * MIB, 48 * MIB])
+def test_a_new_buffer_holds_nothing_of_a_freed_one(device, size):
+    pointer, _, view = device.allocate(size)
+    view[:] = 1
+    device.library.VTAMemFree(pointer)
+    again, _, view = device.allocate(size)
+    assert (again, view.any()) == (pointer, False)
+    device.library.VTAMemFree(again)
 
 
 @pytest.mark.parametrize("size", [1 << 30, (1 << 32) + 1, 2**64 - 1])
