@@ -146,18 +146,19 @@ def _tuned(
     The second value says whether there is.
     """
     spec = target.spec
-    for plan in plans:
-        if tiling := overrides.choose(plan.layer, spec.config, target.identity):
+    chosen = [(plan, overrides.choose(plan.layer, spec.config, target.identity)) for plan in plans]
+    if overrides.log and (untuned := [plan.layer.name for plan, tiling in chosen if not tiling]):
+        cause = (
+            f"{overrides.log} has no tiling of {', '.join(untuned)} for this config and device, "
+            "so the planner chooses"
+        )
+        fix = "run `vta-harness tune` with the same --board and --config"
+        report.note(Finding("not-tuned", cause, fix, "warning"))
+    for plan, tiling in chosen:
+        if tiling:
             [plan] = cached_plans(
                 [(plan.layer, tiling)], spec.config, spec.dialect, spec.operations
             )
-        elif overrides.log:
-            cause = (
-                f"{overrides.log} has no tiling of {plan.layer.name} for this config and device, "
-                "so the planner chooses"
-            )
-            fix = "run `vta-harness tune` with the same --board and --config"
-            report.note(Finding("not-tuned", cause, fix, "warning"))
         yield plan, tiling is not None
 
 

@@ -158,7 +158,8 @@ def test_on_rtl_the_fewest_cycles_win_and_bench_gets_them():
     assert winner.cycles == min(trial["cycles"] for trial in winner.details["trials"])
     (tuned,) = bench([LAYER], device, tuning=LOG).results
     assert (tuned.cycles, tuned.details["tiling"]) == (winner.cycles, winner.details["tiling"])
-    assert [finding.kind for finding in bench([LAYER], tuning=LOG).findings] == ["not-tuned"]
+    (warning,) = bench([LAYER, replace(LAYER, name="taller", height=13)], tuning=LOG).findings
+    assert (warning.kind, "no tiling of small, taller" in warning.message) == ("not-tuned", True)
 
 
 def test_bench_runs_a_pinned_tiling():
