@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -60,18 +60,18 @@ _ONCE = Repeat()
 class Stored:
     """A part of the output: what one `store` writes, or what `place` put there."""
 
-    config: Config
+    builder: "ProgramBuilder" = field(repr=False)
     store: Transfer
 
     def read(self, output: Bytes) -> NDArray[Any]:
         """Return the entries from a program's output. A store's are (entries, batch, block_out)."""
-        store, memory = self.store, self.store.memory_type
-        size = self.config.element_bytes(memory)
+        config, store, memory = self.builder.config, self.store, self.store.memory_type
+        size = config.element_bytes(memory)
         starts = store.dram_base + np.arange(store.y_size) * store.x_stride
         elements = output[: len(output) // size * size].reshape(-1, size)
         raw = elements[np.add.outer(starts, np.arange(store.x_size)).ravel()]
-        values = self.config.value_type(memory).unpack(raw)
-        return values.reshape(-1, *self.config.entry_shape(memory))
+        values = config.value_type(memory).unpack(raw)
+        return values.reshape(-1, *config.entry_shape(memory))
 
     def part(self, first: int, count: int) -> "Stored":
         """Return `count` entries of each row, starting at its entry `first`."""
@@ -81,7 +81,7 @@ class Stored:
                 f"a row of {store.x_size} entries has no part of {count} from entry {first}",
                 "choose a part that lies inside a row",
             )
-        return Stored(self.config, replace(store, dram_base=store.dram_base + first, x_size=count))
+        return replace(self, store=replace(store, dram_base=store.dram_base + first, x_size=count))
 
 
 class ProgramBuilder:
@@ -135,7 +135,7 @@ class ProgramBuilder:
         load, raw = self._load_of(memory, data, rows, stride, skew, len(self._output))
         self._grow_output(load)
         self._write_rows(self._output, load, raw)
-        return Stored(self.config, load)
+        return Stored(self, load)
 
     def load_micro_ops(
         self, micro_ops: Sequence[tuple[int, ...]], at: int | None = None, **placement: Any
@@ -224,10 +224,10 @@ class ProgramBuilder:
                 f"no OwnInstruction or OwnField is declared for {name}",
                 f"use {' or '.join(rows)}" if rows else "give the builder its `operations`",
             )
-        values = {field: keywords.pop(field, 0) for field, _ in row.fields}
-        for field in (field for field, value in values.items() if not isinstance(value, Integral)):
-            raise InputError(f"{field} is {values[field]!r}", "give a whole number")
-        own = Own(row, {field: int(value) for field, value in values.items()})
+        values = {key: keywords.pop(key, 0) for key, _ in row.fields}
+        for key in (key for key, value in values.items() if not isinstance(value, Integral)):
+            raise InputError(f"{key} is {values[key]!r}", "give a whole number")
+        own = Own(row, {key: int(value) for key, value in values.items()})
 
         def block() -> None:
             self._steps.append((Block(own=own), False))
@@ -272,7 +272,7 @@ class ProgramBuilder:
                     "give as many, or take a `part`, and leave out rows, stride and skew",
                 )
         self._add_store(store)
-        return Stored(self.config, store)
+        return Stored(self, store)
 
     def no_op(self, queue: Queue) -> None:
         self._steps.append((no_op(queue), False))
@@ -327,6 +327,11 @@ class ProgramBuilder:
         """Return the fields of a transfer of `memory` entries that covers the same bytes."""
         if not isinstance(stored, Stored):
             raise InputError(f"{stored!r} is not a handle", "give what `place` or `store` returned")
+        if stored.builder is not self:
+            raise InputError(
+                "the handle belongs to another program, and each program has its own memory",
+                "give what this builder's `place` or `store` returned",
+            )
         old = stored.store
         old_size, size = map(self.config.element_bytes, (old.memory_type, memory))
         stride = old.x_stride if old.y_size > 1 else old.x_size

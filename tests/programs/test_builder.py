@@ -203,3 +203,13 @@ def test_the_entries_of_a_load_are_refused_where_a_handle_is_needed():
         builder.load_stored(loaded)
     with pytest.raises(api.HarnessError, match="not a handle"):
         builder.store(loaded, over=loaded)
+
+
+def test_a_handle_of_another_program_is_refused():
+    first, second = api.ProgramBuilder(), api.ProgramBuilder()
+    stored = first.store(first.load(Memory.ACC, [0] * 32))
+    entries = second.load(Memory.ACC, [0] * 16)
+    with pytest.raises(api.HarnessError, match="belongs to another program"):
+        second.load_stored(stored)
+    with pytest.raises(api.HarnessError, match="belongs to another program"):
+        second.store(entries, over=stored.part(0, 1))
