@@ -17,6 +17,7 @@ from harness.conform.operand_sweeps import operand_sweeps
 from harness.conform.own_instructions import own_recipes
 from harness.conform.queue_limits import queue_limits
 from harness.conform.random_cases import RERUN, RandomTest
+from harness.conform.repeated_loads import repeated_loads
 from harness.conform.seeded_builder import Recipes
 from harness.conform.shell_programs import shell_programs
 from harness.conform.transfer_sweeps import (
@@ -46,6 +47,7 @@ def short_recipes(capabilities: Capabilities) -> Recipes:
     yield from short_loop_sweeps()
     yield from short_transfer_sweeps(capabilities)
     yield from queue_limits(capabilities)
+    yield from repeated_loads(capabilities)
 
 
 def long_recipes(capabilities: Capabilities) -> Recipes:

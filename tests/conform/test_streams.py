@@ -8,8 +8,11 @@ import pytest
 
 from harness.conform import crossings
 from harness.conform.capabilities import Capabilities
+from harness.conform.cases import cases_of
+from harness.conform.fields import PADS, TRANSFERS, limit_of
 from harness.conform.random_cases import ARRIVALS, OVERLAP, RERUN, REUSE, TOKENS, TWICE, RandomTest
 from harness.conform.streams.scenarios import dealt
+from harness.conform.suite import short_recipes
 from harness.isa.check import check_program
 from harness.isa.check.footprints import Footprints
 from harness.isa.check.ordering import Ordering
@@ -156,6 +159,16 @@ class SkipsNearlyZeroInputs(Model):
         return super().products(steps) * ~is_zero[:, None, None]
 
 
+def is_wrong(program, optimised, *arguments):
+    model = optimised(program, *arguments)
+    try:
+        for step in in_token_order(program.instructions()):
+            model.execute(step)
+    except IndexError:  # A stale micro-op left its buffer.
+        return True
+    return (model.memory[program.output_span] != program.expected).any()
+
+
 @pytest.mark.parametrize(
     ("optimised", "arguments"),
     [
@@ -163,24 +176,28 @@ class SkipsNearlyZeroInputs(Model):
         (SkipsRepeatedLoad, [Memory.WGT]),
         (SkipsRepeatedLoad, [Memory.UOP, "dram_base"]),
         pytest.param(SkipsRepeatedLoad, [Memory.INP, "x_stride"], marks=slow),
-        pytest.param(SkipsRepeatedLoad, [Memory.INP, "x_pad_1"], marks=slow),
-        pytest.param(SkipsRepeatedLoad, [Memory.WGT, "y_size"], marks=slow),
         (KeepsLastOperand, [Memory.INP]),
         (KeepsLastOperand, [Memory.WGT]),
         (SkipsNearlyZeroInputs, []),
     ],
 )
 def test_the_default_tests_catch_an_optimisation_that_is_nearly_right(optimised, arguments):
-    def is_wrong(program):
-        model = optimised(program, *arguments)
-        try:
-            for step in in_token_order(program.instructions()):
-                model.execute(step)
-        except IndexError:  # A stale micro-op left its buffer.
-            return True
-        return (model.memory[program.output_span] != program.expected).any()
+    assert any(is_wrong(programs(number)[0], optimised, *arguments) for number in range(0, 100, 2))
 
-    assert any(is_wrong(programs(number)[0]) for number in range(0, 100, 2))
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("dialect", Dialect)
+def test_a_skipped_load_is_caught_whichever_field_the_design_forgot_to_compare(dialect, seed):
+    claims = Capabilities(Config(), dialect)
+    recipes = [each for each in short_recipes(claims) if each[0].endswith("-nearly-repeated")]
+    built = {case.program.name: case.program for case in cases_of(recipes, claims, seed)}
+    for kind in filter(claims.has, set(TRANSFERS) - {"store"}):
+        program, memory = built[f"{kind}-nearly-repeated"], TRANSFERS[kind]
+        assert [each for each in check_program(program, dialect) if each.severity == "error"] == []
+        assert not is_wrong(program, SkipsRepeatedLoad, memory)
+        for field in ("sram_base", "dram_base", "y_size", "x_size", "x_stride", *PADS):
+            if limit_of(claims, kind, field).largest > (field == "y_size"):
+                assert is_wrong(program, SkipsRepeatedLoad, memory, field), (kind, field)
 
 
 def test_crossings_name_what_a_program_does():
