@@ -17,6 +17,8 @@ from harness.lab.resolve import resolve
 from harness.programs.known_answer import known_answer
 from tests.support import CONFIGS, cli
 
+SOME_IN_EVERY_STAGE = 3
+
 
 @pytest.fixture
 def few_programs(monkeypatch):
@@ -27,7 +29,7 @@ def few_programs(monkeypatch):
     monkeypatch.setattr(suite, "short_recipes", first)
     monkeypatch.setattr(suite, "deep_transfers", lambda each: itertools.islice(first(each), 1))
     monkeypatch.setattr(suite, "shell_programs", lambda n: itertools.islice(shell_programs(n), 1))
-    monkeypatch.setattr(suite, "long_recipes", lambda _: iter(()))
+    monkeypatch.setattr(suite, "long_recipes", lambda each: itertools.islice(first(each), 1))
     monkeypatch.setattr(suite.Suite, "_spliced", lambda _: iter(()))
 
 
@@ -44,14 +46,15 @@ def test_each_condition_powers_up_differently_and_keeps_what_the_user_chose():
 
 @pytest.mark.slow
 def test_each_condition_keeps_its_own_log(few_programs):
-    assert api.conform(tsim(sim_log="run.log"), count=0).ok
+    assert api.conform(tsim(sim_log="run.log"), count=SOME_IN_EVERY_STAGE).ok
     kept = {path.name for path in Path().glob("run*.log")}
     assert kept == {f"run{suffix}.log" for suffix in ("", *CONDITIONS)}
 
 
 @pytest.mark.slow
 def test_each_condition_keeps_its_own_waves(few_programs):
-    assert api.conform(tsim(waves="run.vcd", waves_window="0:20"), count=0).ok
+    device = tsim(waves="run.vcd", waves_window="0:20")
+    assert api.conform(device, count=SOME_IN_EVERY_STAGE).ok
     assert all(Path(f"run{suffix}.vcd").stat().st_size for suffix in ("", *CONDITIONS))
 
 
