@@ -27,7 +27,8 @@ def decode(content: bytes) -> Image.Image:
             raise ValueError(f"it has more than {MAX_PIXELS:,} pixels")
         if image.mode.startswith(("I", "F")):
             raise ValueError("it is grey with more than 8 bits")
-        return ImageOps.exif_transpose(image)
+        ImageOps.exif_transpose(image, in_place=True)  # This also loads it.
+        return image
     except UnidentifiedImageError:
         fix = f"give a .npy or .npz file, or an image in one of {', '.join(_FORMATS)}"
         raise InputError("it is neither NumPy's nor an image", fix) from None

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from harness.agent import wire
 from harness.agent.wire import CALL_PREFIX, Code
 from harness.core.errors import RefusedError
@@ -96,13 +98,13 @@ class Device:
             tensor = wire.pack_tensor(allocation.tensor(at))
             self.client.request(Code.COPY_TO, tensor, wire.pack_size(len(part)), part)
 
-    def read(self, allocation: Allocation) -> bytearray:
-        data = bytearray(allocation.size)
+    def read(self, allocation: Allocation) -> memoryview:
+        data = np.empty(allocation.size, np.uint8).data  # NumPy gets large memory soonest.
         for at in range(0, allocation.size, _COPY_BYTES):
             count = min(_COPY_BYTES, allocation.size - at)
             tensor = wire.pack_tensor(allocation.tensor(at))
             reply = self.client.request(Code.COPY_FROM, tensor, wire.pack_size(count))
-            memoryview(data)[at : at + count] = reply.take(count)
+            data[at : at + count] = reply.take(count)
         return data
 
     def run(self, address: int, count: int, timeout: float | None = None) -> Figures:
