@@ -3,7 +3,7 @@
 import contextlib
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -32,8 +32,11 @@ class Run:
     seconds: float
     cycles: int | None
     counters: dict[str, int] | None
+    _builder: ProgramBuilder | None = field(default=None, repr=False, compare=False)
 
     def __getitem__(self, stored: Stored) -> NDArray[np.signedinteger[Any]]:
+        if self._builder is not None:
+            stored.check_owner(self._builder)
         return stored.read(self.output)
 
 
@@ -54,6 +57,7 @@ class VerifiedDevice:
     def run(self, program: ProgramBuilder | Program) -> Run:
         """Run a program and verify all of memory. If it is wrong, save it and raise DeviceError."""
         __tracebackhide__ = True
+        builder = program if isinstance(program, ProgramBuilder) else None
         if isinstance(program, ProgramBuilder):
             program = program.build(self.program_name)
         outcome = self._runner.run(program)
@@ -61,7 +65,7 @@ class VerifiedDevice:
             raise self._failure(program, outcome)
         for finding in outcome.warnings:
             warnings.warn(str(finding), stacklevel=2)
-        return Run(outcome.output, **vars(outcome.figures))
+        return Run(outcome.output, **vars(outcome.figures), _builder=builder)
 
     def _failure(self, program: Program, outcome: Outcome) -> DeviceError:
         _, saved = save_failure(program, FAILURES / file_name(self.program_name), self._spec)

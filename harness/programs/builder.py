@@ -63,6 +63,13 @@ class Stored:
     builder: "ProgramBuilder" = field(repr=False)
     store: Transfer
 
+    def check_owner(self, builder: "ProgramBuilder") -> None:
+        if builder is not self.builder:
+            raise InputError(
+                "the handle belongs to another program, and each program has its own memory",
+                "give what this program's `place` or `store` returned",
+            )
+
     def read(self, output: Bytes) -> NDArray[Any]:
         """Return the entries from a program's output. A store's are (entries, batch, block_out)."""
         config, store, memory = self.builder.config, self.store, self.store.memory_type
@@ -327,11 +334,7 @@ class ProgramBuilder:
         """Return the fields of a transfer of `memory` entries that covers the same bytes."""
         if not isinstance(stored, Stored):
             raise InputError(f"{stored!r} is not a handle", "give what `place` or `store` returned")
-        if stored.builder is not self:
-            raise InputError(
-                "the handle belongs to another program, and each program has its own memory",
-                "give what this builder's `place` or `store` returned",
-            )
+        stored.check_owner(self)
         old = stored.store
         old_size, size = map(self.config.element_bytes, (old.memory_type, memory))
         stride = old.x_stride if old.y_size > 1 else old.x_size

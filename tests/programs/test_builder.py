@@ -213,3 +213,6 @@ def test_a_handle_of_another_program_is_refused():
         second.load_stored(stored)
     with pytest.raises(api.HarnessError, match="belongs to another program"):
         second.store(entries, over=stored.part(0, 1))
+    second.store(entries)
+    with api.open_device() as device, pytest.raises(api.HarnessError, match="another program"):
+        device.run(second)[stored]
