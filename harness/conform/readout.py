@@ -36,11 +36,15 @@ class Readout:
         src, wgt = (builder.integers(pools[pool], count) for pool in (INP, WGT))
         return builder.micro_op_words(dst, src, wgt)
 
-    def show(self, entries: range, byte_count: int = 1) -> None:
-        """Store `byte_count` bytes of each sum, and more for operands that are over 8 bits."""
+    def show(self, entries: range, byte_count: int = 1, *, singly: bool = False) -> None:
+        """Store `byte_count` bytes of each sum, and more for operands that are over 8 bits.
+
+        `singly` gives each micro-op an instruction of its own, so that neighbours may share a sum.
+        """
         builder = self._builder
         if self._memory is UOP:
-            builder.gemm(entries)
+            for part in [range(at, at + 1) for at in entries] if singly else [entries]:
+                builder.gemm(part)
             builder.store(range(self._pools[ACC]))
         elif self._memory in (INP, WGT):
             for first in entries[:: builder.alu_depth]:

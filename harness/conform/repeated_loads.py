@@ -8,7 +8,7 @@ from harness.conform.capabilities import Capabilities
 from harness.conform.fields import PADS, TRANSFERS, limit_of, usable_entries
 from harness.conform.readout import Readout
 from harness.conform.seeded_builder import Recipes, SeededBuilder
-from harness.isa.instructions import Load, Memory
+from harness.isa.instructions import Load
 from harness.programs.builder import end_in_memory, entries_of
 
 _FIELDS = ("sram_base", "dram_base", "y_size", "x_size", "x_stride", *PADS)
@@ -38,16 +38,15 @@ def _load_pairs(builder: SeededBuilder, kind: str) -> None:
     count = max((end_in_memory(first) for first, _ in pairs), default=0)
     builder.reserve(count * builder.config.element_bytes(memory))
     readout = Readout(builder, memory)
-    # These put data in all the memory that the pairs read.
+    # These loads put data in all the memory that the pairs read.
     for address in range(count):
         one = Load(memory_type=memory, dram_base=address, y_size=1, x_size=1, x_stride=1)
         builder.add(one, readout.data(1, address))
     # The pairs can put two micro-ops of one accumulator side by side.
-    singly = memory is Memory.UOP and not builder.capabilities.has("gemm-back-to-back")
+    singly = not builder.capabilities.has("gemm-back-to-back")
     for pair in pairs:
         shown = range(max(entries_of(load).stop for load in pair))
         builder.load(memory, readout.data(len(shown), 0))
         for load in pair:
             builder.add(replace(load))
-        for part in [range(at, at + 1) for at in shown] if singly else [shown]:
-            readout.show(part)
+        readout.show(shown, singly=singly)

@@ -9,9 +9,9 @@ from harness.isa.instructions import Memory
 from harness.programs.builder import Repeat
 
 _SCATTERED = 8
-_ROUND = 511
-_COUNTS = {"short-count": 2, "long-count": 511}
-"""So many rounds, with one more micro-op, set a counter's bits 0 to 9, and 10 to 17."""
+_ROUND = 73
+_COUNTS = {"short-count": 14, "long-count": 3577}
+"""These rounds and one more micro-op set a counter's bits 0 to 9, and 10 to 17."""
 
 
 def shell_programs(power_up: int) -> Recipes:

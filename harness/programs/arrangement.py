@@ -31,7 +31,7 @@ class Arrangement:
         return [instruction for _, instruction in ordered]
 
     def _with_carriers(self, instruction: Instruction) -> Iterator[Instruction]:
-        """An instruction's own fields decide, so the choice stays while a program is shrunk."""
+        """Choose the tokens that move by the instruction's fields, which shrinking leaves alone."""
         sides = ("pop_prev", "pop_next"), ("push_prev", "push_next")
         if not any(getattr(instruction, flag) for flags in sides for flag in flags):
             yield instruction

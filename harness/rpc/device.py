@@ -99,7 +99,8 @@ class Device:
             self.client.request(Code.COPY_TO, tensor, wire.pack_size(len(part)), part)
 
     def read(self, allocation: Allocation) -> memoryview:
-        data = np.empty(allocation.size, np.uint8).data  # NumPy gets large memory soonest.
+        # NumPy allocates a large buffer faster than bytearray does.
+        data = np.empty(allocation.size, np.uint8).data
         for at in range(0, allocation.size, _COPY_BYTES):
             count = min(_COPY_BYTES, allocation.size - at)
             tensor = wire.pack_tensor(allocation.tensor(at))

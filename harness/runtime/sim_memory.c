@@ -21,7 +21,7 @@ enum {
   ALIGNMENT_PAGES = MAX(SIM_MEMORY_PAGE, LARGEST_ENTRY) / SIM_MEMORY_PAGE,
   /* Left unallocated on both sides of a buffer, so that an overrun is a stray access. */
   GAP_PAGES = 16,
-  /* Freed pages below this are cleared and kept, since mapping them again is slower than a run. */
+  /* A freed buffer that ends below this offset is cleared and kept, since mapping pages is slow. */
   KEPT_BYTES = 32 << 20,
 };
 

@@ -205,8 +205,10 @@ def test_conform_saves_a_command_that_shows_it_again(edited, monkeypatch):
     assert cli(*shlex.split(finding.fix.partition("vta-harness ")[2])).code == 1
 
 
-def test_the_programs_set_every_low_bit_of_the_micro_op_counter():
-    cases = cases_of(shell_programs(0), CLAIMS, 0)
+@pytest.mark.parametrize("log_acc_bytes", [13, 17])
+def test_the_programs_set_every_low_bit_of_the_micro_op_counter(log_acc_bytes):
+    claims = replace(CLAIMS, config=api.Config("0.0.2", 0, 4, 15, 15, 18, log_acc_bytes))
+    cases = cases_of(shell_programs(0), claims, 0)
     counts = [Stream.of(case.program).accumulator_writes()[0] for case in cases]
     assert np.bitwise_or.reduce(counts) == (1 << 18) - 1
 

@@ -11,6 +11,7 @@ from harness.conform.capabilities import Capabilities
 from harness.conform.cases import cases_of
 from harness.conform.fields import PADS, TRANSFERS, limit_of
 from harness.conform.random_cases import ARRIVALS, OVERLAP, RERUN, REUSE, TOKENS, TWICE, RandomTest
+from harness.conform.repeated_loads import repeated_loads
 from harness.conform.streams.scenarios import dealt
 from harness.conform.suite import short_recipes
 from harness.isa.check import check_program
@@ -198,6 +199,11 @@ def test_a_skipped_load_is_caught_whichever_field_the_design_forgot_to_compare(d
         for field in ("sram_base", "dram_base", "y_size", "x_size", "x_stride", *PADS):
             if limit_of(claims, kind, field).largest > (field == "y_size"):
                 assert is_wrong(program, SkipsRepeatedLoad, memory, field), (kind, field)
+
+
+def test_the_repeated_loads_are_built_for_a_design_with_no_extras_for_them():
+    claims = replace(CLAIMS, without=("fetch-crosses-page", "gemm-back-to-back"))
+    assert len(list(cases_of(repeated_loads(claims), claims, 0))) == 4
 
 
 def test_crossings_name_what_a_program_does():

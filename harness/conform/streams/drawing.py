@@ -150,9 +150,10 @@ class Drawer:
         return self._placed(self.shape(memory), entry, address, position)
 
     def prompt(self, memory: Memory, entry: int, position: Position) -> Transfer:
-        """Draw a transfer that meets `entry`. Where it can, it begins with padding, or has no more.
+        """Draw a transfer that meets `entry`, and begins with padding where it can.
 
-        Padding does not wait for memory, so it is the soonest that a load can write.
+        Sometimes it is all padding. Padding does not wait for memory, so it is the soonest that
+        a load can write.
         """
         transfer = self.shape(memory)
         if not self._can_pad(memory):
